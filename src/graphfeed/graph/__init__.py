@@ -1,0 +1,1 @@
+"""The one data model: columns, sets, graphs and batches."""

@@ -1,0 +1,112 @@
+"""A batch: a graph, plus where each row came from and what to predict."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from graphfeed.graph.arrays import owners_of
+from graphfeed.graph.checks import only
+from graphfeed.graph.deferred import deferred
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.kernels.jit import Array
+
+Table = TypeVar("Table", bound=Rows)
+Function = Callable[[Array], Any]
+
+
+class Seeds(Rows):
+    """A row per prediction. Its columns point into the batch, and hold labels and times."""
+
+    ARRAYS: ClassVar[tuple[str, ...]] = ("example", "mask")
+
+    example: Array  # each row's example, as numbered by the task; -1 on filler
+
+    @deferred
+    def keys(self) -> Any:
+        """Your own id of each seed; its row in the source graph where the set has no keys."""
+        return None
+
+
+class BlockEdges(EdgeSet):
+    """The edges of one layer, sorted by destination: node `v` has `indptr[v]:indptr[v + 1]`."""
+
+    ARRAYS: ClassVar[tuple[str, ...]] = (*EdgeSet.ARRAYS, "indptr")
+
+    indptr: Array
+
+
+@dataclass(frozen=True)
+class Block:
+    """What one layer of a model reads. Destinations are a prefix of sources, and sources a prefix
+    of the batch's nodes."""
+
+    edges: Mapping[str, BlockEdges]
+    num_src: Mapping[str, int]
+    num_dst: Mapping[str, int]
+
+    @property
+    def edge(self) -> BlockEdges:
+        """The only edge set."""
+        return only(self.edges, "edge set", "pick one with .edges[name]")
+
+
+class Batch(Graph):
+    """A graph that a task built for some of its examples."""
+
+    seeds: Mapping[str, Seeds]
+    disjoint: bool = False  # whether each example is a component of its own
+
+    @property
+    def seed(self) -> Seeds:
+        """The only table of seeds."""
+        return only(self.seeds, "seed table", "pick one with .seeds[name]")
+
+    @deferred
+    def blocks(self) -> tuple[Block, ...]:
+        """A block per layer, outermost first."""
+        return ()
+
+    def map(self, function: Function) -> "Batch":
+        """The batch with `function` applied to each array. Keys stay as they are."""
+        mapped = self.map_on_use(function)
+        tables = [*mapped.sets.values(), *mapped.seeds.values(), mapped.context]
+        for rows in tables + [edges for block in mapped.blocks for edges in block.edges.values()]:
+            for name in rows.ARRAYS:
+                getattr(rows, name)
+        return mapped
+
+    def map_on_use(self, function: Function) -> "Batch":
+        """As `map`, but an array that is not worked out yet stays so until it is read."""
+        bare = self.replace(nodes={}, seeds={})  # or the makers would keep the node columns alive
+
+        def each(tables: Mapping[str, Table]) -> dict[str, Table]:
+            return {name: rows.map(function) for name, rows in tables.items()}
+
+        makers: dict[str, Callable[[], Any]] = {
+            "edges": lambda: each(bare.edges),
+            "blocks": lambda: tuple(replace(b, edges=each(b.edges)) for b in bare.blocks),
+        }
+        ready = {name: maker() for name, maker in makers.items() if name in self.__dict__}
+        tables = {"nodes": each(self.nodes), "seeds": each(self.seeds)}
+        return self.replace(makers, context=self.context.map(function), **tables, **ready)
+
+    def to(self, device: Any, *, non_blocking: bool = False) -> "Batch":
+        """The batch as torch tensors on `device`. Datetimes become int64."""
+        from graphfeed.interop.torch import as_tensor
+
+        return self.map_on_use(lambda array: as_tensor(array).to(device, non_blocking=non_blocking))
+
+    def as_filler(self) -> "Batch":
+        """The same batch with every seed masked, for a step that has no examples."""
+        seeds = {
+            name: rows.replace(example=np.full_like(rows.example, -1), mask=np.zeros(rows.size, bool))
+            for name, rows in self.seeds.items()
+        }
+        return self.replace(seeds=seeds)
+
+    def _tables(self) -> list[tuple[str, str, Rows]]:
+        return super()._tables() + [("seeds", *item) for item in self.seeds.items()]

@@ -1,0 +1,79 @@
+"""Recycle large arrays once nothing refers to them: fresh pages cost as much as filling them."""
+
+import math
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphfeed.kernels.jit import Array
+
+SMALLEST_POOLED = 1 << 18  # bytes; malloc recycles smaller blocks well
+ALIGNMENT = 64
+
+
+@dataclass(slots=True)
+class _Buffer:
+    memory: memoryview
+    lease: "weakref.ref[Array]"
+    leased_in: int
+
+
+class BufferPool:
+    """The memory of the last `window` batches.
+
+    A buffer is lent as an array that every view, tensor or slice of it keeps alive, and is free
+    only when that array has died. Older buffers are forgotten, and go with their last user.
+    """
+
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._buffers: list[_Buffer] = []
+        self._batches = 0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def serving(self, batches: int) -> Iterator[None]:
+        """Serve this thread's calls of `empty` while it builds that many batches."""
+        with self._lock:
+            self._batches += batches
+            oldest = self._batches - self._window * batches
+            self._buffers = [buffer for buffer in self._buffers if buffer.leased_in >= oldest]
+        outer, _current.pool = _current.pool, self
+        try:
+            yield
+        finally:
+            _current.pool = outer
+
+    def lend(self, size: int) -> Array:
+        """At least `size` bytes, aligned to a cache line."""
+        with self._lock:
+            for buffer in self._buffers:
+                if size <= len(buffer.memory) <= 2 * size and buffer.lease() is None:
+                    lease = np.frombuffer(buffer.memory, np.uint8)
+                    buffer.lease, buffer.leased_in = weakref.ref(lease), self._batches
+                    return lease
+            owner = np.empty(size + size // 4, np.uint8)  # headroom costs nothing until touched
+            memory = owner.data[-owner.ctypes.data % ALIGNMENT :]
+            lease = np.frombuffer(memory, np.uint8)
+            self._buffers.append(_Buffer(memory, weakref.ref(lease), self._batches))
+            return lease
+
+
+class _Current(threading.local):
+    pool: BufferPool | None = None
+
+
+_current = _Current()
+
+
+def empty(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """As `np.empty`, but from the pool that serves this thread, if there is one."""
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
+    if size < SMALLEST_POOLED or _current.pool is None:
+        return np.empty(shape, dtype)
+    return _current.pool.lend(size)[:size].view(dtype).reshape(shape)

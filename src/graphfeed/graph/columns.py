@@ -1,0 +1,191 @@
+"""A column: values with a row per item, and what is needed to read them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphfeed.graph.arrays import frozen, take
+from graphfeed.graph.checks import as_numpy, is_tensor, refuse
+from graphfeed.graph.deferred import Deferring
+from graphfeed.graph.ragged import Ragged, Sparse, as_dense
+from graphfeed.kernels.jit import Array
+
+Values: TypeAlias = Array | Ragged | Sparse
+
+
+class Column(Deferring):
+    """Values, with an optional validity mask and vocabulary.
+
+    `valid` is False where a value is missing. It has the shape of dense values, and one entry a
+    row for others. With a `vocabulary`, the values are positions in it.
+    """
+
+    values: Values
+    valid: Array | None = None
+    vocabulary: Array | Ragged | None = None
+
+    def __init__(self, values: Any, *, valid: Any = None, vocabulary: Any = None) -> None:
+        self.__dict__.update(as_column(values, "values").__dict__)
+        if valid is not None:
+            self.valid = _as_validity(valid, self.values)
+        if vocabulary is not None:
+            self.vocabulary = as_keys(vocabulary, "vocabulary")
+            codes = self.values
+            while isinstance(codes, Ragged):
+                codes = codes.values
+            if isinstance(codes, Sparse) or codes.dtype.kind not in "iu":
+                raise TypeError(f"a vocabulary needs integer codes, not {codes.dtype} values")
+            outside = (codes < 0) | (codes >= len(self.vocabulary))
+            if self.valid is not None and codes is self.values:
+                outside &= self.valid
+            refuse(codes, outside, "values", f"the vocabulary has {len(self.vocabulary)} entries")
+
+    @classmethod
+    def of(cls, values: Values, valid: Array | None = None, vocabulary: Any = None) -> "Column":
+        """A column from parts that are known to be right."""
+        column = object.__new__(cls)
+        column.values, column.valid, column.vocabulary = values, valid, vocabulary
+        return column
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def read(self) -> Any:
+        """The values as users see them: dense ones with a validity mask are a masked array."""
+        if self.valid is not None and isinstance(self.values, np.ndarray):
+            return np.ma.MaskedArray(self.values, ~self.valid)
+        return self.values
+
+    def take(self, rows: Array) -> "Column":
+        """The given rows, in that order."""
+        valid = None if self.valid is None else take(self.valid, rows)
+        return Column.of(take_values(self.values, rows), valid, self.vocabulary)
+
+    def head(self, count: int) -> "Column":
+        """The first rows; dense ones are shared."""
+        if isinstance(self.values, np.ndarray):
+            return self.map(lambda array: array[:count])
+        return self.take(np.arange(count))
+
+    def map(self, function: Callable[[Array], Any]) -> "Column":
+        """The column with `function` applied to each array but the vocabulary."""
+        values = self.values
+        mapped = values.map(function) if isinstance(values, Ragged | Sparse) else function(values)
+        valid = None if self.valid is None else function(self.valid)
+        return Column.of(mapped, valid, self.vocabulary)
+
+    def describe(self) -> str:
+        """The dtype and the shape of a row, such as `float32[128]`."""
+        values, text = self.values, "{}"
+        while isinstance(values, Ragged) and values.kind == "list":
+            values, text = values.values, text.format("list of {}")
+        if isinstance(values, Ragged):
+            text = text.format(values.kind)
+        else:
+            shape = list(values.shape[1:]) or ""
+            text = text.format(f"{'sparse ' * isinstance(values, Sparse)}{values.dtype}{shape}")
+        if self.vocabulary is not None:
+            text += f" of {len(self.vocabulary):,} categories"
+        return text + " with gaps" * (self.valid is not None)
+
+    def __repr__(self) -> str:
+        return f"Column({len(self):,} rows of {self.describe()})"
+
+
+def take_values(values: Values, rows: Array) -> Values:
+    """The given rows of any kind of values."""
+    return take(values, rows) if isinstance(values, np.ndarray) else values.take(rows)
+
+
+def _as_validity(valid: Any, values: Values) -> Array:
+    valid = as_numpy(valid, "valid")
+    shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
+    if valid.dtype != bool or valid.shape not in (shape, shape[:1]):
+        raise ValueError(f"valid is {valid.dtype}{list(valid.shape)}; give bool{list(shape)}")
+    return as_dense(np.broadcast_to(valid.T, shape[::-1]).T, "valid")
+
+
+def as_column(values: Any, what: str) -> Column:
+    """A column from whatever users may give as one."""
+    if isinstance(values, Column):
+        return values
+    if isinstance(values, Ragged | Sparse):
+        return Column.of(values.map(frozen))
+    if isinstance(values, np.ma.MaskedArray):
+        column = as_column(values.data, what)
+        return column.replace(valid=_as_validity(~np.ma.getmaskarray(values), column.values))
+    if hasattr(values, "tocsr"):
+        matrix = values.tocsr()
+        return Column.of(Sparse(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1]))
+    if is_tensor(values) and (values.is_sparse or values.is_sparse_csr):
+        matrix = values.to_sparse_csr()
+        parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()
+        return Column.of(Sparse(*parts, matrix.shape[1]))
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str | bytes):
+        return _from_objects(list(values), what)
+    try:
+        array = as_numpy(values, what)
+    except ValueError:  # rows of different lengths
+        return _from_objects(list(values), what)
+    if array.dtype.kind in "USOT" and array.ndim:
+        return _from_objects(list(values) if isinstance(values, list) else array.tolist(), what)
+    return Column.of(as_dense(array, what))
+
+
+def _from_objects(rows: list[Any], what: str) -> Column:
+    """From Python strings, lists or numbers, where None (or NaN among strings) is missing."""
+    valid = np.array([not (row is None or (type(row) is float and row != row)) for row in rows])
+    if not valid.any():
+        return Column.of(Ragged.from_rows([""] * len(rows) or [""])[: len(rows)], _gaps(valid))
+    example = rows[valid.argmax()]
+    filler = example[:0] if isinstance(example, Sequence | np.ndarray) else example
+    rows = [row if present else filler for row, present in zip(rows, valid, strict=True)]
+    try:
+        if hasattr(example, "__len__"):
+            return Column.of(Ragged.from_rows(rows), _gaps(valid))
+        values = np.array(rows)
+        as_dense(values, "it")
+    except TypeError as error:
+        raise TypeError(f"{what} is not a column: {error}") from None
+    values[~valid] = np.nan if values.dtype.kind == "f" else 0
+    return Column.of(frozen(values), _gaps(valid))
+
+
+def _gaps(valid: Array) -> Array | None:
+    return None if valid.all() else frozen(valid)
+
+
+def as_keys(values: Any, what: str) -> Array | Ragged:
+    """Users' own ids: a flat list of integers or of strings, none missing."""
+    column = as_column(values, what)
+    keys = column.values
+    if column.valid is not None and not column.valid.all():
+        raise ValueError(f"{what}[{column.valid.argmin()}] is missing; give a value for each row")
+    if isinstance(keys, Ragged) and keys.kind != "list":
+        return keys
+    if isinstance(keys, np.ndarray) and keys.ndim == 1:
+        if keys.dtype.kind in "iu":
+            return keys
+        if not len(keys):
+            return frozen(keys.astype(np.int64))
+    raise TypeError(f"{what} holds {column.describe()}; give a flat list of integers or strings")
+
+
+def as_columns(data: Any, size: int, owner: str) -> dict[str, Column]:
+    """Named columns of `size` rows."""
+    if data is None:
+        return {}
+    if not isinstance(data, Mapping):
+        raise TypeError(f"the data of {owner} is a {type(data).__name__}; give {{name: column}}")
+    columns = {}
+    for name, values in data.items():
+        if not isinstance(name, str):
+            raise TypeError(f"the column name {name!r} of {owner} is not a string")
+        columns[name] = as_column(values, f"column {name!r}")
+        if len(columns[name]) != size:
+            raise ValueError(
+                f"column {name!r} has {len(columns[name]):,} rows, but {owner} has {size:,}; "
+                "give one value per row"
+            )
+    return columns

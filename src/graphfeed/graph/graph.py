@@ -1,0 +1,145 @@
+"""The graph: named node sets, named edge sets and a context."""
+
+import os
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.arrays import frozen
+from graphfeed.graph.binding import bind
+from graphfeed.graph.checks import UnknownNameError, as_integers, as_offsets, as_rows, named, only
+from graphfeed.graph.columns import as_column
+from graphfeed.graph.deferred import Deferring, deferred
+from graphfeed.graph.display import as_html, as_text
+from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.kernels.jit import Array
+
+Data = Mapping[str, Any] | None
+
+
+class Graph(Deferring):
+    """An immutable graph. One big graph, a million molecules and a batch are all this type.
+
+    Args:
+        nodes: Node sets by name.
+        edges: Edge sets by name.
+        context: Columns with a row per component.
+    """
+
+    nodes: Mapping[str, NodeSet]
+    context: Rows
+
+    def __init__(
+        self,
+        nodes: Mapping[str, NodeSet],
+        edges: Mapping[str, EdgeSet] | None = None,
+        context: Data | Rows = None,
+    ) -> None:
+        self.nodes, self.__dict__["edges"], self.context = bind(nodes, edges, context)
+
+    @deferred
+    def edges(self) -> Mapping[str, EdgeSet]:
+        """Edge sets by name."""
+        return {}
+
+    @staticmethod
+    def from_edges(
+        src: Any,
+        dst: Any,
+        num_nodes: int | None = None,
+        *,
+        node_data: Data = None,
+        edge_data: Data = None,
+        context: Data = None,
+        node_time: str | None = None,
+        edge_time: str | None = None,
+        undirected: bool = False,
+        node_sizes: Any = None,
+        edge_sizes: Any = None,
+    ) -> "Graph":
+        """A graph with the sets `"node"` and `"edge"`, from each edge's two ends.
+
+        Left out, `num_nodes` is the sum of `node_sizes`, else the length of the node columns,
+        else the largest id plus one.
+        """
+        options: dict[str, Any] = {"time": edge_time, "undirected": undirected, "sizes": edge_sizes}
+        edges = EdgeSet("node", src, "node", dst, edge_data, **options)
+        if num_nodes is None:
+            if node_sizes is not None:
+                num_nodes = int(as_integers(node_sizes, "node_sizes").clip(0).sum())
+            elif isinstance(node_data, Mapping) and node_data:
+                node_data = {n: as_column(v, f"column {n!r}") for n, v in node_data.items()}
+                num_nodes = len(next(iter(node_data.values())))
+            else:
+                num_nodes = int(max(edges.src.max(initial=-1), edges.dst.max(initial=-1))) + 1
+        nodes = NodeSet(num_nodes, node_data, time=node_time, sizes=node_sizes)
+        return Graph({"node": nodes}, {"edge": edges}, context)
+
+    @staticmethod
+    def from_csc(
+        indptr: Any,
+        indices: Any,
+        *,
+        node_data: Data = None,
+        edge_data: Data = None,
+        node_time: str | None = None,
+        edge_time: str | None = None,
+    ) -> "Graph":
+        """A graph from an index: `indices[indptr[v]:indptr[v + 1]]` are the sources of node `v`.
+
+        The arrays are used as they are, so nothing is sorted; int32 `indices` are not copied.
+        """
+        indices = as_integers(indices, "indices")
+        indptr = as_offsets(indptr, len(indices), "indptr", "indices")
+        size = len(indptr) - 1
+        index = Adjacency(indptr, frozen(as_rows(indices, size, "indices", "the node set")), None)
+        edges = EdgeSet.assemble({}, src_set="node", dst_set="node", shape=(size, size), _in=index)
+        edges._fill(len(indices), edge_data, edge_time, None, None, "edge set")
+        return Graph({"node": NodeSet(size, node_data, time=node_time)}, {"edge": edges})
+
+    @property
+    def node(self) -> NodeSet:
+        """The only node set."""
+        return only(self.nodes, "node set", "pick one with .nodes[name]")
+
+    @property
+    def edge(self) -> EdgeSet:
+        """The only edge set."""
+        return only(self.edges, "edge set", "pick one with .edges[name]")
+
+    @property
+    def sets(self) -> dict[str, Rows]:
+        """Node sets and edge sets together, by name."""
+        return {**self.nodes, **self.edges}
+
+    @property
+    def num_components(self) -> int:
+        """How many graphs this one holds; empty ones count."""
+        return self.context.size
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a store for `gf.open`. It appears whole or not at all, and replaces only a store."""
+        from graphfeed.store.write import save
+
+        save(self, path)
+
+    def _tables(self) -> list[tuple[str, str, Rows]]:
+        """A kind, a title and the table, for each line of the display."""
+        tables: list[tuple[str, str, Rows]] = [("nodes", *item) for item in self.nodes.items()]
+        for name, edges in self.edges.items():
+            arrow = "<->" if edges.undirected else "->"
+            tables.append(("edges", f"{name} ({edges.src_set} {arrow} {edges.dst_set})", edges))
+        return tables + [("context", "", self.context)] * bool(self.context.describe())
+
+    def _title(self) -> str:
+        count = self.num_components
+        return type(self).__name__ + f" of {count:,} components" * (count != 1)
+
+    def __repr__(self) -> str:
+        return as_text(self._title(), self._tables())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._title(), self._tables())

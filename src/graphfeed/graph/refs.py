@@ -1,0 +1,82 @@
+"""Declared refs: columns of row numbers, which move with the rows that they point at."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT32
+from graphfeed.graph.checks import refuse
+from graphfeed.graph.columns import Column
+from graphfeed.graph.numbering import find_rows
+from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+
+Table = TypeVar("Table", bound=Rows)
+ABSENT = -1  # a ref to no row, such as one that a sampled batch lacks
+
+
+def innermost(column: Column) -> tuple[Array, list[Array]]:
+    """The values of a dense or ragged column of refs, and its offsets from the outside in."""
+    values, offsets = column.values, []
+    while isinstance(values, Ragged) and values.kind == "list":
+        offsets.append(values.offsets)
+        values = values.values
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "iu":
+        raise TypeError(f"a column of refs must hold integers, not {column.describe()}")
+    return values, offsets
+
+
+def spread(per_row: Array, column: Column) -> Array:
+    """One value a row, repeated to the shape of the column's innermost values."""
+    values, offsets = innermost(column)
+    for level in offsets:
+        per_row = np.repeat(per_row, np.diff(level))
+    return np.broadcast_to(per_row, values.shape[::-1]).T
+
+
+def _present(column: Column) -> Array:
+    refs, offsets = innermost(column)
+    if column.valid is None:
+        return np.asarray(refs != ABSENT)
+    return np.asarray((refs != ABSENT) & (spread(column.valid, column) if offsets else column.valid))
+
+
+def check_refs(what: str, rows: Rows, name: str, target: Rows, target_name: str) -> None:
+    """Refuse a ref that points outside its target set, or outside its own component."""
+    column = rows.column(name)
+    refs, present = innermost(column)[0], _present(column)
+    outside = present & ((refs < 0) | (refs >= target.size))
+    refuse(refs, outside, what, f"{target_name!r} has {target.size:,} rows; -1 stands for none")
+    if rows.num_components > 1 and target.size:
+        homes = target.component[np.where(present, refs, 0)]
+        mend = "that row is in another component; refs count through the whole set"
+        refuse(refs, present & (homes != spread(rows.component, column)), what, mend)
+
+
+def rewrite_refs(rows: Table, rewrite: Callable[[str, Array, Column], Array]) -> Table:
+    """Replace each ref column by `rewrite(target set, its int64 values, the column)`."""
+    if not rows.refs:
+        return rows
+    columns = rows.columns
+    for name, target in rows.refs.items():
+        column = columns[name]
+        refs, offsets = innermost(column)
+        moved = np.where(_present(column), rewrite(target, refs.astype(np.int64), column), ABSENT)
+        # Batch rows outgrow the narrow dtypes that number one molecule's atoms.
+        values: Array | Ragged = moved.astype(INT32 if np.can_cast(refs.dtype, INT32) else np.int64)
+        for level in reversed(offsets):
+            values = Ragged.assemble({}, values=values, offsets=level, kind="list")
+        columns[name] = column.replace(values=values)
+    return rows.replace(_columns=columns, _verify=None)
+
+
+def point_into(rows: Table, sets: Mapping[str, Rows]) -> Table:
+    """Turn refs to a source graph's rows into refs to the rows of `sets` that have those ids."""
+
+    def rewrite(target: str, refs: Array, column: Column) -> Array:
+        groups = sets[target].component, spread(rows.component, column).flatten()
+        return find_rows(sets[target].ids, refs.ravel(), *groups).reshape(refs.shape)
+
+    return rewrite_refs(rows, rewrite)

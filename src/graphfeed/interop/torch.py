@@ -1,0 +1,35 @@
+"""Arrays as torch tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph import buffers
+from graphfeed.graph.arrays import INT64
+from graphfeed.graph.checks import is_tensor
+from graphfeed.interop.extras import require
+from graphfeed.kernels.jit import Array
+
+
+def as_tensor(array: Array) -> Any:
+    """A tensor on the same memory. A read-only array is copied, since torch would write to it."""
+    if is_tensor(array):
+        return array
+    torch = require("torch", "torch")
+    if not array.flags.writeable:
+        array = array.copy()
+    if array.dtype.kind in "mM":
+        array = array.view(INT64)
+    elif array.dtype.kind == "V":  # bfloat16
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def as_long(*rows: Array) -> Any:
+    """An int64 tensor, as torch wants for indices: of one array, or of several stacked."""
+    if len(rows) == 1 and rows[0].dtype == INT64:
+        return as_tensor(rows[0])
+    wide = buffers.empty((len(rows), len(rows[0])), INT64)
+    for at, row in enumerate(rows):
+        wide[at] = row
+    return as_tensor(wide if len(rows) > 1 else wide[0])

@@ -1,0 +1,1 @@
+"""Hot loops: arrays in, arrays out. Callers validate arguments; kernels check stored indices."""

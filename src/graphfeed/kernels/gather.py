@@ -1,0 +1,113 @@
+"""Copy chosen rows. Values travel as bytes, so one kernel serves every dtype."""
+
+from graphfeed.kernels.intrinsics import copy_bytes, fence, prefetch, stream_16_bytes
+from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
+
+CACHE_LINE = 64
+PREFETCHED_BYTES = 512  # of a long row; the hardware follows on from there
+STREAMED_BYTES = 1 << 24  # a larger result would only flush the cache
+
+
+@helper
+def _gather_narrow(source: Array, width: int, rows: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        if i + 48 < len(rows):
+            prefetch(source, I(rows[U(i + 48)]) * width)
+        copy_bytes(out, i * width, source, I(rows[i]) * width, width)
+
+
+@helper
+def _prefetch_span(source: Array, start: int, length: int) -> None:
+    length = min(length, PREFETCHED_BYTES)
+    for offset in range(0, length, CACHE_LINE):
+        prefetch(source, start + offset)
+    prefetch(source, start + length - 1)
+
+
+@helper
+def first_outside(ids: Array, limit: int) -> int:
+    """The position of the first id outside `range(limit)`, or OK."""
+    outside = False
+    for i in range(len(ids)):  # no early exit, so that the usual case is vectorised
+        outside |= U(I(ids[i])) >= U(limit)
+    if outside:
+        for i in range(len(ids)):
+            if U(I(ids[i])) >= U(limit):
+                return i
+    return OK
+
+
+@kernel
+def find_outside(ids: Array, limit: int) -> int:
+    """The position of the first id outside `range(limit)`, or OK."""
+    return first_outside(ids, limit)
+
+
+@kernel
+def gather_rows(source: Array, size: int, width: int, rows: Array, out: Array) -> int:
+    """`out[i] = source[rows[i]]` for `size` rows of `width` bytes. Returns OK or a bad `i`."""
+    bad = first_outside(rows, size)
+    if bad != OK:
+        return bad
+    if width == 4:
+        _gather_narrow(source, 4, rows, out)
+    elif width == 8:
+        _gather_narrow(source, 8, rows, out)
+    elif width == 1:
+        _gather_narrow(source, 1, rows, out)
+    elif width == 2:
+        _gather_narrow(source, 2, rows, out)
+    elif width:
+        stream = len(out) >= STREAMED_BYTES and width % 16 == 0 and out.ctypes.data % 16 == 0
+        ahead = max(4096 // max(width, 2 * CACHE_LINE), 4)
+        for i in range(len(rows)):
+            if i + ahead < len(rows):
+                _prefetch_span(source, I(rows[U(i + ahead)]) * width, width)
+            start = I(rows[i]) * width
+            if stream:
+                for offset in range(0, width, 16):
+                    stream_16_bytes(out, i * width + offset, source, start + offset)
+            else:
+                copy_bytes(out, i * width, source, start, width)
+        fence()
+    return OK
+
+
+@kernel
+def find_spans(offsets: Array, limit: int, rows: Array, starts: Array, counts: Array) -> int:
+    """Where each row starts among `limit` values, and its length. Returns OK or a bad `i`."""
+    for i in range(len(rows)):
+        if i + 32 < len(rows):
+            prefetch(offsets, rows[U(i + 32)])
+        row = U(I(rows[i]))
+        if row >= U(len(offsets) - 1):
+            return i
+        start, stop = offsets[row], offsets[row + U(1)]
+        if not 0 <= start <= stop <= limit:
+            return i
+        starts[i], counts[i] = start, stop - start
+    return OK
+
+
+@kernel
+def gather_spans(source: Array, width: int, starts: Array, offsets: Array, out: Array) -> None:
+    """Copy runs of rows that `find_spans` has checked; run `i` lands at `offsets[i]`."""
+    for i in range(len(starts)):
+        if i + 12 < len(starts):
+            ahead = offsets[U(i + 13)] - offsets[U(i + 12)]
+            _prefetch_span(source, starts[U(i + 12)] * width, ahead * width)
+        length = offsets[U(i + 1)] - offsets[i]
+        copy_bytes(out, offsets[i] * width, source, starts[i] * width, length * width)
+
+
+@kernel
+def repeat_rows(offsets: Array, first: int, out: Array) -> None:
+    """Fill run `i` of `out` with `first + i`. The offsets must rise from 0 to `len(out)`."""
+    for i in range(len(offsets) - 1):
+        start, stop = offsets[i], offsets[U(i + 1)]
+        if stop - start <= 16 and start + 16 <= len(out):
+            for j in range(16):  # one vector store; later runs overwrite the excess
+                out[U(start + j)] = first + i
+        else:
+            for j in range(start, stop):
+                out[U(j)] = first + i

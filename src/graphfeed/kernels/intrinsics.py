@@ -1,0 +1,79 @@
+"""Machine instructions that Numba has no name for, as portable LLVM IR."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
+
+intrinsic: Any = _intrinsic
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
+    """The address of `array[index]`, where the two are arguments `at` and `at + 1`."""
+    data = context.make_array(signature.args[at])(context, builder, args[at]).data
+    index = context.cast(builder, args[at + 1], signature.args[at + 1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. Harmless at any index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        i32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [_address(context, builder, signature, args, 0), i32(0), i32(3), i32(1)])
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def multiply_high(_: Any, left: Any, right: Any) -> Any:
+    """The upper 64 bits of a 128-bit product."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """`memcpy` between byte arrays; a constant `count` becomes a single move."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        ends = [_address(context, builder, signature, args, at) for at in (0, 2)]
+        cgutils.raw_memcpy(builder, *ends, args[4], 1)
+
+    return types.void(target, to, source, start, types.intp), emit
+
+
+@intrinsic
+def stream_16_bytes(_: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
+    """Copy to a 16-byte aligned address, past the cache. Call `fence` after the last one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.IntType(64), 2).as_pointer()
+        into, out_of = (
+            builder.bitcast(_address(context, builder, signature, args, at), vector)
+            for at in (0, 2)
+        )
+        store = builder.store(builder.load(out_of, align=1), into, align=16)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return types.void(target, to, source, start), emit
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    """Make streamed stores visible to other threads."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit

@@ -1,0 +1,78 @@
+"""The one random stream: SplitMix64, keyed by hashing, so a draw depends only on what it is for."""
+
+import hashlib
+
+import numpy as np
+
+from graphfeed.kernels.intrinsics import multiply_high
+from graphfeed.kernels.jit import Array, I, U, helper, kernel
+
+GOLDEN = U(0x9E3779B97F4A7C15)
+FEISTEL_ROUNDS = 8
+
+
+def derive_key(*parts: int | str) -> int:
+    """A 63-bit key from seeds, epochs and names; Numba always types it as int64."""
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+@helper
+def mix(z: int) -> int:
+    z = (z ^ (z >> U(30))) * U(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> U(27))) * U(0x94D049BB133111EB)
+    return z ^ (z >> U(31))
+
+
+@helper
+def combine(key: int, part: int) -> int:
+    """A new key for `part` under `key`. Both must be uint64."""
+    return mix(key ^ mix(part + GOLDEN))
+
+
+@helper
+def below(state: int, draw: int, bound: int) -> int:
+    """Draw number `draw` of the stream `state`, uniform in `range(bound)`."""
+    return I(multiply_high(mix(state + U(draw) * GOLDEN), U(bound)))
+
+
+@kernel
+def node_streams(key: int, step: int, examples: Array, groups: Array, nodes: Array) -> Array:
+    """A stream per node, keyed by the example that leads its group (no groups: the first)."""
+    states = np.empty(len(nodes), np.uint64)
+    step_key = combine(U(key), U(step))
+    if len(groups):
+        for i in range(len(nodes)):
+            states[i] = combine(combine(step_key, U(examples[U(groups[i])])), U(nodes[i]))
+    elif len(nodes):
+        batch_key = combine(step_key, U(examples[0]))
+        for i in range(len(nodes)):
+            states[i] = combine(batch_key, U(nodes[i]))
+    return states
+
+
+@kernel
+def shuffled(key: int, size: int, start: int, stop: int) -> Array:
+    """Places `start:stop` of a permutation of `range(size)`, without building the rest.
+
+    A Feistel network permutes the next power of four; values past `size` go through again.
+    """
+    half = U(3)
+    while (U(1) << (half + half)) < U(size):
+        half += U(1)
+    low = (U(1) << half) - U(1)
+    round_keys = np.empty(FEISTEL_ROUNDS, np.uint64)
+    for turn in range(FEISTEL_ROUNDS):
+        round_keys[turn] = combine(U(key), U(turn))
+    out = np.empty(stop - start, np.int64)
+    for i in range(len(out)):
+        value = U(start + i)
+        while True:
+            left, right = value >> half, value & low
+            for turn in range(FEISTEL_ROUNDS):
+                left, right = right, (left + mix(round_keys[turn] ^ right)) & low
+            value = (left << half) | right
+            if value < U(size):
+                break
+        out[i] = value
+    return out

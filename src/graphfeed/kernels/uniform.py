@@ -1,0 +1,104 @@
+"""Uniform neighbor draws."""
+
+import numpy as np
+
+from graphfeed.kernels.gather import first_outside
+from graphfeed.kernels.intrinsics import prefetch
+from graphfeed.kernels.jit import Array, U, helper, kernel
+from graphfeed.kernels.random import GOLDEN, below
+
+LAG = 64  # draws between asking for a neighbor and reading it
+SCANNED_FANOUT = 48  # above this, Floyd's algorithm finds repeats in a hash set
+
+
+@kernel
+def lay_out(counts: Array, fanout: int, replace: bool) -> Array:
+    """Offsets of each node's draws, given how many edges it can draw from."""
+    offsets = np.empty(len(counts) + 1, np.int64)
+    offsets[0] = total = 0
+    for i in range(len(counts)):
+        if fanout < 0:
+            total += counts[i]
+        elif replace:
+            total += fanout if counts[i] else 0
+        else:
+            total += min(counts[i], fanout)
+        offsets[U(i + 1)] = total
+    return offsets
+
+
+@helper
+def _add(members: Array, value: int) -> bool:
+    """Add to a hash set that -1 marks as empty. False if the value was there."""
+    mask = U(len(members) - 1)
+    slot = ((U(value) * GOLDEN) >> U(32)) & mask
+    while members[slot] >= 0:
+        if members[slot] == value:
+            return False
+        slot = (slot + U(1)) & mask
+    members[slot] = value
+    return True
+
+
+@kernel
+def draw_uniform(
+    starts: Array,
+    counts: Array,
+    states: Array,
+    offsets: Array,
+    fanout: int,
+    replace: bool,
+    neighbors: Array,
+    num_neighbors: int,
+    positions: Array,
+    reached: Array,
+) -> int:
+    """Draw `positions` from each span, and read their `neighbors` into `reached`.
+
+    Reading trails drawing, so the arithmetic of Floyd's algorithm hides the wait for memory.
+    Returns OK, or the draw whose neighbor is not below `num_neighbors`.
+    """
+    room = 1
+    if fanout > SCANNED_FANOUT and not replace:
+        while room < 2 * min(fanout, len(positions)):
+            room *= 2
+    members = np.empty(room, np.int64)
+    read = 0
+    for i in range(len(starts)):
+        start, count, state, at = starts[i], counts[i], states[i], offsets[i]
+        wanted = offsets[U(i + 1)] - at
+        if replace and fanout >= 0:
+            for j in range(wanted):
+                position = positions[U(at + j)] = start + below(state, j, count)
+                prefetch(neighbors, position)
+        elif wanted == count:
+            prefetch(neighbors, start)
+            prefetch(neighbors, start + count - 1)
+            for j in range(wanted):
+                positions[U(at + j)] = start + j
+        elif fanout <= SCANNED_FANOUT:
+            for j in range(wanted):
+                last = count - wanted + j
+                position = start + below(state, j, last + 1)
+                repeat = False
+                for k in range(j):
+                    repeat |= positions[U(at + k)] == position
+                position = positions[U(at + j)] = start + last if repeat else position
+                prefetch(neighbors, position)
+        else:
+            for j in range(room):
+                members[j] = -1
+            for j in range(wanted):
+                last = count - wanted + j
+                choice = below(state, j, last + 1)
+                if not _add(members, choice):
+                    choice = last
+                    _add(members, last)
+                positions[U(at + j)] = start + choice
+                prefetch(neighbors, start + choice)
+        while read < at + wanted - LAG:
+            reached[U(read)] = neighbors[U(positions[U(read)])]
+            read += 1
+    for j in range(read, len(positions)):
+        reached[U(j)] = neighbors[U(positions[U(j)])]
+    return first_outside(reached, num_neighbors)

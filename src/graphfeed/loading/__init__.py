@@ -1,0 +1,1 @@
+"""Tasks, and the loader that delivers their batches."""

@@ -1,0 +1,99 @@
+"""A task's examples: numbered through its target sets, with their labels."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphfeed.graph.arrays import NO_ROWS
+from graphfeed.graph.checks import listed, named, only
+from graphfeed.graph.columns import Column, as_column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+from graphfeed.sampling.plan import Plan, Sampler
+
+T = TypeVar("T")
+
+
+def check_graph(graph: Any) -> None:
+    """Refuse anything but a graph."""
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"graph is a {type(graph).__name__}; make a gf.Graph, "
+            "with Graph.from_edges, gf.open or a gf.from_... function"
+        )
+
+
+def plan_of(sampler: Any, graph: Graph) -> Plan:
+    """The plan of a sampler."""
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
+    return sampler.lower(graph)
+
+
+def by_set(given: Any, sets: Mapping[str, T], kind: str, what: str) -> dict[str, Any]:
+    """Targets as `{set: value}`. A bare value is for the only set."""
+    if not isinstance(given, Mapping):
+        only(sets, kind, f"give {what} as {{set: {what}}}")
+        return {next(iter(sets)): given}
+    if not given:
+        raise ValueError(f"{what} names no set; choose from: {listed(sets)}")
+    for name in given:
+        named(sets, name, kind)
+    return dict(given)
+
+
+def per_target(given: Any, targets: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """Labels or times as `{set: value}`. A column's name, one value or None holds for every set."""
+    if isinstance(given, Mapping):
+        if given.keys() != targets.keys():
+            raise ValueError(f"{what} is for {listed(given)}; give it for {listed(targets)}")
+        return dict(given)
+    if len(targets) > 1 and not isinstance(given, str) and np.iterable(given):
+        raise ValueError(f"the examples are of several sets; give {what} as {{set: {what}}}")
+    return dict.fromkeys(targets, given)
+
+
+class PerExample:
+    """A value for each example of one set: an array, or a column of the set's own rows."""
+
+    def __init__(self, given: Any, rows: Rows, ids: Array | None, count: int, what: str) -> None:
+        self.name = given if isinstance(given, str) else None
+        if self.name is not None:
+            self.column = rows.column(self.name)
+            self._ids = ids
+            return
+        self.column, self._ids = as_column(given, what), None
+        if len(self.column) != count:
+            raise ValueError(
+                f"{what} has {len(self.column):,} entries for {count:,} examples; "
+                "give one per example, or the name of a column"
+            )
+
+    def take(self, local: Array) -> Column:
+        """The values of these examples, numbered within their set."""
+        return self.column.take(local if self._ids is None else self._ids[local])
+
+
+class Sections:
+    """Examples are numbered through the target sets, one set after another."""
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self.bounds: dict[str, tuple[int, int]] = {}
+        self.total = 0
+        for name, count in counts.items():
+            self.bounds[name] = self.total, self.total + count
+            self.total += count
+
+    def split(self, examples: Array, grouped: bool) -> Iterator[tuple[str, Array, Array, Array]]:
+        """For each set: its name, its examples, their numbers within it, and, if `grouped`, their
+        places in the batch."""
+        for name, (start, stop) in self.bounds.items():
+            if len(self.bounds) == 1:
+                places = np.arange(len(examples), dtype=np.int32) if grouped else NO_ROWS
+                yield name, examples, examples, places
+            else:
+                places = np.flatnonzero((start <= examples) & (examples < stop)).astype(np.int32)
+                own = examples[places]
+                yield name, own, own - start, places if grouped else NO_ROWS

@@ -1,0 +1,98 @@
+"""Predict something of nodes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.checks import as_numpy, as_rows
+from graphfeed.graph.columns import Column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.selection import Selection
+from graphfeed.graph.sets import NodeSet
+from graphfeed.kernels.jit import Array
+from graphfeed.loading.examples import (
+    PerExample,
+    Sections,
+    by_set,
+    check_graph,
+    per_target,
+    plan_of,
+)
+from graphfeed.loading.task import Keys, Task
+from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.subgraphs import Subgraphs, keys_of
+
+
+class NodeTask(Task):
+    """An example is a seed node and the neighborhood sampled around it.
+
+    Args:
+        graph: The graph to sample from.
+        ids: The seeds' rows, a boolean mask over the node set, or None for all of it. With several
+            node sets, `{set: ids}`; examples are then numbered through the sets in that order.
+        sampler: Such as `gf.Neighbors([15, 10])`.
+        labels: One per example, or the name of a node column, which is then kept out of the inputs.
+        time: One per example, one value, a column's name, or `"all"` to ignore the graph's times.
+            The default is the seed's own time.
+        columns: The names to gather, wherever they occur, or `{set: names}`. The default is all.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        ids: Any,
+        sampler: Sampler,
+        *,
+        labels: Any = None,
+        time: Any = None,
+        columns: Any = None,
+    ) -> None:
+        check_graph(graph)
+        self.graph, plan = graph, plan_of(sampler, graph)
+        given = by_set(ids, graph.nodes, "node set", "ids")
+        self._ids = {name: as_ids(given[name], graph.nodes[name].size, name) for name in given}
+        self._sections = Sections({name: len(ids) for name, ids in self._ids.items()})
+        self._labels = {
+            name: PerExample(value, graph.nodes[name], self._ids[name], len(self._ids[name]), "labels")
+            for name, value in per_target(labels, given, "labels").items()
+            if value is not None
+        }
+        withheld = [labels.name for labels in self._labels.values() if labels.name]
+        self._disjoint = plan.disjoint
+        self._subgraphs = Subgraphs(graph, plan, Selection(graph, columns, withheld))
+
+    def __len__(self) -> int:
+        return self._sections.total
+
+    def build(self, examples: Array, keys: Keys) -> Batch:
+        """Sample around these examples' seeds."""
+        parts = list(self._sections.split(examples, self._disjoint))
+        roots = {name: (self._ids[name][local], places) for name, _, local, places in parts}
+        walk = self._subgraphs.walker.walk(roots, examples, keys.epoch)
+        seeds = {}
+        for name, own, local, _ in parts:
+            columns = {"node": Column.of(walk.seed_rows[name])}
+            if name in self._labels:
+                columns["label"] = self._labels[name].take(local)
+            makers = {"keys": partial(seed_keys, self.graph.nodes[name], roots[name][0])}
+            seeds[name] = Seeds.assemble(
+                makers, size=len(own), example=own, refs={"node": name}, _columns=columns
+            )
+        return self._subgraphs.batch(walk, len(examples) * self._disjoint, seeds)
+
+
+def as_ids(ids: Any, size: int, name: str) -> Array:
+    """A task's own copy of the rows that `ids` lists or marks."""
+    array = np.arange(size) if ids is None else as_numpy(ids, "ids")
+    if array.dtype == bool:
+        if array.shape != (size,):
+            raise ValueError(f"the mask has shape {array.shape}, but {name!r} has {size:,} rows")
+        array = np.flatnonzero(array)
+    return as_rows(array, size, "ids", repr(name)).copy()
+
+
+def seed_keys(nodes: NodeSet, ids: Array) -> Any:
+    """The users' keys of these rows; the rows themselves where the set has none."""
+    return ids if nodes.keys is None else keys_of(nodes, ids)

@@ -1,0 +1,1 @@
+"""Samplers: what to draw, drawing it, and turning the draws into a batch."""

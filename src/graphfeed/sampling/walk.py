@@ -1,0 +1,124 @@
+"""Run a plan from a batch's seeds."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT32, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.numbering import DirectTable, Numbering, direct_table_pays
+from graphfeed.kernels.jit import Array
+from graphfeed.kernels.random import derive_key, node_streams
+from graphfeed.sampling.neighborhoods import Neighborhoods
+from graphfeed.sampling.plan import SEEDS, Plan, Step
+
+
+class Drawn(NamedTuple):
+    """The edges that one step drew, in batch rows."""
+
+    hop: int  # from 0
+    source: Neighborhoods
+    frontier: range | Array  # the expanded rows, rising
+    offsets: Array
+    reached: Array
+    positions: Array
+
+
+class Walk(NamedTuple):
+    """What a plan reached. Sets that it never touched are left out."""
+
+    nodes: dict[str, Numbering]
+    ends: dict[str, list[int]]  # by node set: its rows after the seeds, and after each hop
+    edges: dict[str, list[Drawn]]
+    seed_rows: dict[str, Array]
+
+
+class _BoundStep(NamedTuple):
+    step: Step
+    source: Neighborhoods
+    reaches: str
+    salt: int
+
+
+class Walker:
+    """A plan, bound to a graph. Any number of threads may walk at once."""
+
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        self.plan = plan
+        self._sizes = {name: nodes.size for name, nodes in graph.nodes.items()}
+        self._hops: list[dict[str, list[_BoundStep]]] = []  # by the node set that a step expands
+        self._nodes_a_seed = frontier = 1.0
+        for hop, steps in enumerate(plan.hops):
+            self._hops.append({})
+            growth = 0.0
+            for step in steps:
+                expands, reaches = step.ends(graph)
+                salt = derive_key(hop, step.edge_set, step.direction, step.name or "")
+                bound = _BoundStep(step, Neighborhoods(graph, step), reaches, salt)
+                self._hops[-1].setdefault(expands, []).append(bound)
+                degree = graph.edges[step.edge_set].size / max(self._sizes[expands], 1)
+                growth += degree if step.fanout < 0 else min(degree, step.fanout)
+            frontier *= growth / len(self._sizes) if steps else 0.0
+            self._nodes_a_seed += frontier
+        self._idle_tables: list[dict[str, DirectTable]] = []
+
+    def walk(self, seeds: Mapping[str, tuple[Array, Array]], examples: Array, key: int) -> Walk:
+        """Sample from each set's seed ids and their groups.
+
+        A group is a position in `examples`; with no groups, the batch is one whole.
+        """
+        try:
+            tables = self._idle_tables.pop()
+        except IndexError:
+            tables = {}
+        expected = self._nodes_a_seed * len(examples)
+        grouped = any(len(groups) for _, groups in seeds.values())
+        walk = Walk({}, {}, {}, {})
+        nodes, ends = walk.nodes, walk.ends
+
+        def numbering(name: str, hop: int) -> Numbering:
+            size, table = self._sizes[name], None
+            if not grouped and direct_table_pays(size, expected):
+                table = tables.get(name) or tables.setdefault(name, DirectTable(size))
+            nodes[name], ends[name] = Numbering(id_dtype(size), table), [0] * hop
+            return nodes[name]
+
+        for name, (ids, groups) in seeds.items():
+            walk.seed_rows[name] = numbering(name, 0).add(ids, groups)
+            ends[name].append(nodes[name].count)
+        outputs: dict[str | None, Array] = {}
+        for hop, steps in enumerate(self._hops):
+            for name in [name for name in steps if name in nodes]:
+                start = ends[name][hop - 1] if hop and self.plan.expand == "new" else 0
+                frontier: range | Array = range(start, ends[name][hop])
+                ids, groups = nodes[name].ids(start, ends[name][hop]), NO_ROWS
+                if grouped:
+                    groups = nodes[name].groups(start, ends[name][hop])
+                for step, source, reaches, salt in steps[name]:
+                    if self.plan.expand == "inputs":
+                        frontier = _rows_of(step.inputs, outputs, ends[name][0])
+                        ids = take(nodes[name].ids(), frontier)
+                        groups = take(nodes[name].groups(), frontier) if grouped else NO_ROWS
+                    if not len(ids):
+                        continue
+                    draws = source.draw(ids, node_streams(key, salt, examples, groups, ids))
+                    if not len(draws.reached):
+                        continue
+                    homes = take(groups, owners_of(draws.offsets)) if grouped else NO_ROWS
+                    target = nodes.get(reaches) or numbering(reaches, hop + 1)
+                    rows = outputs[step.name] = target.add(draws.reached, homes)
+                    drawn = Drawn(hop, source, frontier, draws.offsets, rows, draws.positions)
+                    walk.edges.setdefault(step.edge_set, []).append(drawn)
+            for name, numbered in nodes.items():
+                ends[name].append(numbered.count)
+        for name, table in tables.items():
+            table.forget(nodes[name].count if name in nodes else 0)
+        self._idle_tables.append(tables)  # not after an error, which leaves them unforgotten
+        return walk
+
+
+def _rows_of(inputs: tuple[str, ...], outputs: Mapping[str | None, Array], seeds: int) -> Array:
+    """The distinct rows that the named steps reached."""
+    parts = [np.arange(seeds) if name == SEEDS else outputs.get(name, NO_ROWS) for name in inputs]
+    return np.flatnonzero(np.bincount(joined(parts, INT32))).astype(INT32)

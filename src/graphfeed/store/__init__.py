@@ -1,0 +1,1 @@
+"""Our own format: a folder of .npy files and one JSON manifest."""

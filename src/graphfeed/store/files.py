@@ -1,0 +1,75 @@
+"""A store's arrays: mapped on opening, and checked against their checksums when first used."""
+
+import io
+import math
+import mmap
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import DamagedError
+from graphfeed.kernels.jit import Array
+from graphfeed.store import manifest
+
+SMALLEST_MAPPED = 1 << 16  # bytes; smaller files are read, since each map holds a file descriptor
+LARGEST_VERIFIED = 2 << 30  # bytes; by default. Reading more would hold up the first batch.
+
+
+class Files:
+    """The arrays that a manifest lists."""
+
+    def __init__(self, folder: Path, entries: dict[str, Any], verify: bool | None) -> None:
+        self.folder, self._entries = folder, entries
+        self.arrays = {name: self._open(name, entry) for name, entry in entries.items()}
+        largest = {None: LARGEST_VERIFIED, True: math.inf, False: -1}[verify]
+        self._unverified = {id(a): name for name, a in self.arrays.items() if a.nbytes <= largest}
+
+    def verified(self, array: Array) -> Array:
+        """One of the store's arrays, once its checksum is seen to match."""
+        name = self._unverified.get(id(array))
+        if name is not None:
+            if manifest.checksum(array) != self._entries[name]["xxh3"]:
+                raise self.damaged(name, "its checksum does not match")
+            self._unverified.pop(id(array), None)
+        return array
+
+    def damaged(self, name: str, why: str) -> DamagedError:
+        """The error for one file."""
+        return DamagedError(f"{self.folder / name} is damaged: {why}; build the store again")
+
+    def _open(self, name: str, entry: dict[str, Any]) -> Array:
+        if not manifest.ARRAY_FILE.fullmatch(name):
+            raise self.damaged(manifest.MANIFEST, f"{name!r} is not the name of an array")
+        if entry["dtype"] == "bfloat16":
+            import ml_dtypes  # noqa: F401 (teaches NumPy the name)
+        dtype, shape = np.dtype(entry["dtype"]), tuple(entry["shape"])
+        if dtype.hasobject or not shape or min(shape) < 0:
+            raise self.damaged(manifest.MANIFEST, f"{name} cannot be {dtype}{list(shape)}")
+        length = math.prod(shape) * dtype.itemsize
+        try:
+            with open(self.folder / name, "rb") as file:
+                try:
+                    np.lib.format.read_magic(file)
+                    found = np.lib.format.read_array_header_1_0(file)
+                except Exception as error:  # NumPy's parser raises many kinds
+                    raise self.damaged(name, f"its header does not parse ({error})") from None
+                if found != (shape, False, manifest.stored_dtype(dtype)):
+                    raise self.damaged(name, f"its header is not that of {dtype}{list(shape)}")
+                start = file.tell()
+                if (size := file.seek(0, io.SEEK_END)) != start + length or start % 16:
+                    raise self.damaged(name, f"it has {size:,} bytes, not {start + length:,}")
+                return np.frombuffer(_contents(file, size), dtype, offset=start).reshape(shape)
+        except FileNotFoundError:
+            raise self.damaged(name, "it is missing") from None
+
+
+def _contents(file: io.BufferedReader, size: int) -> bytes | mmap.mmap:
+    if size < SMALLEST_MAPPED:
+        file.seek(0)
+        return file.read()
+    mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+    with suppress(AttributeError, OSError):  # where there are huge pages, random reads gain much
+        mapped.madvise(mmap.MADV_HUGEPAGE)
+    return mapped

@@ -1,0 +1,101 @@
+"""Put a store in place whole, or not at all."""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from graphfeed.store.manifest import ARRAY_FILE, MANIFEST, read_unchecked
+
+
+def check_replaceable(target: Path) -> None:
+    """Refuse a path that holds anything but a store or an empty folder."""
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return
+    try:
+        read_unchecked(target)
+    except ValueError as error:
+        raise FileExistsError(f"{error}; it was left as it is, so choose another path") from None
+
+
+@contextmanager
+def staging(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
+    """Yield the real target and a new folder beside it, which is gone afterwards."""
+    target = Path(path).expanduser().resolve()
+    check_replaceable(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name[:100]}.partial-"
+    folder = target.with_name(prefix + uuid.uuid4().hex)
+    with ExitStack() as stack:
+        with _locked(target.parent):
+            for sibling in target.parent.iterdir():
+                if sibling.name.startswith(prefix):
+                    with suppress(OSError), _locked(sibling, wait=False) as abandoned:
+                        if abandoned:  # by a writer that was killed
+                            shutil.rmtree(sibling)
+            folder.mkdir()
+            stack.enter_context(_locked(folder))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield target, folder
+
+
+def publish(built: Path, target: Path) -> None:
+    """Make the store in `built` the one at `target`, with a single atomic rename.
+
+    Files are named by their content, so a new store's arrays can join an old one's without
+    disturbing it; replacing the manifest then switches from one to the other.
+    """
+    _sync(built)
+    with _locked(target.parent):
+        check_replaceable(target)
+        if not (target / MANIFEST).exists():
+            with suppress(FileNotFoundError):
+                target.rmdir()
+            built.rename(target)
+            _sync(target.parent)
+            return
+        names = {file.name for file in built.iterdir()} - {MANIFEST}
+        for name in names:
+            (built / name).replace(target / name)
+        _sync(target)
+        (built / MANIFEST).replace(target / MANIFEST)
+        _sync(target)
+        for file in target.iterdir():
+            if ARRAY_FILE.fullmatch(file.name) and file.name not in names:
+                with suppress(PermissionError):  # Windows keeps a mapped file; a later save retries
+                    file.unlink()
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _sync(folder: Path) -> None:
+    if sys.platform != "win32":
+        with _opened(folder) as descriptor:
+            os.fsync(descriptor)
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Lock a folder against other writers. Yields False where that cannot be done."""
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
+
+    with _opened(folder) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            held = True
+        except OSError:  # taken, or a file system without such locks
+            held = False
+        yield held

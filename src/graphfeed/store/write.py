@@ -1,0 +1,131 @@
+"""Write a graph as a store."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.arrays import id_dtype
+from graphfeed.graph.columns import Column, Values
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.ragged import Ragged, Sparse
+from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.kernels.index import find_descent
+from graphfeed.kernels.jit import OK, Array
+from graphfeed.store import manifest
+from graphfeed.store.publish import publish, staging
+
+Entry = dict[str, Any]
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write `graph` beside `path`, then put it in place."""
+    with staging(path) as (target, folder):
+        write_and_publish(graph, folder, target)
+
+
+def write_and_publish(graph: Graph, staged: Path, target: Path) -> None:
+    """Write `graph` inside a staging folder, then put it in place."""
+    writer = _Writer(staged / "store")
+    body = {
+        "components": graph.num_components,
+        "context": writer.columns("context", graph.context),
+        "nodes": {
+            name: {**writer.table(name, nodes), "keys": writer.values(f"{name}.keys", nodes.keys)}
+            for name, nodes in graph.nodes.items()
+        },
+        "edges": {
+            name: writer.edges(name, edges, graph)
+            for name, edges in graph.edges.items()
+            if edges.reverse_of is None
+        },
+    }
+    with open(writer.folder / manifest.MANIFEST, "wb") as file:
+        file.write(manifest.encode({**body, "arrays": writer.arrays}))
+        file.flush()
+        os.fsync(file.fileno())
+    publish(writer.folder, target)
+
+
+class _Writer:
+    """Writes arrays, and returns the manifest entries that name them."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder = folder
+        self.arrays: dict[str, Entry] = {}
+
+    def array(self, label: str, array: Array) -> str:
+        array = np.ascontiguousarray(array)
+        entry = {
+            "dtype": array.dtype.name,
+            "shape": list(array.shape),
+            "xxh3": manifest.checksum(array),
+        }
+        slug = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[:80]
+        name = f"{len(self.arrays)}-{slug}.{manifest.json_checksum(entry)}.npy"
+        self.arrays[name] = entry
+        with open(self.folder / name, "wb") as file:
+            descr = manifest.stored_dtype(array.dtype).str
+            header = {"descr": descr, "fortran_order": False, "shape": array.shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for chunk in manifest.chunks(array):
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+        return name
+
+    def values(self, label: str, values: Values | None) -> str | Entry | None:
+        if isinstance(values, Ragged):
+            return {
+                "kind": values.kind,
+                "values": self.values(f"{label}.values", values.values),
+                "offsets": self.array(f"{label}.offsets", values.offsets),
+            }
+        if isinstance(values, Sparse):
+            names = ("data", "indices", "indptr")
+            parts = {name: self.array(f"{label}.{name}", getattr(values, name)) for name in names}
+            return {"kind": "sparse", "width": values.width, **parts}
+        return None if values is None else self.array(label, values)
+
+    def column(self, label: str, column: Column) -> Entry:
+        return {
+            "values": self.values(label, column.values),
+            "valid": self.values(f"{label}.valid", column.valid),
+            "vocabulary": self.values(f"{label}.vocabulary", column.vocabulary),
+        }
+
+    def columns(self, label: str, rows: Rows) -> Entry:
+        return {name: self.column(f"{label}.{name}", each) for name, each in rows.columns.items()}
+
+    def table(self, label: str, rows: Rows) -> Entry:
+        entry = {"size": rows.size, "time": rows.time, "refs": dict(rows.refs)}
+        if rows.num_components != 1:
+            field = "sizes" if find_descent(rows.component) == OK else "component"
+            entry[field] = self.array(f"{label}.{field}", getattr(rows, field))
+        return {**entry, "columns": self.columns(label, rows)}
+
+    def index(self, label: str, index: Adjacency) -> Entry:
+        return {name: self.values(f"{label}.{name}", each) for name, each in index._asdict().items()}
+
+    def edges(self, label: str, edges: EdgeSet, graph: Graph) -> Entry:
+        shape = graph.nodes[edges.src_set].size, graph.nodes[edges.dst_set].size
+        if edges.shape != shape:  # a batch's set, which no graph has bound yet
+            edges = edges.replace(shape=shape)
+        entry = {
+            "src_set": edges.src_set,
+            "dst_set": edges.dst_set,
+            "reverse": edges.reverse,
+            "undirected": edges.undirected,
+            **self.table(label, edges),
+            "in": self.index(f"{label}.in", edges.adjacency("in")),
+            "out": self.index(f"{label}.out", edges.adjacency("out")) if edges.reverse else None,
+        }
+        for end, size in zip(("src", "dst"), shape, strict=True):
+            if edges.adjacency("in").ids is not None:  # or else the index itself lists the rows
+                ids = getattr(edges, end).astype(id_dtype(size), copy=False)
+                entry[end] = self.array(f"{label}.{end}", ids)
+        return entry
