@@ -1,6 +1,6 @@
 """The adjacency index: an edge set's rows, grouped by the node at one end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from graphfeed.graph.arrays import (
     frozen,
     id_dtype,
     offsets_of,
+    pieces,
     take,
 )
 from graphfeed.kernels.index import count_buckets, drop_listed_mirrors, fill_buckets, sort_buckets
@@ -32,6 +33,11 @@ class Adjacency(NamedTuple):
         if self.ids is None:
             return positions.astype(id_dtype(num_edges), copy=False)
         return take(self.ids, positions)
+
+    def degrees(self) -> Iterator[Array]:
+        """Each node's number of entries, a piece of the nodes at a time."""
+        starts, stops = self.indptr[:-1], self.indptr[1:]
+        return (stops[nodes] - starts[nodes] for nodes in pieces(len(starts)))
 
     def map(self, function: Callable[[Array], Array]) -> "Adjacency":
         """The index with `function` applied to each array."""
@@ -81,14 +87,9 @@ def build_adjacency(
     index = group_by(owners, others, num_owners, both_ways=undirected, allocate=allocate)
     if undirected:
         assert index.ids is not None
-        table = allocate(2 * (4 * largest_step(index.indptr) + 1), INT64).reshape(-1, 2)
+        largest = max((int(piece.max()) for piece in index.degrees()), default=0)
+        table = allocate(2 * (4 * largest + 1), INT64).reshape(-1, 2)
         times = frozen(np.empty(0, INT64) if times is None else times)
         kept = drop_listed_mirrors(index.indptr, index.neighbors, index.ids, times, table)
         index = Adjacency(index.indptr, index.neighbors[:kept], index.ids[:kept])
     return index.map(frozen)
-
-
-def largest_step(offsets: Array, chunk: int = 1 << 20) -> int:
-    """The longest run, in little memory."""
-    starts = range(0, len(offsets) - 1, chunk)
-    return max((int(np.diff(offsets[at : at + chunk + 1]).max()) for at in starts), default=0)

@@ -1,7 +1,7 @@
 """Operations on plain arrays, between the data model and the kernels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ def damaged(what: str, value: Any) -> DamagedError:
 def id_dtype(size: int) -> np.dtype[Any]:
     """The narrowest of int32 and int64 that can number `size` rows."""
     return INT32 if size < 2**31 else INT64
+
+
+def pieces(size: int, rows: int = 1 << 20) -> Iterator[slice]:
+    """Slices that cover `size` rows, for passes whose memory must not grow with the graph."""
+    return (slice(start, min(start + rows, size)) for start in range(0, size, rows))
 
 
 def frozen(array: Array) -> Array:

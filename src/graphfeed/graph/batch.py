@@ -6,11 +6,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import owners_of
 from graphfeed.graph.checks import only
 from graphfeed.graph.deferred import deferred
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
 
@@ -103,7 +101,9 @@ class Batch(Graph):
     def as_filler(self) -> "Batch":
         """The same batch with every seed masked, for a step that has no examples."""
         seeds = {
-            name: rows.replace(example=np.full_like(rows.example, -1), mask=np.zeros(rows.size, bool))
+            name: rows.replace(
+                example=np.full_like(rows.example, -1), mask=np.zeros(rows.size, bool)
+            )
             for name, rows in self.seeds.items()
         }
         return self.replace(seeds=seeds)

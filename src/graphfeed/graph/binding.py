@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, frozen, take
+from graphfeed.graph.arrays import INT32, INT64, frozen, pieces
 from graphfeed.graph.checks import as_rows, named, refuse
 from graphfeed.graph.columns import Column, as_columns
 from graphfeed.graph.refs import check_refs
@@ -96,14 +96,19 @@ def _bind_edges(name: str, edges: EdgeSet, nodes: dict[str, NodeSet], count: int
         edges = edges.replace(reverse_of=None)
     if count == 1:
         return edges
-    homes = take(src_nodes.component, edges.src)
-    crossing = take(dst_nodes.component, edges.dst) != homes
-    mend = "it is in another component than the edge's src; ids count through the whole set"
-    refuse(edges.dst, crossing, f"{name}.dst", mend)
-    if edges.num_components != count:
-        mend = "list the edges component by component"
-        refuse(edges.src, np.diff(homes, prepend=0) < 0, f"{name}.src", mend)
-        return edges.replace(sizes=frozen(np.bincount(homes, minlength=count)), num_components=count)
-    mend = "the edge's sizes put it in another component; ids count through the whole set"
-    refuse(edges.src, homes != edges.component, f"{name}.src", mend)
-    return edges
+    sized = edges.num_components == count
+    sizes, last = np.zeros(count, INT64), 0
+    for rows in pieces(edges.size):
+        src, dst = edges.src[rows], edges.dst[rows]
+        homes = src_nodes.component_of(src)
+        mend = "it is in another component than the edge's src; ids count through the whole set"
+        refuse(dst, dst_nodes.component_of(dst) != homes, f"{name}.dst", mend, rows.start)
+        if sized:
+            mend = "the edge's sizes put it in another component; ids count through the whole set"
+            wrong = homes != edges.component_of(np.arange(rows.start, rows.stop))
+        else:
+            mend, wrong = "list the edges component by component", np.diff(homes, prepend=last) < 0
+        refuse(src, wrong, f"{name}.src", mend, rows.start)
+        np.add.at(sizes, homes, 1)
+        last = homes[-1]
+    return edges if sized else edges.replace(sizes=frozen(sizes), num_components=count)

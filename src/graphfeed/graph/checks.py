@@ -109,12 +109,12 @@ def as_integers(values: Any, what: str, *, flat: bool = True) -> Array:
     return np.require(array, "i4" if kind == "i" and array.itemsize == 4 else "i8", "CA")
 
 
-def refuse(array: Array, wrong: Array, what: str, mend: str) -> None:
-    """Raise for the first value of `array` that `wrong` marks, if any."""
+def refuse(array: Array, wrong: Array, what: str, mend: str, first_row: int = 0) -> None:
+    """Raise for the first value that `wrong` marks, if any. `array` may be a piece of `what`."""
     if wrong.any():
         at = np.unravel_index(wrong.argmax(), wrong.shape)
-        where, count = ", ".join(map(str, at)), int(wrong.sum())
-        others = f" ({count:,} such values in all)" if count > 1 else ""
+        where, count = ", ".join(map(str, (at[0] + first_row, *at[1:]))), int(wrong.sum())
+        others = f" (and {count - 1:,} more)" if count > 1 else ""
         raise ValueError(f"{what}[{where}] is {array[at]}{others}; {mend}")
 
 
@@ -140,7 +140,9 @@ def as_offsets(values: Any, total: int, what: str, of: str) -> Array:
             "offsets must never fall"
         )
     if offsets[-1] != total:
-        raise ValueError(f"{what} ends at {offsets[-1]}; it must end at {total}, the length of {of}")
+        raise ValueError(
+            f"{what} ends at {offsets[-1]}; it must end at {total}, the length of {of}"
+        )
     return offsets
 
 

@@ -51,6 +51,13 @@ class Column(Deferring):
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def nbytes(self) -> int:
+        """The size of its arrays, less the vocabulary."""
+        sizes: list[int] = []
+        self.map(lambda array: sizes.append(array.nbytes))
+        return sum(sizes)
+
     def read(self) -> Any:
         """The values as users see them: dense ones with a validity mask are a masked array."""
         if self.valid is not None and isinstance(self.values, np.ndarray):

@@ -1,6 +1,7 @@
 """Fields that are worked out when first read, since most callers never read them."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, Generic, Self, TypeVar, overload
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class Deferring:
     """A value with deferred fields. A maker must not refer to its own object: the cycle would
     keep the batch's buffers from being recycled until the garbage collector runs."""
 
-    _makers: Makers = {}
+    _makers: Makers = MappingProxyType({})
 
     @classmethod
     def assemble(cls, makers: Makers, /, **fields: Any) -> Self:

@@ -1,21 +1,17 @@
 """The graph: named node sets, named edge sets and a context."""
 
 import os
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
-from typing import Any, Self
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from graphfeed.graph.adjacency import Adjacency
 from graphfeed.graph.arrays import frozen
 from graphfeed.graph.binding import bind
-from graphfeed.graph.checks import UnknownNameError, as_integers, as_offsets, as_rows, named, only
+from graphfeed.graph.checks import as_integers, as_offsets, as_rows, only
 from graphfeed.graph.columns import as_column
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.display import as_html, as_text
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.kernels.jit import Array
 
 Data = Mapping[str, Any] | None
 

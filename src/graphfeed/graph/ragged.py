@@ -29,7 +29,7 @@ def as_dense(values: Any, what: str) -> Array:
     """Numbers, booleans or times with a row per item: read-only, contiguous, in native order."""
     array = as_numpy(values, what)
     if array.ndim == 0:
-        raise ValueError(f"{what} is the single value {values!r}; give one value per row")
+        raise ValueError(f"{what} is the single value {array.item()!r}; give one value per row")
     if array.dtype.kind not in "biufcmM" and array.dtype.name != "bfloat16":
         raise TypeError(f"{what} has dtype {array.dtype}; give numbers, booleans, times or text")
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")

@@ -40,7 +40,9 @@ def _present(column: Column) -> Array:
     refs, offsets = innermost(column)
     if column.valid is None:
         return np.asarray(refs != ABSENT)
-    return np.asarray((refs != ABSENT) & (spread(column.valid, column) if offsets else column.valid))
+    return np.asarray(
+        (refs != ABSENT) & (spread(column.valid, column) if offsets else column.valid)
+    )
 
 
 def check_refs(what: str, rows: Rows, name: str, target: Rows, target_name: str) -> None:

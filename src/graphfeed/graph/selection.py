@@ -35,7 +35,9 @@ class Selection:
                 rows = named(tables, name, "set")
                 wanted[id(rows)] = _known(names, dict.fromkeys(rows), f"column in {name!r} called")
         else:
-            everywhere = dict.fromkeys(n for rows in (graph.context, *tables.values()) for n in rows)
+            everywhere = dict.fromkeys(
+                n for rows in (graph.context, *tables.values()) for n in rows
+            )
             names = everywhere.keys() - set(withheld)
             if columns is not None:
                 names = _known(columns, everywhere, "column")

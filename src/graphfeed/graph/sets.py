@@ -7,7 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from graphfeed.graph.adjacency import Adjacency, build_adjacency
-from graphfeed.graph.arrays import INT32, INT64, Allocate, frozen, id_dtype, offsets_of, owners_of
+from graphfeed.graph.arrays import (
+    INT32,
+    INT64,
+    Allocate,
+    frozen,
+    id_dtype,
+    offsets_of,
+    owners_of,
+    take,
+)
 from graphfeed.graph.checks import (
     as_flag,
     as_int,
@@ -24,6 +33,16 @@ from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.times import as_ticks, check_times
 from graphfeed.kernels.jit import Array
 
+_KEPT_WHEN_DIRECTED = [
+    "src_set",
+    "dst_set",
+    "shape",
+    "time",
+    "refs",
+    "num_components",
+    "interleaved",
+]
+
 
 class Rows(Deferring):
     """A table of named columns, whose rows belong to the components of a graph."""
@@ -34,6 +53,7 @@ class Rows(Deferring):
     time: str | None = None
     refs: Mapping[str, str] = {}
     num_components: int = 1
+    interleaved: bool = False  # whether a component's rows may lie apart, as in a sampled batch
     _columns: dict[str, Column]
     _verify: Callable[[Any], Any] | None = None  # a store checks a column when it is first read
 
@@ -60,6 +80,8 @@ class Rows(Deferring):
         column = named(self._columns, name, "column")
         if self._verify is not None:
             column.map(self._verify)
+            if column.vocabulary is not None:
+                Column.of(column.vocabulary).map(self._verify)
         return column
 
     @property
@@ -115,6 +137,13 @@ class Rows(Deferring):
         """Where each component starts, if components are contiguous; and the total."""
         return as_offsets(offsets_of(self.sizes), self.size, "the running sum of sizes", "the set")
 
+    def component_of(self, rows: Array) -> Array:
+        """The component of some rows, without working out that of all."""
+        if self.interleaved or "component" in self.__dict__:
+            return take(self.component, rows)
+        homes = self.offsets.searchsorted(rows, "right") - 1
+        return homes.astype(id_dtype(self.num_components))
+
     def map(self, function: Callable[[Array], Any]) -> Self:
         """The table with `function` applied to each column now, and to other arrays when read."""
         bare = self.replace(_columns={})  # or the makers would keep the old columns alive
@@ -165,7 +194,7 @@ class NodeSet(Rows):
             keys = self.__dict__["keys"] = as_keys(keys, "keys")
             if len(keys) != self.size:
                 raise ValueError(f"there are {len(keys):,} keys for {size:,} nodes; give one each")
-            self.__dict__["_key_index"] = KeyIndex(keys)
+            self.__dict__["_key_index"] = KeyIndex.of(keys)
 
     @deferred
     def keys(self) -> Array | Ragged | None:
@@ -176,7 +205,7 @@ class NodeSet(Rows):
     def _key_index(self) -> KeyIndex:
         if self.keys is None:
             raise ValueError("this node set has no keys; give keys= when you make it")
-        return KeyIndex(self.keys)
+        return KeyIndex.of(self.keys)
 
     def lookup(self, keys: Any) -> Any:
         """The row of a key, or an array with the row of each. An unknown key is an error."""
@@ -227,7 +256,9 @@ class EdgeSet(Rows):
                 raise TypeError(f"{what} is a {type(name).__name__}; give the name of a set")
         src, dst = as_integers(src, "src"), as_integers(dst, "dst")
         if len(src) != len(dst):
-            raise ValueError(f"src has {len(src):,} ids and dst {len(dst):,}; give one each an edge")
+            raise ValueError(
+                f"src has {len(src):,} ids and dst {len(dst):,}; give one each an edge"
+            )
         if as_flag(undirected, "undirected") and src_set != dst_set:
             raise ValueError(
                 f"edges from {src_set!r} to {dst_set!r} cannot be undirected; "
@@ -252,8 +283,7 @@ class EdgeSet(Rows):
         """The index of each node's incoming or outgoing edges, built on first use."""
         return self._in if one_of(direction, ("in", "out"), "direction") == "in" else self._out
 
-    def build_adjacency(self, direction: str, allocate: Allocate = np.empty) -> Adjacency:
-        """Build that index anew, in arrays from `allocate`."""
+    def _build_adjacency(self, direction: str, allocate: Allocate = np.empty) -> Adjacency:
         if self.shape is None:
             raise ValueError("this edge set is in no graph yet; use graph.edges[name]")
         ends = (self.src, self.shape[0]), (self.dst, self.shape[1])
@@ -261,18 +291,43 @@ class EdgeSet(Rows):
         times = as_ticks(self[self.time]) if self.time and self.undirected else None
         return build_adjacency(owners, others, num_owners, self.undirected, times, allocate)
 
+    def index_in(self, allocate: Allocate) -> None:
+        """Build the indexes that a store holds now, in arrays from `allocate`."""
+        for direction in ("in", "out") if self.reverse else ("in",):
+            self.__dict__[f"_{direction}"] = self._build_adjacency(direction, allocate)
+
     @deferred
     def _in(self) -> Adjacency:
-        return self.build_adjacency("in")
+        return self._build_adjacency("in")
 
     @deferred
     def _out(self) -> Adjacency:
-        return self.build_adjacency("out")
+        return self._build_adjacency("out")
 
     @deferred
     def _views(self) -> dict[Any, Any]:
         """What samplers derive from the index, kept so that tasks share it."""
         return {}
+
+    def directed(self) -> "EdgeSet":
+        """The set with a row for each usable direction, in the order of their ids."""
+        if not self.undirected:
+            return self
+        index = self._in
+        assert index.ids is not None
+        dst = owners_of(as_offsets(index.indptr, len(index.ids), "indptr", "the index"))
+        mirror = take(self.dst, index.ids) != dst
+        order = np.argsort(2 * index.ids.astype(INT64) + mirror)
+        ids = take(index.ids, order)
+        return EdgeSet.assemble(
+            {"component": lambda: take(self.component, ids)},
+            size=len(ids),
+            ids=ids,
+            src=take(index.neighbors, order),
+            dst=take(dst, order),
+            _columns={name: column.take(ids) for name, column in self.columns.items()},
+            **{name: getattr(self, name) for name in _KEPT_WHEN_DIRECTED},
+        )
 
     def mirrored(self, own_name: str) -> "EdgeSet":
         """The set that `reverse` names. It reads this set's arrays and indexes."""

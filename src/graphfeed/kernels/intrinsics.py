@@ -43,6 +43,17 @@ def multiply_high(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def load_word(_: Any, source: Any, start: Any) -> Any:
+    """Eight bytes of a byte array, at any alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, 0)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(source, start), emit
+
+
+@intrinsic
 def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     """`memcpy` between byte arrays; a constant `count` becomes a single move."""
 

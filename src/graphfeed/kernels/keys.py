@@ -1,46 +1,118 @@
-"""A hash table over byte strings, for users' keys."""
+"""A hash table over byte strings, for users' keys.
 
-from graphfeed.kernels.jit import OK, Array, U, helper, kernel
+A slot holds `row + 1` in its low bits, and the top of the key's hash above them; 0 is empty.
+"""
+
+import numpy as np
+
+from graphfeed.kernels.intrinsics import copy_bytes, load_word, prefetch
+from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
 from graphfeed.kernels.random import mix
+
+ROW_BITS = U(2**40 - 1)
+BLOCK = 128  # keys whose cache misses overlap
 
 
 @helper
-def _slot(table: Array, data: Array, offsets: Array, sought: Array, start: int, stop: int) -> int:
-    """The slot that holds the row of `sought[start:stop]`, or the empty one for it."""
-    hashed = U(0xCBF29CE484222325)
-    for at in range(start, stop):
-        hashed = (hashed ^ U(sought[U(at)])) * U(0x100000001B3)
+def _word(data: Array, at: int, stop: int) -> int:
+    """Up to eight bytes from `at`, none from `stop` on."""
+    if at + 8 <= len(data):
+        return load_word(data, at) & (~U(0) >> U(8 * max(at + 8 - stop, 0)))
+    word = U(0)
+    for j in range(stop - at):
+        word |= U(data[U(at + j)]) << U(8 * j)
+    return word
+
+
+@helper
+def _hash(data: Array, start: int, stop: int) -> int:
+    hashed = mix(U(stop - start))
+    for at in range(start, stop, 8):
+        hashed = mix(hashed ^ _word(data, at, stop))
+    return hashed
+
+
+@helper
+def _slot(
+    table: Array, data: Array, offsets: Array, hashed: int, sought: Array, start: int, stop: int
+) -> int:
+    """The slot of the key `sought[start:stop]`, or the empty one for it."""
     mask = U(len(table) - 1)
-    slot = mix(hashed) & mask
-    while table[slot] >= 0:
-        first = offsets[U(table[slot])]
-        same = offsets[U(table[slot] + 1)] - first == stop - start
-        j = 0
-        while same and j < stop - start:
-            same = data[U(first + j)] == sought[U(start + j)]
-            j += 1
-        if same:
-            break
+    slot = hashed & mask
+    while table[slot]:
+        if (table[slot] ^ hashed) <= ROW_BITS:
+            row = table[slot] & ROW_BITS
+            first, last = offsets[row - U(1)], offsets[row]
+            same, j = last - first == stop - start, 0
+            while same and j < stop - start:
+                same = _word(data, first + j, last) == _word(sought, start + j, stop)
+                j += 8
+            if same:
+                break
         slot = (slot + U(1)) & mask
     return slot
 
 
+@helper
+def _hash_block(table: Array, data: Array, offsets: Array, first: int, hashes: Array) -> int:
+    """Hash the next keys and prefetch their slots. Returns how many there are."""
+    count = min(BLOCK, len(offsets) - 1 - first)
+    for j in range(count):
+        hashes[j] = _hash(data, offsets[U(first + j)], offsets[U(first + j + 1)])
+        prefetch(table, hashes[j] & U(len(table) - 1))
+    return count
+
+
 @kernel
 def insert_keys(table: Array, data: Array, offsets: Array) -> int:
-    """Enter every key in a table of -1s. Returns OK, or the first row that repeats a key."""
-    for row in range(len(offsets) - 1):
-        slot = _slot(table, data, offsets, data, offsets[row], offsets[row + 1])
-        if table[slot] >= 0:
-            return row
-        table[slot] = row
+    """Enter every key in an empty table. Returns OK, or the first row that repeats a key."""
+    hashes = np.empty(BLOCK, np.uint64)
+    for first in range(0, len(offsets) - 1, BLOCK):
+        for j in range(_hash_block(table, data, offsets, first, hashes)):
+            row = first + j
+            slot = _slot(table, data, offsets, hashes[j], data, offsets[row], offsets[row + 1])
+            if table[slot]:
+                return row
+            table[slot] = (hashes[j] & ~ROW_BITS) | U(row + 1)
     return OK
 
 
 @kernel
 def find_keys(
-    table: Array, data: Array, offsets: Array, sought: Array, sought_offsets: Array, rows: Array
+    table: Array, data: Array, offsets: Array, sought: Array, bounds: Array, rows: Array
 ) -> None:
-    """The row of each sought key, or -1."""
+    """The row of each sought key, or -1. Each level of pointers is prefetched a block at a time."""
+    hashes, likely = np.empty(BLOCK, np.uint64), np.empty(BLOCK, np.int64)
+    mask = U(len(table) - 1)
+    for first in range(0, len(rows), BLOCK):
+        count = _hash_block(table, sought, bounds, first, hashes)
+        for j in range(count):
+            entry, neighbor = table[hashes[j] & mask], table[(hashes[j] + U(1)) & mask]
+            entry = entry if (entry ^ hashes[j]) <= ROW_BITS else neighbor
+            likely[j] = max(I(entry & ROW_BITS) - 1, 0)
+            prefetch(offsets, likely[j])
+        for j in range(count):
+            prefetch(data, offsets[U(likely[j])])
+        for j in range(count):
+            start, stop = bounds[U(first + j)], bounds[U(first + j + 1)]
+            slot = _slot(table, data, offsets, hashes[j], sought, start, stop)
+            rows[U(first + j)] = I(table[slot] & ROW_BITS) - 1
+
+
+@kernel
+def append_keys(
+    table: Array, data: Array, offsets: Array, count: int, sought: Array, bounds: Array, rows: Array
+) -> int:
+    """Give a row to each key that `find_keys` left at -1; there must be room. Returns the count."""
     for i in range(len(rows)):
-        start, stop = sought_offsets[i], sought_offsets[i + 1]
-        rows[i] = table[_slot(table, data, offsets, sought, start, stop)]
+        if rows[i] < 0:
+            start, stop = bounds[i], bounds[i + 1]
+            hashed = _hash(sought, start, stop)
+            slot = _slot(table, data, offsets, hashed, sought, start, stop)
+            if not table[slot]:
+                copy_bytes(data, offsets[count], sought, start, stop - start)
+                offsets[count + 1] = offsets[count] + stop - start
+                count += 1
+                table[slot] = (hashed & ~ROW_BITS) | U(count)
+            rows[i] = I(table[slot] & ROW_BITS) - 1
+    return count

@@ -55,7 +55,9 @@ class NodeTask(Task):
         self._ids = {name: as_ids(given[name], graph.nodes[name].size, name) for name in given}
         self._sections = Sections({name: len(ids) for name, ids in self._ids.items()})
         self._labels = {
-            name: PerExample(value, graph.nodes[name], self._ids[name], len(self._ids[name]), "labels")
+            name: PerExample(
+                value, graph.nodes[name], self._ids[name], len(self._ids[name]), "labels"
+            )
             for name, value in per_target(labels, given, "labels").items()
             if value is not None
         }

@@ -32,7 +32,7 @@ class Order:
         """
         full, rest = divmod(self.size, self.batch_size * self.world_size)
         if rest and not self.drop_last:
-            whole = (full - (0 < full and rest < self.world_size)) * self.world_size
+            whole = (full - (full > 0 and rest < self.world_size)) * self.world_size
             if batch > whole:
                 left, batches = self.size - whole * self.batch_size, self.steps * self.world_size
                 return whole * self.batch_size - (-left * (batch - whole) // (batches - whole))

@@ -92,7 +92,9 @@ def _compact(parts: list[Any], what: str) -> tuple[Any, list[Any]]:
     largest = max(int(array.view(f"u{inner.itemsize}").max(initial=0)) for array in flat)
     direct = largest < min(SLOTS_AN_ID * sum(map(len, flat)), 2**31)
     numbering = Numbering(inner, DirectTable(largest + 1) if direct else None)
-    rows = [numbering.add(ids).reshape(array.shape) for ids, array in zip(flat, arrays, strict=True)]
+    rows = [
+        numbering.add(ids).reshape(array.shape) for ids, array in zip(flat, arrays, strict=True)
+    ]
     unique = numbering.ids().astype(dtype if dtype.kind in "iu" else INT64)
     rows = [part.astype(inner, copy=False) for part in rows]
     return _like(unique, parts), [_like(part, parts) for part in rows]

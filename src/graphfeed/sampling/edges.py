@@ -138,6 +138,7 @@ class EdgeMaker:
             dst_set=ends[1],
             hop_sizes=tuple(hop_sizes),
             num_components=home.num_components,
+            interleaved=home.interleaved,
             **self._chosen.roles,
             **fields,
         )
@@ -174,5 +175,7 @@ def rows_after(walk: Walk, node_set: str, hops: int) -> int:
 
 def block_of(edges: Mapping[str, BlockEdges], hops: int, walk: Walk, nodes: Nodes) -> Block:
     """The block that brings the nodes of `hops` hops to those of one fewer."""
-    num_src, num_dst = ({name: rows_after(walk, name, n) for name in nodes} for n in (hops, hops - 1))
+    num_src, num_dst = (
+        {name: rows_after(walk, name, n) for name in nodes} for n in (hops, hops - 1)
+    )
     return Block(edges, num_src, num_dst)

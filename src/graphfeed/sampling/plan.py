@@ -162,7 +162,13 @@ class Neighbors(Sampler):
         ]
         self.layered = as_flag(layered, "layered")
         self._step = Step(
-            "", 0, direction=direction, replace=replace, weight=weight, strategy=strategy, where=where
+            "",
+            0,
+            direction=direction,
+            replace=replace,
+            weight=weight,
+            strategy=strategy,
+            where=where,
         )
 
     def lower(self, graph: Graph) -> Plan:
@@ -183,7 +189,9 @@ class Neighbors(Sampler):
 
     def _step_for(self, graph: Graph, name: str, fanout: int) -> Step:
         step, edges = self._step, graph.edges[name]
-        weight, where = (column if column in edges else None for column in (step.weight, step.where))
+        weight, where = (
+            column if column in edges else None for column in (step.weight, step.where)
+        )
         strategy = "random" if step.strategy == "top" and weight is None else step.strategy
         return replace(
             step, edge_set=name, fanout=fanout, weight=weight, where=where, strategy=strategy

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, id_dtype, joined, take
+from graphfeed.graph.arrays import INT32, id_dtype, joined
 from graphfeed.graph.batch import Batch, Block, Seeds
 from graphfeed.graph.binding import context_of
 from graphfeed.graph.columns import take_values
@@ -58,7 +58,7 @@ class Subgraphs:
         ids = np.zeros(groups or 1, INT32)
         if graph.num_components > 1:
             seeds = {name: walk.nodes[name].ids(0, walk.ends[name][0]) for name in walk.seed_rows}
-            homes = {name: take(graph.nodes[name].component, seeds[name]) for name in seeds}
+            homes = {name: graph.nodes[name].component_of(seeds[name]) for name in seeds}
             if groups:
                 for name, seed_homes in homes.items():
                     ids[walk.nodes[name].groups(0, len(seed_homes))] = seed_homes
@@ -82,19 +82,22 @@ class Subgraphs:
         if groups:
             makers["component"] = numbered.groups().view
         elif count > 1 and homes is not None:
-            makers["component"] = lambda: find_rows(homes, take(source.component, ids))
+            makers["component"] = lambda: find_rows(homes, source.component_of(ids))
         return NodeSet.assemble(
             makers,
             size=len(ids),
             ids=ids,
             num_components=count,
+            interleaved=count > 1,
             _columns=chosen.take(ids),
             **chosen.roles,
         )
 
     def _edge_sets(self, walk: Walk, nodes: Nodes) -> dict[str, EdgeSet]:
         drawn = walk.edges.get
-        return {name: maker.edge_set(drawn(name, []), nodes) for name, maker in self._makers.items()}
+        return {
+            name: maker.edge_set(drawn(name, []), nodes) for name, maker in self._makers.items()
+        }
 
     def _layers(self, walk: Walk, nodes: Nodes) -> tuple[Block, ...]:
         return self._blocks(
@@ -112,7 +115,9 @@ class Subgraphs:
         self, make: Callable[[str, EdgeMaker, int], Any], walk: Walk, nodes: Nodes
     ) -> tuple[Block, ...]:
         return tuple(
-            block_of({n: make(n, maker, hops) for n, maker in self._makers.items()}, hops, walk, nodes)
+            block_of(
+                {n: make(n, maker, hops) for n, maker in self._makers.items()}, hops, walk, nodes
+            )
             for hops in range(len(self._plan.hops), 0, -1)
         )
 

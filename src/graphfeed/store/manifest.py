@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from graphfeed.graph.arrays import DamagedError, as_bytes
+from graphfeed.graph.arrays import DamagedError, as_bytes, pieces
 from graphfeed.kernels.jit import Array
 
 FORMAT, MAJOR, MINOR = "graphfeed", 1, 0
@@ -28,7 +28,7 @@ def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def chunks(array: Array) -> Iterator[memoryview]:
     """An array's bytes in pieces, between which Ctrl-C is heard."""
     data = as_bytes(array).data
-    return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+    return (data[piece] for piece in pieces(len(data), CHUNK_BYTES))
 
 
 def checksum(array: Array) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import BYTE, INT32, INT64, DamagedError, id_dtype
+from graphfeed.graph.arrays import BYTE, INT64, DamagedError, id_dtype
 from graphfeed.graph.binding import context_of
 from graphfeed.graph.checks import as_int, as_rows
 from graphfeed.graph.columns import Column, Values
@@ -151,6 +151,7 @@ class _Reader:
             "time": entry["time"],
             "refs": dict(entry["refs"]),
             "num_components": self._components,
+            "interleaved": "component" in entry,
             "_columns": self._columns(entry["columns"], size),
             "_verify": self._files.verified,
         }
@@ -158,7 +159,10 @@ class _Reader:
     def _nodes(self, entry: Entry) -> NodeSet:
         makers, fields = self._table(entry)
         if entry["keys"] is not None:
-            keys, verified = Column.of(self._values(entry["keys"], entry["size"])), fields["_verify"]
+            keys, verified = (
+                Column.of(self._values(entry["keys"], entry["size"])),
+                fields["_verify"],
+            )
             makers["keys"] = lambda: keys.map(verified).values
         return NodeSet.assemble(makers, **fields)
 

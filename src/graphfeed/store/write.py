@@ -13,8 +13,7 @@ from graphfeed.graph.columns import Column, Values
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, Rows
-from graphfeed.kernels.index import find_descent
-from graphfeed.kernels.jit import OK, Array
+from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 from graphfeed.store.publish import publish, staging
 
@@ -104,12 +103,14 @@ class _Writer:
     def table(self, label: str, rows: Rows) -> Entry:
         entry = {"size": rows.size, "time": rows.time, "refs": dict(rows.refs)}
         if rows.num_components != 1:
-            field = "sizes" if find_descent(rows.component) == OK else "component"
+            field = "component" if rows.interleaved else "sizes"
             entry[field] = self.array(f"{label}.{field}", getattr(rows, field))
         return {**entry, "columns": self.columns(label, rows)}
 
     def index(self, label: str, index: Adjacency) -> Entry:
-        return {name: self.values(f"{label}.{name}", each) for name, each in index._asdict().items()}
+        return {
+            name: self.values(f"{label}.{name}", each) for name, each in index._asdict().items()
+        }
 
     def edges(self, label: str, edges: EdgeSet, graph: Graph) -> Entry:
         shape = graph.nodes[edges.src_set].size, graph.nodes[edges.dst_set].size

@@ -8,10 +8,10 @@ import numpy as np
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.extras import require
-from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.interop.torch import as_long, as_tensor
 
 Fields = dict[str, Any]
@@ -26,6 +26,8 @@ def to_pyg(batch: Graph) -> Any:
         raise TypeError(f"to_pyg takes a batch or a graph, not a {type(batch).__name__}")
     pyg = require("torch_geometric.data", "pyg")
     sampled = isinstance(batch, Batch)
+    if not sampled:
+        batch = batch.replace(edges={name: rows.directed() for name, rows in batch.edges.items()})
     nodes = {name: _node_fields(rows, batch) for name, rows in batch.nodes.items()}
     edges = {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
     if isinstance(batch, Batch):

@@ -7,9 +7,9 @@ import numpy as np
 
 from graphfeed.graph.checks import as_numpy, is_tensor, named
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import names_of
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.extras import require
-from graphfeed.interop.names import names_of
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")
 

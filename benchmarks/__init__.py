@@ -1,0 +1,1 @@
+"""graphfeed beside its peers. Run `make bench`, or `python -m benchmarks --help`."""

@@ -1,0 +1,55 @@
+"""The sides, and the configurations of each. A peer counts at its best; all of ours are shown."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmarks.cases import Case
+
+# Huge pages for torch, and a glibc that keeps freed memory: together they halve feature loading.
+TUNED_ALLOCATOR = {
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """`environment` names a recipe in `peers`; None is this interpreter."""
+
+    title: str
+    environment: str | None
+    by_job: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+
+BOTH_SOURCES = [{"source": "memory"}, {"source": "store"}]
+SIDES = {
+    "ours": Side(
+        "graphfeed",
+        None,
+        {
+            "sample": BOTH_SOURCES,
+            "one_seed": BOTH_SOURCES,
+            "start_up": [{"cache": "warm"}, {"cache": "cold"}],
+        },
+    ),
+    "pyg": Side(
+        "PyG",
+        "pyg",
+        {
+            "sample": [{"workers": n, "ids": ids} for n in (0, 2) for ids in ("int32", "int64")],
+            "compact": [{"threads": 1}, {"threads": 2}],
+        },
+    ),
+    "graphbolt": Side(
+        "GraphBolt",
+        "dgl",
+        {"sample": [{"workers": 0}, {"workers": 2}], "compact": [{"threads": 1}, {"threads": 2}]},
+    ),
+    "graphflow": Side("Graph Flow", "graphflow"),
+}
+
+
+def configurations(side: str, case: Case) -> list[dict[str, Any]]:
+    """What to try for one side of a case."""
+    return SIDES[side].by_job.get(case.job, [{}])

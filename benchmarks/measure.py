@@ -1,0 +1,76 @@
+"""Time one side of one case, in this process, and print the result as JSON.
+
+python -m benchmarks.measure SIDE CASE CONFIGURATION_AS_JSON
+"""
+
+import importlib
+import json
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.cases import CASES
+
+WINDOWS, WINDOW_SECONDS, LEAST_STEPS = 5, 1.0, 8
+BATCH_SIZE = 1024
+Work = Iterator[dict[str, int]]  # a step's counts, once its arrays have been read
+
+
+def forever(loader: Iterable[Any]) -> Iterator[Any]:
+    """One epoch after another."""
+    while True:
+        yield from loader
+
+
+def read(*arrays: Any) -> int:
+    """Touch each array, so that no laziness is left; return their bytes."""
+    for array in arrays:
+        if len(array):
+            array[-1]
+    return sum(array.nbytes for array in arrays)
+
+
+def _window(work: Work, totals: Counter[str]) -> float:
+    began, steps = time.perf_counter(), 0
+    while steps < LEAST_STEPS or time.perf_counter() - began < WINDOW_SECONDS:
+        for name, count in next(work).items():
+            totals[name] += count
+        steps += 1
+    totals["steps"] += steps
+    return (time.perf_counter() - began) / steps
+
+
+def _kilobytes(path: Path, field: str) -> int:
+    return next(int(line.split()[1]) for line in path.open() if line.startswith(field))
+
+
+def peak_megabytes() -> float:
+    """This process's peak resident memory, plus what its workers hold of their own."""
+    lists = Path("/proc/self/task").glob("*/children")
+    workers = [pid for children in lists for pid in children.read_text().split()]
+    own = sum(_kilobytes(Path(f"/proc/{pid}/smaps_rollup"), "Private_Dirty") for pid in workers)
+    return (_kilobytes(Path("/proc/self/status"), "VmHWM") + own) * 1024 / 1e6
+
+
+def main(side: str, case_name: str, configuration: str) -> None:
+    case = CASES[case_name]
+    job = getattr(importlib.import_module(f"benchmarks.sides.{side}"), case.job)
+    work = job(case.workload, **case.options, **json.loads(configuration))
+    if isinstance(work, dict):  # a job that timed itself
+        print(json.dumps({"megabytes": peak_megabytes(), **work}))
+        return
+    next(work)
+    _window(work, Counter())
+    totals: Counter[str] = Counter()
+    seconds = statistics.median(_window(work, totals) for _ in range(WINDOWS))
+    steps = totals.pop("steps")
+    means = {name: total / steps for name, total in totals.items()}
+    print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes(), **means}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

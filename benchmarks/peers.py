@@ -1,0 +1,55 @@
+"""Set up each peer in an environment of its own. `python -m benchmarks.peers NAME...` does only that."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfeed"))
+
+# Packages from conda-forge, if any, then the arguments of each `pip install`.
+RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
+    "pyg": (["pyg-lib=0.4.0=cpu*", "pytorch=2.7.1=cpu_mkl*"], [["torch_geometric==2.8.1"]]),
+    "dgl": (
+        [
+            "dgl=2.3.0=py311h1772aec_0",
+            "pytorch=2.3.1=cpu_mkl*",
+            "torchdata<0.8",
+            "numpy<2",
+            "pandas",
+            "pydantic",
+            "pyyaml",
+        ],
+        [],
+    ),
+    "graphflow": ([], [["dgf==0.1.0", "tensorflow-cpu"]]),
+}
+
+
+def python_of(name: str) -> Path:
+    """The interpreter of a peer's environment, which is made if it is missing or out of date."""
+    folder = CACHE / "peers" / name
+    python, stamp = folder / "bin" / "python", folder / "recipe.txt"
+    conda, pip = RECIPES[name]
+    if stamp.exists() and stamp.read_text() == repr(RECIPES[name]):
+        return python
+    print(f"Setting up {name} in {folder} ...", file=sys.stderr)
+    shutil.rmtree(folder, ignore_errors=True)
+    if conda:
+        tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if tool is None:
+            sys.exit(f"{name} comes from conda-forge; install micromamba, mamba or conda first")
+        create = [tool, "create", "-y", "-q", "-p", str(folder), "--override-channels"]
+        subprocess.run([*create, "-c", "conda-forge", "python=3.11", "pip", *conda], check=True)
+    else:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    for arguments in pip:
+        subprocess.run([python, "-m", "pip", "install", "-q", *arguments], check=True)
+    stamp.write_text(repr(RECIPES[name]))
+    return python
+
+
+if __name__ == "__main__":
+    for peer in sys.argv[1:]:
+        print(python_of(peer))

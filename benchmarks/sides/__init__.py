@@ -1,0 +1,1 @@
+"""One module per tool. Each runs in its own environment, and has a function per kind of job."""

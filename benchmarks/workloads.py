@@ -1,0 +1,62 @@
+"""Seeded workloads, generated once and kept as .npy files that every side reads."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from benchmarks.peers import CACHE
+
+Arrays = dict[str, np.ndarray]
+LARGE = 2_449_029, 123_718_280, 100  # nodes, edges and features of ogbn-products
+SMALL = 169_343, 2_315_598, 128  # of ogbn-arxiv
+
+
+def _popular(ids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Ids drawn by a power law, whose hubs are the first of `ids`."""
+    return ids[(len(ids) * rng.random(count) ** 2).astype(np.int64)]
+
+
+def _as_csc(src: np.ndarray, dst: np.ndarray, nodes: int) -> Arrays:
+    pairs = np.sort(dst << 32 | src)
+    indptr = np.r_[0, np.bincount(pairs >> 32, minlength=nodes).cumsum()]
+    return {"indptr": indptr, "indices": (pairs & 0xFFFFFFFF).astype(np.int32)}
+
+
+def power_law(nodes: int, edges: int, width: int) -> Arrays:
+    """A symmetric Chung-Lu graph, its hubs scattered over the id range."""
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(nodes)
+    a, b = _popular(ids, edges // 2, rng), _popular(ids, edges // 2, rng)
+    graph = _as_csc(np.r_[a, b], np.r_[b, a], nodes)
+    return {**graph, "x": rng.random((nodes, width), dtype=np.float32)}
+
+
+def ids_to_compact() -> Arrays:
+    """A million ids, 300,000 of them distinct: nodes of the large graph, or any 63-bit numbers."""
+    rng = np.random.default_rng(0)
+    picks = rng.permutation(np.r_[np.arange(300_000), rng.integers(0, 300_000, 700_000)])
+    nodes = rng.choice(LARGE[0], 300_000, replace=False).astype(np.int32)
+    return {"nodes": nodes[picks], "wide": rng.integers(0, 2**63, 300_000)[picks]}
+
+
+GENERATORS: dict[str, Callable[[], Arrays]] = {
+    "large": partial(power_law, *LARGE),
+    "small": partial(power_law, *SMALL),
+    "ids": ids_to_compact,
+}
+
+
+def prepare(workload: str) -> None:
+    """Generate a workload, unless its files are there."""
+    folder = CACHE / "workloads" / workload
+    if not (folder / "done").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, array in GENERATORS[workload]().items():
+            np.save(folder / name, array)
+        (folder / "done").touch()
+
+
+def load(workload: str, name: str) -> np.ndarray:
+    """One array of a prepared workload, in memory."""
+    return np.load(CACHE / "workloads" / workload / f"{name}.npy")

@@ -1,0 +1,1 @@
+"""The `graphfeed` command."""

@@ -1,0 +1,37 @@
+"""What every command prints with."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+# Users' names and keys are printed as they are, never read as markup.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def print_json(result: Any) -> None:
+    """The result alone on standard output; progress goes to standard error."""
+    print(json.dumps(result, indent=2, ensure_ascii=False))
+
+
+def print_table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    """A plain table. A heading that starts with `>` aligns its column to the right."""
+    table = Table(box=None, header_style="bold")
+    for title in head:
+        table.add_column(
+            title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row)
+    out.print(table)
+
+
+def megabytes(count: float) -> str:
+    """A size in bytes, for people."""
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"

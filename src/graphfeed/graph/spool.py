@@ -1,0 +1,126 @@
+"""Join columns end to end, in memory or in scratch files."""
+
+import math
+import mmap
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT64, NO_ROWS, as_bytes, frozen, pieces
+from graphfeed.graph.columns import Column, Values, take_values
+from graphfeed.graph.ragged import Ragged, Sparse
+from graphfeed.kernels.jit import Array
+
+SMALLEST_FILE = 1 << 18  # bytes; each mapped file holds a descriptor
+
+
+class Space(ExitStack):
+    """Where large arrays live: in memory, or in nameless mapped files under `folder`."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        super().__init__()
+        self.folder = folder
+
+    def file(self) -> IO[bytes]:
+        """A nameless file, closed with the space at the latest."""
+        return self.enter_context(tempfile.TemporaryFile(dir=self.folder))
+
+    def allocate(self, size: int, dtype: np.dtype[Any]) -> Array:
+        """A flat array of zeros."""
+        length = size * dtype.itemsize
+        if self.folder is None or length < SMALLEST_FILE:
+            return np.zeros(size, dtype)
+        with self.file() as file:
+            file.truncate(length)
+            if hasattr(os, "posix_fallocate"):  # a full disk is an error now, not a signal later
+                os.posix_fallocate(file.fileno(), 0, length)
+            return _mapped(file, dtype)
+
+
+def _mapped(file: IO[bytes], dtype: np.dtype[Any]) -> Array:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
+
+
+class Spool:
+    """An array that grows at its end. Every part has the first one's dtype and row shape."""
+
+    def __init__(self, space: Space) -> None:
+        self.size = 0
+        self._space, self._bytes = space, 0
+        self._parts: list[Array] = []
+        self._file: IO[bytes] | None = None
+
+    def append(self, part: Array) -> None:
+        """Add rows."""
+        self.size, self._bytes = self.size + len(part), self._bytes + part.nbytes
+        self._parts.append(part)
+        if self._space.folder is not None and self._bytes >= SMALLEST_FILE:
+            self._file = self._file or self._space.file()
+            for each in self._parts:
+                self._file.write(as_bytes(np.ascontiguousarray(each)).data)
+            self._parts = [part[:0].copy()]
+
+    def finish(self) -> Array:
+        """All rows, read-only. At least one part, be it empty, must have come."""
+        if self._file is None:
+            return frozen(np.concatenate(self._parts))
+        with self._file as file:
+            file.flush()
+            like = self._parts[0]
+            return frozen(_mapped(file, like.dtype).reshape(self.size, *like.shape[1:]))
+
+
+class _ValuesSpool:
+    def __init__(self, space: Space, like: Values) -> None:
+        self._like, self._count = take_values(like, NO_ROWS), 0
+        self._inner = [_ValuesSpool(space, inner) for inner in _parts_of(like)[1]]
+        self._own = Spool(space)
+        if self._inner:
+            self._own.append(np.zeros(1, INT64))
+
+    def append(self, values: Values) -> None:
+        own, inner = _parts_of(values)
+        self._own.append(own[1:] + self._count if inner else own)
+        self._count += len(inner[0]) if inner else 0
+        for spool, part in zip(self._inner, inner, strict=True):
+            spool.append(part)
+
+    def finish(self) -> Values:
+        own, inner = self._own.finish(), [spool.finish() for spool in self._inner]
+        if isinstance(self._like, Ragged):
+            return self._like.replace(offsets=own, values=inner[0])
+        if isinstance(self._like, Sparse):
+            return self._like.replace(indptr=own, data=inner[0], indices=inner[1])
+        return own
+
+
+def _parts_of(values: Values) -> tuple[Array, list[Values]]:
+    """The array with an entry a row, and the values that it points into."""
+    if isinstance(values, Ragged):
+        return values.offsets, [values.values]
+    if isinstance(values, Sparse):
+        return values.indptr, [values.data, values.indices]
+    return values, []
+
+
+def concat_columns(parts: Iterable[Column], space: Space) -> Column:
+    """One or more columns of one kind, end to end. It has a validity mask if any part has."""
+    values, valid, rows = None, None, 0
+    for part in parts:
+        values = values or _ValuesSpool(space, part.values)
+        values.append(part.values)
+        shape = part.values.shape[1:] if isinstance(part.values, np.ndarray) else ()
+        if valid is None and part.valid is not None:
+            valid = Spool(space)
+            for piece in pieces(rows, SMALLEST_FILE // max(math.prod(shape), 1) + 1):
+                valid.append(np.ones((piece.stop - piece.start, *shape), bool))
+        if valid is not None:
+            valid.append(np.ones((len(part), *shape), bool) if part.valid is None else part.valid)
+        rows += len(part)
+    assert values is not None
+    return Column.of(values.finish(), None if valid is None else valid.finish(), part.vocabulary)

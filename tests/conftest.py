@@ -1,0 +1,34 @@
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+# Numba does not notice an edited callee, nor a change of bounds checks, so its cache is keyed here.
+_kernels = b"".join(f.read_bytes() for f in sorted((ROOT / "src/graphfeed/kernels").glob("*.py")))
+_key = hashlib.sha256(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "numba" / _key[:16])
+os.environ["NO_GCE_CHECK"] = "true"
+
+settings.register_profile(
+    "quick",
+    max_examples=int(os.environ.get("EXAMPLES", 100)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real graphs, which is not part of the repository."""
+    folder = Path(os.environ.get("GRAPHFEED_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"the real graphs are not at {folder}; set GRAPHFEED_DATA to their folder")
+    return folder

@@ -1,0 +1,137 @@
+"""Random graphs, and ways to compare batches."""
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from hypothesis import strategies as st
+
+import graphfeed as gf
+
+ROOT = Path(__file__).parent.parent
+SEEDS = st.integers(0, 2**32)
+
+
+def random_graph(nodes=200, edges=2000, seed=0, **options):
+    rng = np.random.default_rng(seed)
+    return gf.Graph.from_edges(
+        rng.integers(0, nodes, edges),
+        rng.integers(0, nodes, edges),
+        node_data={"x": rng.random((nodes, 5), np.float32), "y": rng.integers(0, 3, nodes)},
+        edge_data={"w": rng.random(edges)},
+        **options,
+    )
+
+
+def typed_graph(rng, times=False):
+    """A few tiny sets, with loops, parallel edges, tied times and zero weights."""
+    nodes, edges = {}, {}
+    for name in "abc"[: rng.integers(1, 4)]:
+        size = int(rng.integers(1, 7))
+        timed = times and rng.random() < 0.5
+        data = {"x": rng.random(size), "t": rng.integers(0, 5, size)}
+        nodes[name] = gf.NodeSet(size, data, time="t" if timed else None)
+    for number in range(rng.integers(1, 4)):
+        src, dst = (str(name) for name in rng.choice(list(nodes), 2))
+        size = int(rng.integers(0, 16))
+        data = {
+            "t": rng.integers(0, 5, size),
+            "w": rng.integers(0, 4, size).astype(float),
+            "ok": rng.random(size) < 0.7,
+        }
+        edges[f"e{number}"] = gf.EdgeSet(
+            src,
+            rng.integers(0, nodes[src].size, size),
+            dst,
+            rng.integers(0, nodes[dst].size, size),
+            data,
+            time="t" if times and (number == 0 or rng.random() < 0.6) else None,
+            reverse=f"r{number}" if rng.random() < 0.3 else None,
+            undirected=bool(src == dst and rng.random() < 0.3),
+        )
+    return gf.Graph(nodes, edges)
+
+
+def usable_edges(edges):
+    """`(src, dst, id)` for each way that a row can be used."""
+    rows = list(zip(edges.src.tolist(), edges.dst.tolist(), range(edges.size), strict=True))
+    if not edges.undirected:
+        return rows
+    time = edges[edges.time].tolist() if edges.time else [0] * edges.size
+    listed = {(src, dst, time[row]) for src, dst, row in rows}
+    return rows + [(dst, src, row) for src, dst, row in rows if (dst, src, time[row]) not in listed]
+
+
+def source_edges(batch, edges):
+    """A batch's or a block's edges as `(src, dst, id)` of the source graph."""
+    src, dst = batch.nodes[edges.src_set].ids[edges.src], batch.nodes[edges.dst_set].ids[edges.dst]
+    return list(zip(src.tolist(), dst.tolist(), edges.ids.tolist(), strict=True))
+
+
+def plain(values):
+    return values.toarray().tolist() if isinstance(values, gf.Sparse) else values.tolist()
+
+
+def contents(graph):
+    """Everything that a graph holds, as plain Python."""
+
+    def table(rows):
+        columns = {
+            name: (
+                column.describe(),
+                repr(plain(column.read())),
+                None if column.valid is None else column.valid.tolist(),
+                None if column.vocabulary is None else column.vocabulary.tolist(),
+            )
+            for name, column in rows.columns.items()
+        }
+        return rows.size, rows.time, dict(rows.refs), rows.component.tolist(), columns
+
+    return {
+        "nodes": [
+            (name, table(rows), None if rows.keys is None else rows.keys.tolist())
+            for name, rows in graph.nodes.items()
+        ],
+        "edges": [
+            (name, table(e), e.src_set, e.src.tolist(), e.dst_set, e.dst.tolist(), e.undirected)
+            for name, e in graph.edges.items()
+        ],
+        "context": table(graph.context),
+    }
+
+
+def digest(batches):
+    """A hash of every byte of these batches."""
+    hasher = hashlib.sha256()
+
+    def feed(array):
+        hasher.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        return array
+
+    for batch in batches:
+        tables = [*batch.sets.values(), *batch.seeds.values(), batch.context]
+        for rows in tables + [edges for block in batch.blocks for edges in block.edges.values()]:
+            for name in rows.ARRAYS:
+                feed(getattr(rows, name))
+            for column in rows.columns.values():
+                column.map(feed)
+    return hasher.hexdigest()
+
+
+def run_python(*arguments, cwd=ROOT / "tests", python=sys.executable, **options):
+    """Run a fresh interpreter, and return what it printed."""
+    done = subprocess.run(
+        [python, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def chi_square_passes(counts, shares):
+    """Whether counts fit these shares, at a level that a fair draw misses once in 10,000."""
+    from scipy.stats import chisquare
+
+    counts, shares = np.asarray(counts), np.asarray(shares, float)
+    return chisquare(counts, shares / shares.sum() * counts.sum()).pvalue > 1e-4

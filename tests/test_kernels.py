@@ -1,0 +1,110 @@
+"""Kernels against slow, obvious twins."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from helpers import SEEDS, chi_square_passes, usable_edges
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphfeed as gf
+from graphfeed.graph import buffers
+from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of, take
+from graphfeed.graph.numbering import DirectTable, Numbering, find_rows
+from graphfeed.kernels.random import shuffled
+
+
+@given(SEEDS, st.sampled_from([1, 7, 300, 70_000, 300_000]), st.sampled_from([0, 5, 900, 150_000]))
+def test_group_by_is_a_stable_sort(seed, nodes, edges):
+    rng = np.random.default_rng(seed)
+    owners, others = (nodes * rng.random((2, edges)) ** 3).astype(np.int32)
+    index, order = group_by(owners, others, nodes), np.argsort(owners, kind="stable")
+    assert np.array_equal(index.ids, order) and np.array_equal(index.neighbors, others[order])
+    assert np.array_equal(np.diff(index.indptr), np.bincount(owners, minlength=nodes))
+
+
+@given(SEEDS, st.booleans())
+def test_undirected_index_lists_each_usable_direction(seed, timed):
+    src, dst, time = np.random.default_rng(seed).integers(0, 5, (3, 20))
+    options = {"edge_data": {"t": time}, "edge_time": "t" if timed else None, "undirected": True}
+    edges = gf.Graph.from_edges(src, dst, 5, **options).edge
+    index = edges.adjacency()
+    entries = zip(index.neighbors, owners_of(index.indptr), index.ids, strict=True)
+    assert sorted(entries) == sorted(usable_edges(edges))
+
+
+@given(SEEDS, st.sampled_from([0, 1, 2, 3, 4, 8, 12, 16, 400, 5000]), st.integers(0, 200))
+def test_take_is_fancy_indexing(seed, width, count):
+    rng = np.random.default_rng(seed)
+    source, rows = rng.integers(0, 256, (50, width), np.uint8), rng.integers(0, 50, count)
+    assert np.array_equal(take(source, rows), source[rows])
+
+
+@pytest.mark.parametrize("width", [100, 101])
+def test_take_of_a_result_larger_than_the_cache(width):
+    rng = np.random.default_rng(0)
+    source, rows = rng.random((999, width), np.float32), rng.integers(0, 999, 50_000)
+    assert np.array_equal(take(source, rows), source[rows])
+
+
+@pytest.mark.parametrize("count", [1, 100])
+@pytest.mark.parametrize("bad", [-1, 5, 2**40])
+def test_take_checks_its_rows(count, bad):
+    with pytest.raises(gf.DamagedError, match=str(bad)):
+        take(np.arange(5), np.full(count, bad))
+
+
+@given(st.lists(st.integers(0, 40)))
+def test_owners_of_is_repeat(counts):
+    counts = np.array(counts, int)
+    assert np.array_equal(owners_of(offsets_of(counts)), np.arange(len(counts)).repeat(counts))
+
+
+@given(SEEDS, st.sampled_from(["direct", "hashed", "grouped"]), st.sampled_from([3, 50, 5000]))
+def test_numbering_is_a_dict(seed, kind, id_range):
+    rng = np.random.default_rng(seed)
+    table = DirectTable(id_range) if kind == "direct" else None
+    if table:
+        table.base = 2**31 - 2  # about to wrap
+    for _ in range(3):
+        numbering, rows = Numbering(INT64, table), {}
+        for count in rng.integers(0, 700, 3):
+            ids, groups = rng.integers(0, id_range, count), rng.integers(0, 4, count, INT32)
+            keys = zip(ids.tolist(), (groups * (kind == "grouped")).tolist(), strict=True)
+            expected = [rows.setdefault(key, len(rows)) for key in keys]
+            assert numbering.add(ids, *[groups] * (kind == "grouped")).tolist() == expected
+        assert numbering.ids().tolist() == [node for node, _ in rows]
+        if table:
+            table.forget(numbering.count)
+
+
+@given(st.lists(st.integers(0, 9)), st.lists(st.integers(-1, 12)))
+def test_find_rows_is_list_index(known, sought):
+    expected = [known.index(value) if value in known else -1 for value in sought]
+    assert find_rows(np.array(known, int), np.array(sought, int)).tolist() == expected
+
+
+@given(SEEDS, st.integers(1, 3000), st.data())
+def test_shuffled_is_a_permutation_in_any_pieces(key, size, data):
+    cut = data.draw(st.integers(0, size))
+    whole = shuffled(key, size, 0, size)
+    assert sorted(whole) == list(range(size))
+    assert np.array_equal(whole[cut:], shuffled(key, size, cut, size))
+
+
+def test_every_order_is_equally_likely():
+    counts = Counter(tuple(shuffled(key, 5, 0, 5)) for key in range(60_000))
+    assert len(counts) == 120 and chi_square_passes(list(counts.values()), [1] * 120)
+
+
+def test_a_buffer_is_recycled_only_when_every_view_is_gone():
+    with buffers.BufferPool(4).serving(1):
+        first = buffers.empty((1000, 100), INT64)
+        address, corner = first.ctypes.data, first[5:, 3].T
+        del first
+        second = buffers.empty((1000, 100), INT64)
+        assert second.ctypes.data != address
+        del corner
+        assert buffers.empty((1000, 100), INT64).ctypes.data == address
