@@ -32,5 +32,7 @@ CASES = {
     "compact": Case("compact", "ids", ("pyg", "graphbolt"), 5, {"array": "nodes"}),
     "compact-wide": Case("compact", "ids", ("pyg", "graphbolt"), None, {"array": "wide"}),
     "one-seed": Case("one_seed", "small", ("pyg",), 3, {"fanouts": (10, 10)}),
+    "tables": Case("tables", "tables", ("polars",), 1.5),
+    "tables-10x": Case("tables", "tables-10x", (), None, {"runs": 1}),
     "start-up": Case("start_up", "large", ("pyg",), None, {"fanouts": (15, 10, 5)}),
 }

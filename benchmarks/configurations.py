@@ -30,6 +30,7 @@ SIDES = {
         {
             "sample": BOTH_SOURCES,
             "one_seed": BOTH_SOURCES,
+            "tables": [{"into": "store"}, {"into": "memory"}],
             "start_up": [{"cache": "warm"}, {"cache": "cold"}],
         },
     ),
@@ -45,6 +46,11 @@ SIDES = {
         "GraphBolt",
         "dgl",
         {"sample": [{"workers": 0}, {"workers": 2}], "compact": [{"threads": 1}, {"threads": 2}]},
+    ),
+    "polars": Side(
+        "Polars and SciPy",
+        None,
+        {"tables": [{"how": how} for how in ("join", "streaming", "enum")]},
     ),
     "graphflow": Side("Graph Flow", "graphflow"),
 }

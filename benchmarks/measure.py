@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,15 @@ def _window(work: Work, totals: Counter[str]) -> float:
         steps += 1
     totals["steps"] += steps
     return (time.perf_counter() - began) / steps
+
+
+def median_run(run: Callable[[], dict[str, Any]], runs: int = 3) -> dict[str, Any]:
+    """For a job that takes seconds: its median time, and its counts."""
+    times = []
+    for _ in range(runs):
+        began, counts = time.perf_counter(), run()
+        times.append(time.perf_counter() - began)
+    return {"seconds": statistics.median(times), **counts}
 
 
 def _kilobytes(path: Path, field: str) -> int:

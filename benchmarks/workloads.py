@@ -1,7 +1,10 @@
 """Seeded workloads, generated once and kept as .npy files that every side reads."""
 
+import importlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +43,24 @@ def ids_to_compact() -> Arrays:
     return {"nodes": nodes[picks], "wide": rng.integers(0, 2**63, 300_000)[picks]}
 
 
-GENERATORS: dict[str, Callable[[], Arrays]] = {
+def keyed_tables(edges: int) -> dict[str, Any]:
+    """A node table with a tenth as many string keys, in no order, and power-law edges."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    rng, nodes = np.random.default_rng(0), edges // 10
+    numbers = pa.array(rng.choice(10**10, nodes, replace=False)).cast(pa.string())
+    keys, ids = pc.binary_join_element_wise("user_", numbers, ""), rng.permutation(nodes)
+
+    def end() -> pa.ChunkedArray:
+        return pa.chunked_array(map(keys.take, np.array_split(_popular(ids, edges, rng), 20)))
+
+    return {"nodes": pa.table({"id": keys}), "edges": pa.table({"src": end(), "dst": end()})}
+
+
+GENERATORS: dict[str, Callable[[], dict[str, Any]]] = {
+    "tables": partial(keyed_tables, 20_000_000),
+    "tables-10x": partial(keyed_tables, 200_000_000),
     "large": partial(power_law, *LARGE),
     "small": partial(power_law, *SMALL),
     "ids": ids_to_compact,
@@ -53,8 +73,16 @@ def prepare(workload: str) -> None:
     if not (folder / "done").exists():
         folder.mkdir(parents=True, exist_ok=True)
         for name, array in GENERATORS[workload]().items():
-            np.save(folder / name, array)
+            if isinstance(array, np.ndarray):
+                np.save(folder / name, array)
+            else:
+                importlib.import_module("pyarrow.parquet").write_table(array, table(workload, name))
         (folder / "done").touch()
+
+
+def table(workload: str, name: str) -> Path:
+    """The Parquet file of a prepared workload's table."""
+    return CACHE / "workloads" / workload / f"{name}.parquet"
 
 
 def load(workload: str, name: str) -> np.ndarray:

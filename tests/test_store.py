@@ -159,7 +159,7 @@ for replacing in (False, True):
         if not killed:
             break
     assert last > 10 and os.listdir(os.path.dirname(path)) == ["g.gf"]
-"""  # noqa: E501
+"""
 
 
 @POSIX

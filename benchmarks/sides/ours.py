@@ -3,15 +3,16 @@
 import importlib
 import itertools
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 
 import graphfeed as gf
-from benchmarks.measure import BATCH_SIZE, forever, peak_megabytes, read
+from benchmarks.measure import BATCH_SIZE, forever, median_run, peak_megabytes, read
 from benchmarks.peers import CACHE
-from benchmarks.workloads import load
+from benchmarks.workloads import load, table
 
 FIRST_BATCH = """
 import time
@@ -86,6 +87,23 @@ def one_seed(workload, source, fanouts):
         batch = task.take([example])
         edges = batch.edge
         yield {"nodes": len(batch.node.ids), "edges": min(len(edges.src), len(edges.dst))}
+
+
+def tables(workload, into, runs=3):
+    """To a store, the time includes writing and syncing it, and private memory is capped at 1 GB."""
+    nodes = {"node": gf.NodeTable(table(workload, "nodes"), "id")}
+    edges = {"edge": gf.EdgeTable(table(workload, "edges"), "src", "dst")}
+    if into == "store":
+        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+
+    def run():
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            graph = gf.from_tables(nodes, edges, f"{folder}/g.gf" if into == "store" else None)
+            if into == "memory":
+                graph.edge.adjacency()
+            return {"nodes": graph.node.size, "edges": graph.edge.size}
+
+    return median_run(run, runs)
 
 
 def start_up(workload, cache, fanouts):

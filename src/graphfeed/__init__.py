@@ -13,6 +13,12 @@ from graphfeed.loading.task import Task
 from graphfeed.sampling.compact import unique_and_compact, unique_and_compact_node_pairs
 from graphfeed.sampling.plan import Neighbors, Plan, Step
 from graphfeed.store.read import open_store as open
+from graphfeed.tables.build import from_tables
+from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
+from graphfeed.tables.layouts.graphbolt import read_graphbolt
+from graphfeed.tables.layouts.ogb import read_ogb
+from graphfeed.tables.layouts.tu import read_tu
+from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, Field, NodeTable, Table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,19 +26,30 @@ __all__ = [
     "Block",
     "Column",
     "DamagedError",
+    "DroppedEdgesWarning",
     "EdgeSet",
+    "EdgeTable",
+    "Field",
     "Graph",
     "Loader",
     "Neighbors",
     "NodeSet",
+    "NodeTable",
     "NodeTask",
     "Plan",
     "Ragged",
     "Sparse",
     "Step",
+    "Table",
     "Task",
     "from_pyg",
+    "from_tables",
     "open",
+    "read_graphbolt",
+    "read_matrix_market",
+    "read_ogb",
+    "read_snap",
+    "read_tu",
     "to_pyg",
     "unique_and_compact",
     "unique_and_compact_node_pairs",

@@ -1,13 +1,18 @@
 """The entry point: the commands, and errors without tracebacks."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 import graphfeed as gf
+from graphfeed.cli.bench import bench
+from graphfeed.cli.build import build
 from graphfeed.cli.demo import demo
-from graphfeed.cli.output import err
+from graphfeed.cli.inspect import check, info
+from graphfeed.cli.output import err, print_json
+from graphfeed.cli.show import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -27,13 +32,34 @@ def _options(
     """Turn graphs into mini-batches for graph neural networks."""
 
 
-app.command(epilog="Example: graphfeed demo --nodes 1000000")(demo)
+for _command, _examples in {
+    demo: ["demo", "demo --nodes 1000000"],
+    build: [
+        "build edges.csv --src payer --dst payee --time at -o g.gf",
+        "build graph.yaml -o g.gf --memory 4GB",
+        "build ogbn_arxiv/ --layout ogb -o g.gf",
+    ],
+    info: ["info g.gf", "info g.gf --json"],
+    check: ["check g.gf"],
+    show: ["show g.gf --set user --seed 42 --fanouts 5,3 -o user42.svg"],
+    bench: ["bench g.gf --fanouts 15,10,5 --batch-size 1024"],
+}.items():
+    _lines = [f"graphfeed {example}" for example in _examples]
+    app.command(epilog="\n\n".join(["Examples:", *_lines]))(_command)
 
 
 def main() -> None:
     """Run a command. Bad input ends it with a message and exit code 1."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # users' text may be beyond the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
     try:
         app()
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        err.print(f"error: {error or type(error).__name__}", soft_wrap=True)
+        message = str(error) or type(error).__name__
+        err.print(f"error: {message}", soft_wrap=True)
+        if "--json" in sys.argv:
+            print_json({"error": message})
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,10 +15,12 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
+Store = Annotated[Path, typer.Argument(help="A store's folder.", show_default=False)]
+
 
 def print_json(result: Any) -> None:
     """The result alone on standard output; progress goes to standard error."""
-    print(json.dumps(result, indent=2, ensure_ascii=False))
+    print(json.dumps(result, indent=2))
 
 
 def print_table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:

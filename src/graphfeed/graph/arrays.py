@@ -95,7 +95,7 @@ def owners_of(offsets: Array, allocate: Allocate = buffers.empty) -> Array:
 
 def joined(parts: list[Array], dtype: np.dtype[Any]) -> Array:
     """Flat arrays end to end, as `dtype`."""
-    if len(parts) == 1:
-        return parts[0].astype(dtype, copy=False)
+    if len(parts) == 1 and parts[0].dtype == dtype:
+        return parts[0]
     out = buffers.empty(sum(map(len, parts)), dtype)
     return np.concatenate(parts, out=out) if parts else out

@@ -9,10 +9,12 @@ import numpy as np
 from graphfeed.graph.checks import only
 from graphfeed.graph.deferred import deferred
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.picture import as_svg
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
 
 Table = TypeVar("Table", bound=Rows)
+MOST_PICTURED = 150  # nodes, in a notebook
 Function = Callable[[Array], Any]
 
 
@@ -107,6 +109,11 @@ class Batch(Graph):
             for name, rows in self.seeds.items()
         }
         return self.replace(seeds=seeds)
+
+    def _repr_html_(self) -> str:
+        small = 0 < sum(nodes.size for nodes in self.nodes.values()) <= MOST_PICTURED
+        drawable = small and all(isinstance(n.ids, np.ndarray) for n in self.nodes.values())
+        return super()._repr_html_() + (as_svg(self) if drawable else "")
 
     def _tables(self) -> list[tuple[str, str, Rows]]:
         return super()._tables() + [("seeds", *item) for item in self.seeds.items()]

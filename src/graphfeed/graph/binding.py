@@ -1,6 +1,7 @@
 """Check that sets fit together as one graph."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,7 +46,7 @@ def bind(
 
 def context_of(columns: dict[str, Column], count: int, **fields: Any) -> Rows:
     """A context table: each row is a component."""
-    makers = {"component": lambda: np.arange(count, dtype=INT32), **fields.pop("makers", {})}
+    makers = {"component": partial(np.arange, count, dtype=INT32)}
     return Rows.assemble(makers, size=count, num_components=count, _columns=columns, **fields)
 
 

@@ -73,7 +73,8 @@ _current = _Current()
 
 def empty(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """As `np.empty`, but from the pool that serves this thread, if there is one."""
-    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
-    if size < SMALLEST_POOLED or _current.pool is None:
-        return np.empty(shape, dtype)
-    return _current.pool.lend(size)[:size].view(dtype).reshape(shape)
+    if (pool := _current.pool) is not None:
+        size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
+        if size >= SMALLEST_POOLED:
+            return pool.lend(size)[:size].view(dtype).reshape(shape)
+    return np.empty(shape, dtype)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, frozen, id_dtype
+from graphfeed.graph.arrays import INT32, INT64, frozen, id_dtype
 from graphfeed.kernels.index import find_descent
 from graphfeed.kernels.jit import OK, Array
 
@@ -77,13 +77,13 @@ def as_numpy(values: Any, what: str) -> Array:
     """An array from an array, a list or a tensor, sharing memory where it can."""
     if type(values) is np.ndarray:
         return values
-    if is_tensor(values):
+    if type(values) is not list and is_tensor(values):
         values, torch = values.detach().cpu(), sys.modules["torch"]
         if values.dtype == torch.bfloat16:
             import ml_dtypes
 
             return np.asarray(values.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
-    if np.ma.is_masked(values):
+    if hasattr(values, "_mask") and np.ma.is_masked(values):
         raise ValueError(f"{what} has masked entries; fill them or leave those rows out")
     try:
         return np.asarray(values)
@@ -106,7 +106,8 @@ def as_integers(values: Any, what: str, *, flat: bool = True) -> Array:
     elif kind != "i" and array.size:
         mend = "give integers" + ("; `set.lookup(keys)` turns keys into rows" * (kind in "USOT"))
         raise TypeError(f"{what} holds {array.dtype} values such as {array.flat[0]!r}; {mend}")
-    return np.require(array, "i4" if kind == "i" and array.itemsize == 4 else "i8", "CA")
+    array = np.asarray(array, INT32 if kind == "i" and array.itemsize == 4 else INT64, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def refuse(array: Array, wrong: Array, what: str, mend: str, first_row: int = 0) -> None:

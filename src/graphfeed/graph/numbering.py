@@ -8,9 +8,11 @@ from graphfeed.kernels.jit import Array
 from graphfeed.kernels.renumber import number_direct, number_hashed
 
 UINT32 = np.dtype(np.uint32)
+FIRST_ROOM = 256
 MOST_ROWS = 2**31 - 2
 SMALL_TABLE = 1 << 20  # ids; a direct table this small is always the faster kind
 SLOTS_AN_ID = 64  # a larger one pays only if a batch fills this share of it
+ROOMY_SLOTS = 2**20 - 1  # while a hashed table stays in the cache, fewer collisions pay
 _NO_TABLE = np.empty(0, UINT32)
 
 
@@ -43,7 +45,7 @@ class Numbering:
         self.count = 0
         self._direct = direct
         self._hashed = _NO_TABLE
-        self._ids: Array = np.empty(0, dtype)
+        self._ids: Array = np.empty(FIRST_ROOM, dtype)
         self._groups = NO_ROWS
 
     def ids(self, start: int = 0, stop: int | None = None) -> Array:
@@ -76,17 +78,20 @@ class Numbering:
         return rows
 
     def _grown(self, array: Array, least: int) -> Array:
-        grown = buffers.empty(max(least, 2 * len(array), 256), array.dtype)
+        grown = buffers.empty(max(least, 2 * len(array), FIRST_ROOM), array.dtype)
         if self.count:
             grown[: self.count] = array[: self.count]
         return grown
 
     def _rehash(self, most: int) -> None:
-        self._hashed = buffers.empty(min(max(2 << most.bit_length(), 512), 2**32), UINT32)
+        slots = max(3 * most // 2, min(3 * most, ROOMY_SLOTS), FIRST_ROOM)
+        self._hashed = buffers.empty(1 << slots.bit_length(), UINT32)
         self._hashed.fill(0)
         if self.count:
-            rows = np.empty(self.count, INT32)
-            number_hashed(self.ids(), self.groups(), self._hashed, self._ids, self._groups, 0, rows)
+            known = self.ids().copy(), self.groups().copy()
+            number_hashed(
+                *known, self._hashed, self._ids, self._groups, 0, np.empty(self.count, INT32)
+            )
 
 
 def writable(ids: Array, dtype: np.dtype = INT64) -> Array:

@@ -1,10 +1,12 @@
 """Give ids consecutive rows in first-seen order, through a direct or a hashed table."""
 
+import numpy as np
+
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import GOLDEN
 
-AHEAD = 32
+AHEAD, BLOCK = 32, 256
 
 
 @kernel
@@ -31,7 +33,7 @@ def number_direct(ids: Array, table: Array, base: int, seen: Array, count: int, 
 @helper
 def _hash(node: int, group: int) -> int:
     z = (U(node) ^ (U(group) * U(0xD6E8FEB86659FD93))) * GOLDEN
-    return (z ^ (z >> U(32))) * GOLDEN
+    return ((z ^ (z >> U(32))) * GOLDEN) >> U(32)
 
 
 @kernel
@@ -52,27 +54,25 @@ def number_hashed(
     grouped = len(groups) > 0
     mask = U(len(table) - 1)
     tag_bits = U(0xFFFFFFFF) & ~mask
-    for i in range(len(ids)):
-        if i + AHEAD < len(ids):
-            later = _hash(I(ids[U(i + AHEAD)]), I(groups[U(i + AHEAD)] if grouped else 0))
-            prefetch(table, (later >> U(32)) & mask)
-        node, group = ids[i], groups[i] if grouped else 0
-        hashed = _hash(I(node), I(group)) >> U(32)
-        slot, tag = hashed & mask, hashed & tag_bits
-        while True:
-            entry = U(table[slot])
-            if entry == 0:
-                row = count
-                table[slot] = tag | U(row + 1)
-                seen[U(row)] = node
-                if grouped:
-                    seen_groups[U(row)] = group
-                count += 1
-                break
-            if entry & tag_bits == tag:
-                row = I(entry & mask) - 1
-                if seen[U(row)] == node and (not grouped or seen_groups[U(row)] == group):
-                    break
-            slot = (slot + U(1)) & mask
-        rows[i] = row
+    hashes = np.empty(BLOCK, np.uint64)
+    for first in range(0, len(ids), BLOCK):
+        block = min(BLOCK, len(ids) - first)
+        for j in range(block):
+            hashes[j] = _hash(I(ids[U(first + j)]), I(groups[U(first + j)] if grouped else 0))
+        for j in range(block):
+            prefetch(table, hashes[j] & mask)
+        for j in range(block):
+            i, row = U(first + j), count
+            slot, tag = hashes[j] & mask, hashes[j] & tag_bits
+            while table[slot]:
+                if table[slot] & tag_bits == tag:
+                    known = (table[slot] & mask) - U(1)
+                    if seen[known] == ids[i] and (not grouped or seen_groups[known] == groups[i]):
+                        row = I(known)
+                        break
+                slot = (slot + U(1)) & mask
+            table[slot], rows[i], seen[U(count)] = tag | U(row + 1), row, ids[i]
+            if grouped:
+                seen_groups[U(count)] = groups[i]
+            count += row == count
     return count

@@ -1,17 +1,23 @@
 """GraphBolt's functions for renumbering ids."""
 
 import sys
+from collections import deque
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, frozen
+from graphfeed.graph.arrays import INT64, frozen, joined
+from graphfeed.graph.buffers import BufferPool
 from graphfeed.graph.checks import as_integers, as_numpy, is_tensor, refuse
 from graphfeed.graph.numbering import DirectTable, Numbering
 from graphfeed.kernels.jit import Array
 
-SLOTS_AN_ID = 8  # a direct table is made anew for each call, so it has to be well filled
+SLOTS_AN_ID = 8  # a direct table pays if it has no more
+LARGEST_KEPT = 1 << 26  # bytes kept from call to call; fresh pages cost more than the work
+_kept_table: deque[DirectTable] = deque(maxlen=1)
+_pool = BufferPool(window=2)
 
 
 def unique_and_compact(ids: Any) -> tuple[Any, Any]:
@@ -90,14 +96,27 @@ def _compact(parts: list[Any], what: str) -> tuple[Any, list[Any]]:
     inner = np.result_type(*integers)
     flat = [frozen(array.reshape(-1).astype(inner, copy=False)) for array in integers]
     largest = max(int(array.view(f"u{inner.itemsize}").max(initial=0)) for array in flat)
-    direct = largest < min(SLOTS_AN_ID * sum(map(len, flat)), 2**31)
-    numbering = Numbering(inner, DirectTable(largest + 1) if direct else None)
-    rows = [
-        numbering.add(ids).reshape(array.shape) for ids, array in zip(flat, arrays, strict=True)
-    ]
-    unique = numbering.ids().astype(dtype if dtype.kind in "iu" else INT64)
-    rows = [part.astype(inner, copy=False) for part in rows]
+    count = sum(map(len, flat))
+    direct = largest < min(SLOTS_AN_ID * count, 2**31)
+    table = _idle_table(largest + 1) if direct else None
+    numbering = Numbering(inner, table)
+    with _pool.serving(1) if 16 * count <= LARGEST_KEPT else nullcontext():
+        rows = [
+            joined([numbering.add(ids)], inner).reshape(array.shape)
+            for ids, array in zip(flat, arrays, strict=True)
+        ]
+    if table is not None and table.slots.nbytes <= LARGEST_KEPT:
+        table.forget(numbering.count)
+        _kept_table.append(table)
+    unique = numbering.ids().astype(dtype if dtype.kind in "iu" else INT64, copy=False)
     return _like(unique, parts), [_like(part, parts) for part in rows]
+
+
+def _idle_table(id_range: int) -> DirectTable:
+    with suppress(IndexError):  # another thread has it
+        if len((table := _kept_table.pop()).slots) >= id_range:
+            return table
+    return DirectTable(id_range + id_range // 8)
 
 
 def _like(array: Array, given: list[Any]) -> Any:

@@ -44,7 +44,8 @@ class EdgeMaker:
             hop_sizes[part.hop] += len(part.reached)
         if not drawn:
             return self._table(EdgeSet, self._ends, self._no_ids, nodes, hop_sizes, dst=NO_ROWS)
-        src, dst = joined([part.reached for part in drawn], INT32), _expanded_rows(drawn)
+        src = joined([part.reached for part in drawn], INT32)
+        dst = _expanded_rows(drawn, len(src))
         if self._directions == {"out"}:
             src, dst = dst, src
         elif len(self._directions) == 2:
@@ -154,10 +155,9 @@ def _homes(nodes: NodeSet, rows: Array) -> Array:
     return take(nodes.component, rows)
 
 
-def _expanded_rows(drawn: list[Drawn]) -> Array:
+def _expanded_rows(drawn: list[Drawn], count: int) -> Array:
     """For each draw, the row of the node that made it."""
-    rows = buffers.empty(sum(len(part.reached) for part in drawn), INT32)
-    start = 0
+    rows, start = buffers.empty(count, INT32), 0
     for part in drawn:
         out = rows[start : start + len(part.reached)]
         if isinstance(part.frontier, range):

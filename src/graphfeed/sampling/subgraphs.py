@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, id_dtype, joined
+from graphfeed.graph.arrays import INT32, frozen, id_dtype, joined
 from graphfeed.graph.batch import Batch, Block, Seeds
 from graphfeed.graph.binding import context_of
 from graphfeed.graph.columns import take_values
@@ -21,6 +21,8 @@ from graphfeed.sampling.edges import EdgeMaker, Nodes, block_of
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Walk, Walker
 
+_BARE_CONTEXT = context_of({}, 1).map(frozen)
+
 
 class Subgraphs:
     """Batches of one graph, plan and choice of columns."""
@@ -28,6 +30,7 @@ class Subgraphs:
     def __init__(self, graph: Graph, plan: Plan, selection: Selection) -> None:
         self.walker = Walker(graph, plan)
         self._graph, self._plan, self._selection = graph, plan, selection
+        self._has_node_columns = any(selection.sets[name].columns for name in graph.nodes)
         self._makers = {name: EdgeMaker(graph, plan, selection, name) for name in graph.edges}
 
     def batch(self, walk: Walk, groups: int, seeds: Mapping[str, Seeds]) -> Batch:
@@ -38,7 +41,7 @@ class Subgraphs:
             for name in self._graph.nodes
         }
         bare = nodes  # makers hold these; with the columns, those could not be recycled early
-        if any(rows._columns for rows in nodes.values()):
+        if self._has_node_columns:
             bare = {name: rows.replace(_columns={}) for name, rows in nodes.items()}
         fields: dict[str, Any] = {"nodes": nodes, "context": context, "seeds": seeds}
         if self._plan.expand == "all":  # blocks are what a layered batch is for
@@ -54,7 +57,7 @@ class Subgraphs:
         """A row per group; else, per component of the source that holds a seed."""
         graph, chosen = self._graph, self._selection.context
         if graph.num_components == 1 and not groups and not chosen.columns:
-            return context_of({}, 1), None
+            return _BARE_CONTEXT, None
         ids = np.zeros(groups or 1, INT32)
         if graph.num_components > 1:
             seeds = {name: walk.nodes[name].ids(0, walk.ends[name][0]) for name in walk.seed_rows}

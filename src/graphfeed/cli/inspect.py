@@ -1,0 +1,111 @@
+"""`graphfeed info` and `graphfeed check`."""
+
+from typing import Any
+
+import numpy as np
+
+import graphfeed as gf
+from graphfeed.cli.output import AsJson, Store, megabytes, out, print_json, print_table
+from graphfeed.graph.checks import as_offsets
+from graphfeed.graph.sets import Rows
+from graphfeed.store.check import check_store
+from graphfeed.tables.progress import progress_bar
+
+BAR_WIDTH = 30
+
+
+def _about(rows: Rows) -> dict[str, Any]:
+    sizes = {name: column.nbytes for name, column in rows.columns.items()}
+    columns = {name: {"type": text, "bytes": sizes[name]} for name, text in rows.describe().items()}
+    time = None
+    if rows.time is not None and rows.size:
+        times = np.asarray(rows[rows.time])
+        ends = np.array([times.min(), times.max()])
+        first, last = (
+            np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends
+        ).tolist()
+        time = {"column": rows.time, "first": first, "last": last}
+    return {"size": rows.size, "columns": columns, "time": time}
+
+
+def _degrees(edges: gf.EdgeSet) -> dict[str, Any]:
+    """In-degrees, counted in bins that double: 0, 1, 2-3, 4-7 and so on."""
+    index, counts, largest = edges.adjacency(), np.zeros(64, np.int64), 0
+    as_offsets(index.indptr, len(index.neighbors), "indptr", "the index")
+    for degrees in index.degrees():
+        counts += np.bincount(np.frexp(degrees)[1], minlength=64)
+        largest = max(largest, int(degrees.max()))
+    bins = [
+        {"from": 2**bits // 2, "to": 2**bits - 1, "nodes": int(counts[bits])}
+        for bits in range(largest.bit_length() + 1)
+    ]
+    return {"mean": len(index.neighbors) / max(counts.sum(), 1), "max": largest, "histogram": bins}
+
+
+def info(store: Store, as_json: AsJson = False) -> None:
+    """Describe a store: sets, columns, sizes, time ranges and degrees."""
+    graph = gf.open(store, verify=False)
+    result: dict[str, Any] = {
+        "bytes": sum(array.nbytes for array in graph.files.arrays.values()),
+        "components": graph.num_components,
+        "nodes": {n: {**_about(s), "keys": s.keys is not None} for n, s in graph.nodes.items()},
+        "edges": {
+            name: {
+                **{
+                    role: getattr(edges, role)
+                    for role in ("src_set", "dst_set", "undirected", "reverse_of")
+                },
+                **_about(edges),
+                "in_degree": _degrees(edges),
+            }
+            for name, edges in graph.edges.items()
+        },
+        "context": _about(graph.context),
+    }
+    if as_json:
+        return print_json(result)
+    count = graph.num_components
+    out.print(
+        f"{store}: {megabytes(result['bytes'])}, {count:,} component{'s' * (count != 1)}",
+        soft_wrap=True,
+    )
+    for name, about in result["nodes"].items():
+        _print_set(f"{name}: {about['size']:,} nodes" + " with keys" * about["keys"], about)
+    for name, about in result["edges"].items():
+        ends = f"{about['src_set']} {'<->' if about['undirected'] else '->'} {about['dst_set']}"
+        if about["reverse_of"]:
+            ends, about = f"{ends}, the reverse of {about['reverse_of']}", {**about, "columns": {}}
+        _print_set(f"{name}: {about['size']:,} edges, {ends}", about)
+        degrees = about["in_degree"]
+        most = max(each["nodes"] for each in degrees["histogram"]) or 1
+        rows = [
+            (
+                f"{each['from']:,}" + f"-{each['to']:,}" * (each["to"] > 1),
+                f"{each['nodes']:,}",
+                "#" * -(-BAR_WIDTH * each["nodes"] // most),
+            )
+            for each in degrees["histogram"]
+        ]
+        print_table(
+            (">in-degree", ">nodes", f"mean {degrees['mean']:,.1f}, max {degrees['max']:,}"), rows
+        )
+    if result["context"]["columns"]:
+        _print_set("context", result["context"])
+
+
+def _print_set(title: str, about: dict[str, Any]) -> None:
+    out.print(f"\n{title}", style="bold", soft_wrap=True)
+    if time := about["time"]:
+        out.print(f" time ({time['column']}): {time['first']} to {time['last']}", soft_wrap=True)
+    if columns := about["columns"]:
+        rows = [(name, each["type"], megabytes(each["bytes"])) for name, each in columns.items()]
+        print_table(("column", "type", ">size"), rows)
+
+
+def check(store: Store, as_json: AsJson = False) -> None:
+    """Read all of a store, and check its checksums and its structure."""
+    with progress_bar() as bar:
+        passed = sum(1 for _ in bar.track(check_store(store), description=f"Checking {store}"))
+    if as_json:
+        return print_json({"store": str(store), "ok": True, "checks": passed})
+    out.print(f"{store} is whole: {passed:,} checks passed", soft_wrap=True)

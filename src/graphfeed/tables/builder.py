@@ -1,0 +1,256 @@
+"""Build a graph from tables, a column at a time."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.arrays import INT32, id_dtype, offsets_of, pieces
+from graphfeed.graph.checks import as_int, as_integers, as_sizes
+from graphfeed.graph.columns import Column, as_columns
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.keys import KeyIndex
+from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.spool import Spool, concat_columns
+from graphfeed.kernels.jit import Array
+from graphfeed.tables.fields import make_column, read_beside
+from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
+from graphfeed.tables.problems import Problems
+from graphfeed.tables.sources import Source
+from graphfeed.tables.specs import (
+    DroppedEdgesWarning,
+    EdgeTable,
+    Field,
+    Name,
+    NodeTable,
+    SetTable,
+    Table,
+)
+from graphfeed.tables.workspace import Workspace
+
+MOST_RELATIONS = 10_000
+
+
+def _wanted(table: Table) -> list[Name]:
+    fields = list((table.columns or {}).values())
+    if isinstance(table, SetTable) and (time := table.time_field()):
+        fields.append(time[1])
+    return [*table.roles(), *(name for field in fields for name in field.sources)]
+
+
+class Builder:
+    """One build. Every table is opened first, so that a wrong name is refused early."""
+
+    def __init__(
+        self, nodes: Mapping[str, NodeTable], edges: Mapping[str, EdgeTable], workspace: Workspace
+    ) -> None:
+        self._node_tables, self._edge_tables = nodes, edges
+        self._workspace, self._space = workspace, workspace.space
+        self._node_sources = {name: self._open(name, table) for name, table in nodes.items()}
+        self._edge_sources = {
+            name: Source(table, _wanted(table), repr(name), workspace)
+            for name, table in edges.items()
+        }
+        kinds: dict[str, list[Any]] = {name: [] for name in nodes}
+        for name, source in self._node_sources.items():
+            if source is not None and (key := nodes[name].key) is not None:
+                kinds[name] += source.types(key)
+        for name, table in edges.items():
+            for node_set, column in (table.src, table.dst):
+                kinds.setdefault(node_set, []).extend(self._edge_sources[name].types(column))
+        self._nodes = {}
+        for name, found in kinds.items():
+            keyed, kind = name not in nodes or nodes[name].key is not None, key_kind(found)
+            index = KeyIndex(kind, self._space.allocate) if keyed else None
+            self._nodes[name] = Nodes(name, index, kind, grows=name not in nodes)
+        unused = nodes.keys() - {end[0] for each in edges.values() for end in (each.src, each.dst)}
+        if unused and (implied := [name for name in self._nodes if name not in nodes]):
+            for name in implied:
+                if twin := get_close_matches(name.lower(), unused, 1, 0.8) or list(unused) * (
+                    name == "node"
+                ):
+                    raise ValueError(
+                        f"edges name the node set {name!r}, which has no table, and none names "
+                        f"{twin[0]!r}; give src and dst as ({twin[0]!r}, column)"
+                    )
+
+    def _open(self, name: str, table: Table) -> Source | None:
+        if table.source is None:
+            return None
+        return Source(table, _wanted(table), repr(name), self._workspace)
+
+    def graph(self, context: Table | None) -> Graph:
+        """The graph, its arrays in the workspace."""
+        parts = {name: self._read_nodes(name, table) for name, table in self._node_tables.items()}
+        edge_parts = [
+            each for item in self._edge_tables.items() for each in self._read_edges(*item)
+        ]
+        nodes = {}
+        for name, named in self._nodes.items():
+            columns, time = parts.get(name, ({}, None))
+            nodes[name] = NodeSet(named.size, columns, time=time, sizes=named.sizes)
+            if named.index is not None:
+                nodes[name] = nodes[name].replace(keys=named.index.keys, _key_index=named.index)
+        edges: dict[str, EdgeSet] = {}
+        for name, edge_set in edge_parts:
+            if edges.setdefault(name, edge_set) is not edge_set:
+                raise ValueError(
+                    f"two tables make the edge set {name!r}; read them as one, by a glob"
+                )
+        graph = Graph(nodes, edges)
+        if context is None:
+            return graph
+        source = self._open("context", context)
+        columns, _ = self._columns(context, source and Problems(source), graph.num_components)
+        return Graph(graph.nodes, graph.edges, columns)
+
+    def _read_nodes(self, name: str, table: NodeTable) -> tuple[dict[str, Column], str | None]:
+        source, nodes = self._node_sources.pop(name), self._nodes[name]
+        problems = source and Problems(source)
+        if source is not None:
+            nodes.numbered = source.rows
+        elif table.size is not None:
+            nodes.numbered = as_int(table.size, f"the size of {name!r}")
+        else:
+            nodes.numbered = int(as_integers(table.sizes, f"the sizes of {name!r}").sum())
+        if problems is not None and table.key is not None:
+            nodes.read_keys(KeyColumn(table.key, problems))
+        if table.sizes is not None:
+            nodes.split_into(as_sizes(table.sizes, nodes.size, f"the sizes of {name!r}"))
+        return self._columns(table, problems, nodes.size)
+
+    def _columns(
+        self, table: Table, problems: Problems | None, rows: int
+    ) -> tuple[dict[str, Column], str | None]:
+        """A table's columns, and the name of the one that holds its times."""
+        time = table.time_field() if isinstance(table, SetTable) else None
+        fields: dict[str, Field] = dict(table.columns or {})
+        if table.columns is None and problems is not None:
+            others = problems.source.other_columns(_wanted(table))
+            fields = {name: Field(source) for name, source in others.items()}
+        fields.update([time] if time else [])
+        columns = {}
+        for name, field in fields.items():
+            if field.values is not None:
+                columns.update(as_columns({name: field.values}, rows, "its table"))
+            elif field.file is not None:
+                columns[name] = read_beside(name, field, rows, self._workspace)
+            elif problems is None:
+                raise ValueError(f"column {name!r} needs a file, since its table has no source")
+            else:
+                columns[name] = make_column(name, field, problems, bool(time and name == time[0]))
+        return columns, time[0] if time else None
+
+    def _read_edges(self, name: str, table: EdgeTable) -> Iterator[tuple[str, EdgeSet]]:
+        source = self._edge_sources.pop(name)
+        dropping = table.bad_rows == "drop"
+        problems = Problems(
+            source, self._space.allocate(source.rows, np.dtype(bool)) if dropping else None
+        )
+        sizes = (
+            None
+            if table.sizes is None
+            else as_sizes(table.sizes, source.rows, f"the sizes of {name!r}")
+        )
+        src, several = self._read_end(table.src, None, table, problems, sizes)
+        dst, origins = self._read_end(table.dst, table.dst_sep, table, problems, sizes)
+        if several is not None:
+            raise ValueError(f"the src column of {name!r} holds lists; only dst may")
+        columns, time = self._columns(table, problems, source.rows)
+        names, relations = [name], None
+        if table.relation is not None:
+            names, relations = self._read_relations(table.relation, problems)
+        if dropping and (count := int(np.count_nonzero(problems.dropped))):
+            warnings.warn(DroppedEdgesWarning(name, count, problems.reports), stacklevel=5)
+        for each, picks in self._split(names, relations, problems, origins, len(dst)):
+            rows = picks if origins is None or picks is None else self._picked(origins, picks)
+            rows = origins if rows is None else rows
+            yield (
+                each,
+                EdgeSet(
+                    table.src[0],
+                    self._picked(src, rows),
+                    table.dst[0],
+                    self._picked(dst, picks),
+                    {key: self._picked_rows(column, rows) for key, column in columns.items()},
+                    time=time,
+                    reverse=table.reverse and table.reverse.replace("{}", each),
+                    undirected=table.undirected,
+                    sizes=sizes if origins is None else None,
+                ),
+            )
+
+    def _read_end(
+        self,
+        end: tuple[str, Name],
+        sep: str | None,
+        table: EdgeTable,
+        problems: Problems,
+        sizes: Array | None,
+    ) -> tuple[Array, Array | None]:
+        """The node of each key in a column; and each key's row, if cells hold several."""
+        nodes, column = self._nodes[end[0]], KeyColumn(end[1], problems, sep)
+        if sizes is not None and nodes.sizes is not None and len(sizes) != len(nodes.sizes):
+            raise ValueError(
+                f"the edges have {len(sizes):,} sizes, and {end[0]!r} {len(nodes.sizes):,}"
+            )
+        bounds = None if sizes is None else offsets_of(sizes)
+        dtype = id_dtype(nodes.size + problems.source.rows * nodes.grows)
+        ids, origins = Spool(self._space), None
+        for given in column.chunks(f"Joining {end[1]} to {end[0]}"):
+            ids.append(nodes.rows_of(column, given, table, bounds).astype(dtype))
+            if given.offsets is not None:
+                origins = origins or Spool(self._space)
+                origins.append(given.rows(np.arange(len(given.values))))
+        return ids.finish(), origins and origins.finish()
+
+    def _read_relations(self, name: Name, problems: Problems) -> tuple[list[str], Array]:
+        index, column, codes = KeyIndex("text"), KeyColumn(name, problems), Spool(self._space)
+        for given in column.chunks(f"Relations in {name}"):
+            keys, usable = column.as_keys(given, "text")
+            part = np.zeros(len(usable), INT32)
+            part[usable] = index.add(keys)
+            codes.append(part)
+            if index.count > MOST_RELATIONS:
+                raise ValueError(
+                    f"column {name!r} holds over {MOST_RELATIONS:,} relations, each of which would "
+                    "be an edge set; keep it as a 'category' column instead"
+                )
+        return index.keys.tolist(), codes.finish()
+
+    def _split(
+        self,
+        names: list[str],
+        relations: Array | None,
+        problems: Problems,
+        origins: Array | None,
+        count: int,
+    ) -> list[tuple[str, Array | None]]:
+        """Each edge set's name and its edges; None stands for all."""
+        dropped = problems.dropped if problems.reports else None
+        if relations is None and dropped is None:
+            return [(names[0], None)]
+        groups = self._space.allocate(count, INT32)
+        for piece in pieces(count):
+            rows = piece if origins is None else origins[piece]
+            if relations is not None:
+                groups[piece] = relations[rows]
+            if dropped is not None:
+                groups[piece][dropped[rows]] = len(names)
+        indptr, _, edges = group_by(groups, groups, len(names) + 1, allocate=self._space.allocate)
+        assert edges is not None
+        found = [(name, edges[indptr[at] : indptr[at + 1]]) for at, name in enumerate(names)]
+        return sorted(found, key=lambda pair: pair[0])
+
+    def _picked(self, array: Array, rows: Array | None) -> Array:
+        return np.asarray(self._picked_rows(Column.of(array), rows).values)
+
+    def _picked_rows(self, column: Column, rows: Array | None) -> Column:
+        if rows is None:
+            return column
+        size = self._workspace.rows_a_chunk(column.nbytes / max(len(column), 1))
+        steps = list(pieces(len(rows), size)) or [slice(0)]
+        return concat_columns((column.take(rows[step]) for step in steps), self._space)

@@ -1,0 +1,254 @@
+"""Turn one column of a table into values of one kind, chunk by chunk."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphfeed.graph.arrays import INT64, id_dtype
+from graphfeed.graph.columns import Column
+from graphfeed.graph.keys import KeyIndex
+from graphfeed.graph.ragged import Ragged
+from graphfeed.kernels.jit import Array
+from graphfeed.tables import cells as arrow
+from graphfeed.tables.problems import Problems
+from graphfeed.tables.readings import Reading, choose, readings_for, without_missing
+from graphfeed.tables.sources import Chunk
+from graphfeed.tables.specs import Field, Name
+
+types = pa.types
+FLOAT32 = np.dtype(np.float32)
+
+
+@dataclass
+class Values:
+    """A chunk's cells as single values. `offsets` is None where each cell holds one."""
+
+    start: int
+    cells: pa.Array
+    values: pa.Array
+    offsets: Array | None
+
+    def rows(self, at: Array) -> Array:
+        """The table's rows of some of the values."""
+        return self.start + (
+            at if self.offsets is None else self.offsets.searchsorted(at, "right") - 1
+        )
+
+    def cell_rows(self, at: Array) -> Array:
+        """The table's rows of some of the cells."""
+        return self.start + at
+
+
+def values_of(chunk: Chunk, at: int, several: bool, sep: str | None) -> Values:
+    """One column of a chunk, split if its cells hold several values."""
+    cells = arrow.plain(chunk.cells[at])
+    if several or arrow.is_list(cells.type):
+        return Values(chunk.start, cells, *arrow.split(cells, sep))
+    return Values(chunk.start, cells, cells, None)
+
+
+class Converter:
+    """Looks over the whole column once it is made, so that every chunk is read the same way."""
+
+    def __init__(self, name: Name, field: Field, problems: Problems, required: bool) -> None:
+        self._name, self._field, self._problems, self._required = name, field, problems, required
+        self._source = source = problems.source
+        self._what = f"{source.parts[0].label}, column {name!r}"
+        self._type = _common_type(source.types(name), self._what)
+        self._listed = arrow.is_list(self._type)
+        self._several = self._listed or field.sep is not None or field.kind == "vector"
+        item = self._type.value_type if self._listed else self._type
+        self._reading: Reading | None = None
+        self._vocabulary: Array | Ragged | None = None
+        self.kind = field.kind
+        if self.kind is None and any(map(types.is_dictionary, source.types(name))):
+            self.kind = "category"
+        typed = source.parts[0].separator is None and field.sep is None
+        if self.kind == "category":
+            self._learn_vocabulary(item)
+        elif self.kind == "text" or (self.kind is None and typed and _is_text(item)):
+            self.kind = "text"
+        elif _is_text(item):
+            self._choose_reading()
+        elif not any(test(item) for test in _SCALAR_TYPES):
+            raise ValueError(f"{self._what} holds {self._type}; leave it out, or give it as text")
+        self._width = self._vector_width(item)
+
+    def _all_values(self) -> Iterator[Values]:
+        return map(self._values, self._source.chunks([self._name]))
+
+    def _values(self, chunk: Chunk, at: int = 0) -> Values:
+        chunk = replace(chunk, cells=[arrow.plain(chunk.cells[at]).cast(self._type)])
+        values = values_of(chunk, 0, self._several, self._field.sep)
+        if chunk.from_text_file and self.kind in ("category", "text"):
+            values.values = arrow.trimmed(values.values)
+        return values
+
+    def _choose_reading(self) -> None:
+        source, kind = self._source, self.kind
+        options = source.table.decimal, source.parts[0].separator, self._field.format
+        self._reading = choose(
+            readings_for(kind, source.workspace, *options),
+            lambda: (without_missing(each.values) for each in self._all_values()),
+            self._what,
+            must=kind is not None,
+        )
+        self.kind = kind if self._reading else "text"
+
+    def _learn_vocabulary(self, item: pa.DataType) -> None:
+        index = KeyIndex(
+            INT64 if types.is_integer(item) else "text", self._source.workspace.space.allocate
+        )
+        for each in self._all_values():
+            index.add(_as_keys(arrow.empty_as_null(each.values).drop_null()))
+        found = arrow.as_arrow(index.keys)
+        self._vocabulary = _as_keys(found.take(pc.sort_indices(found)))
+        self._codes = KeyIndex.of(self._vocabulary)
+
+    def _vector_width(self, item: pa.DataType) -> int | None:
+        """The one length of the cells, if they are vectors. Float lists of one length are."""
+        fixed = any(map(types.is_fixed_size_list, self._source.types(self._name)))
+        numeric = types.is_floating(item) or (fixed and not _is_text(item))
+        if self.kind != "vector" and not (
+            self._listed and numeric and self.kind in (None, "number")
+        ):
+            return None
+        lengths: dict[int, int] = {}
+        for each in self._all_values():
+            assert each.offsets is not None
+            found = np.unique(np.diff(each.offsets), return_counts=True)
+            for length, count in zip(*(array.tolist() for array in found), strict=True):
+                lengths[length] = lengths.get(length, 0) + count
+        lengths.pop(0, None)
+        if self.kind != "vector" and len(lengths) != 1:
+            return None
+        return max(lengths, key=lambda length: lengths[length], default=0)
+
+    def convert(self, chunk: Chunk, at: int = 0) -> Column:
+        """One of a chunk's columns."""
+        given = self._values(chunk, at)
+        column, offsets = self._single_values(given), given.offsets
+        if offsets is None:
+            if self._required:
+                missing = arrow.nulls(self._present(given.values))
+                self._note(missing, given, "is not a time", "give every row one")
+                return column.replace(valid=None)
+            return column
+        if self._width is not None:
+            return self._as_vectors(column, given, np.diff(offsets))
+        if column.valid is not None and self.kind != "text":
+            self._note(~column.valid, given, "stands among a cell's values", "remove it")
+        # An empty cell of a text file is an empty list; only a typed table can say "no list".
+        missing = arrow.nulls(given.cells) & self._listed
+        ragged = Ragged.assemble({}, values=column.values, offsets=offsets, kind="list")
+        return Column.of(ragged, ~missing if missing.any() else None, column.vocabulary)
+
+    def _present(self, values: pa.Array) -> pa.Array:
+        return without_missing(values) if self._reading else arrow.empty_as_null(values)
+
+    def _single_values(self, given: Values) -> Column:
+        values = given.values
+        if self._vocabulary is not None:
+            values = arrow.empty_as_null(values)
+            missing = arrow.nulls(values)
+            codes = np.where(missing, -1, self._codes.find(_as_keys(values)))
+            return _masked(codes.astype(id_dtype(self._codes.count)), missing, self._vocabulary)
+        if self.kind == "text":
+            text = values if _is_text(values.type) else values.cast(pa.large_string())
+            return _masked(arrow.as_ragged(text), arrow.nulls(text))
+        if self._reading is not None:
+            text = without_missing(values)
+            values = self._reading.parse(text)
+            mend = "mend the cell" + ", or give the column as 'text'" * (self.kind is None)
+            self._note(
+                arrow.nulls(values) & ~arrow.nulls(text),
+                given,
+                f"is not {self._reading.name}",
+                mend,
+            )
+        elif types.is_decimal(values.type):
+            values = values.cast(pa.float64() if values.type.scale else pa.int64())
+        array, missing = arrow.as_array(values), arrow.nulls(values)
+        dtype = self._field.dtype
+        if dtype is None and self.kind == "vector" and self._reading is not None:
+            dtype = FLOAT32 if array.dtype.kind == "f" else None
+        if self.kind == "time" and array.dtype.kind not in "iuM":
+            dtype = INT64
+        if self.kind == "bool":
+            dtype = np.dtype(bool)
+        if dtype is not None and dtype != array.dtype:
+            missing = missing | (array != array)
+            array = self._narrowed(array, missing, dtype, given)
+        return Column.of(array) if array.dtype.kind in "fV" else _masked(array, missing)
+
+    def _narrowed(self, array: Array, missing: Array, dtype: np.dtype[Any], given: Values) -> Array:
+        cast, lost = narrowed(array, dtype)
+        cast[missing] = np.nan if dtype.kind in "fV" else 0
+        lost &= ~missing
+        self._note(lost, given, f"does not fit {dtype}", "mend the cell, or give another dtype")
+        return cast
+
+    def _as_vectors(self, column: Column, given: Values, lengths: Array) -> Column:
+        flat, full = np.asarray(column.values), lengths == self._width
+        fault = f"does not hold {self._width} values, as the others do"
+        mend = "mend the cell, or give the column a sep and no kind for lists of any length"
+        self._problems.note(
+            self._name, ~full & (lengths > 0), given.cells, given.cell_rows, fault, mend
+        )
+        shape, kept = (len(lengths), self._width or 0), np.repeat(full, lengths)
+        if full.all():
+            return column.map(lambda array: array.reshape(shape))
+        floats = flat.dtype.kind in "fV"
+        matrix, valid = np.full(shape, np.nan if floats else 0, flat.dtype), np.zeros(shape, bool)
+        matrix[full] = flat[kept].reshape(-1, shape[1] or 1)[:, : shape[1]]
+        valid[full] = True if column.valid is None else column.valid[kept].reshape(-1, shape[1])
+        return Column.of(matrix, None if floats else valid)
+
+    def _note(self, bad: Array, given: Values, fault: str, mend: str) -> None:
+        self._problems.note(self._name, bad, given.values, given.rows, fault, mend)
+
+
+_SCALAR_TYPES: tuple[Callable[[pa.DataType], bool], ...] = (
+    types.is_integer,
+    types.is_floating,
+    types.is_decimal,
+    types.is_boolean,
+    types.is_timestamp,
+    types.is_date,
+    types.is_duration,
+)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(types.is_large_string(kind) or types.is_large_binary(kind))
+
+
+def _common_type(kinds: list[pa.DataType], what: str) -> pa.DataType:
+    kinds = [kind for kind in kinds if not types.is_null(kind)] or kinds
+    schemas = [pa.schema([("column", arrow.plain_type(kind))]) for kind in kinds]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        found = " and ".join(sorted(set(map(str, kinds))))
+        raise ValueError(f"{what} holds {found} in different files; give it one type") from None
+
+
+def _as_keys(values: pa.Array) -> Array | Ragged:
+    if types.is_integer(values.type):
+        return arrow.as_array(values.cast(pa.int64()))
+    return arrow.as_ragged(values.cast(pa.large_string()))
+
+
+def _masked(values: Array | Ragged, missing: Array, vocabulary: Any = None) -> Column:
+    return Column.of(values, ~missing if missing.any() else None, vocabulary)
+
+
+def narrowed(array: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """The array as `dtype`, and where that loses more than a float's last digits."""
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+        return cast, np.isinf(cast) & ~np.isinf(array) if dtype.kind in "fV" else cast != array

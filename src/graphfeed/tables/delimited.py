@@ -1,0 +1,220 @@
+"""CSV and its kin, read by DuckDB with every cell as text."""
+
+import csv
+import glob
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.tables.specs import Name, Table
+from graphfeed.tables.workspace import Workspace
+
+HEAD_LINES, BLOCK_CHARACTERS, LONGEST_LINE = 100, 1 << 22, 1 << 22
+SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
+LEADING_COMMENT = re.compile(r"[#%]([#%\s]|$)")  # "#7" may be a key
+
+
+class Layout(NamedTuple):
+    """How a file is cut into cells."""
+
+    sep: str
+    skip: int  # records above the first row of data
+    width: int
+    header: list[str] | None
+
+
+def fold(name: str) -> str:
+    """A header's name, whatever its case and surrounding blanks."""
+    return name.strip().casefold()
+
+
+def open_text(path: Path, encoding: str = "utf-8") -> io.TextIOWrapper:
+    """A text file, compressed or not, with any line ends and less its byte order mark."""
+    stream = pa.input_stream(path, compression=compression_of(path))
+    return io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
+
+
+def compression_of(path: Path) -> str | None:
+    """The codec that a file's name stands for, of those that DuckDB reads."""
+    return {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower())
+
+
+def literal(path: Path) -> str:
+    """A path that DuckDB will not take for a glob or an address."""
+    return glob.escape(str(path.absolute()))
+
+
+class DelimitedFile:
+    """One text file. `wanted` are the columns asked for: names mean a header, positions none."""
+
+    def __init__(self, path: Path, table: Table, wanted: list[Name], workspace: Workspace) -> None:
+        self._path, self._table, self._workspace = path, table, workspace
+        try:
+            with open_text(path, table.encoding) as text:
+                self._head = list(islice(text, table.skip + HEAD_LINES))
+        except UnicodeError as error:
+            raise self._not_decodable(str(error)) from None
+        names = [name for name in wanted if isinstance(name, str)]
+        headless = bool(wanted) and not names
+        separators = [table.sep] if table.sep else [*self._sniffed(), *SEPARATORS]
+        if headless:
+            self.layout = self._find_rows(separators, 1 + max(map(int, wanted)))
+        else:
+            self.layout = self._find_header(separators, names)
+
+    def _sniffed(self) -> list[str]:
+        query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, sample_size = 1000)"
+        with suppress(duckdb.Error):  # the read itself says what is wrong, and where
+            return list(
+                self._workspace.database.sql(query, params=[literal(self._path)]).fetchall()[0]
+            )
+        return []
+
+    def _records(self, sep: str) -> list[list[str]]:
+        """The head's cells. A record that holds no data has none."""
+        if sep == "whitespace":
+            records = [line.split() for line in self._head]
+        else:
+            lines = (line.replace(sep, "\x1f") for line in self._head)
+            records = []
+            with suppress(csv.Error):  # a cell too long for this look at the head
+                records.extend(csv.reader(lines, delimiter="\x1f"))
+        for at, cells in enumerate(records):
+            comment = self._table.comment and "".join(cells).startswith(self._table.comment)
+            if at < self._table.skip or comment or not "".join(cells).strip():
+                cells.clear()
+        return records
+
+    def _find_header(self, separators: list[str], names: list[str]) -> Layout:
+        """The first record that holds every name; a title may stand above it."""
+        wanted, best = set(map(fold, names)), (0, list[str]())
+        for sep in separators:
+            for at, cells in enumerate(self._records(sep)):
+                header = [cell.strip().strip('"') for cell in cells]
+                found = len(wanted & set(map(fold, header)))
+                if cells and found == len(wanted):
+                    return Layout(sep, at + 1, len(header), header)
+                best = max(best, (found, header), key=lambda pair: (pair[0], bool(pair[1])))
+        if not best[1]:
+            raise ValueError(f"{self._path} is empty")
+        missing = [name for name in names if fold(name) not in map(fold, best[1])]
+        raise UnknownNameError(
+            f"{self._path} has no column {missing[0]!r}; its header reads: {listed(best[1])}. "
+            "If it has no header, give columns by position"
+        )
+
+    def _find_rows(self, separators: list[str], least: int) -> Layout:
+        """The first separator that cuts the head evenly, or else one that cuts its first row."""
+        options = []
+        for sep in separators:
+            records = self._records(sep)
+            filled = [at for at, cells in enumerate(records) if cells]
+            skip = self._table.skip
+            while filled and LEADING_COMMENT.match(self._head[filled[0]]):
+                skip = filled.pop(0) + 1
+            if not filled:
+                return Layout(sep, len(records), least, None)
+            widths = [len(records[at]) for at in filled]
+            if widths[0] >= least:
+                even, split = len(set(widths)) == 1, widths[0] > 1
+                options.append(((even and split, split), Layout(sep, skip, widths[0], None)))
+        if not options:
+            raise ValueError(
+                f"{self._path} needs at least {least} columns, but its first row is "
+                f"{self._head[filled[0]].strip()[:200]!r}; give sep=, or skip= to pass over a title"
+            )
+        return max(options, key=lambda option: option[0])[1]
+
+    def schema(self) -> pa.Schema:
+        """Text columns, named by position."""
+        return pa.schema([(f"c{at}", pa.string()) for at in range(self.layout.width)])
+
+    def batches(self, *, plain: bool, keep_blank: bool) -> Iterator[pa.RecordBatch]:
+        """The rows. With `plain`, DuckDB reads a copy in UTF-8 with one kind of line end."""
+        layout, database = self.layout, self._workspace.database
+        spaced = layout.sep == "whitespace"
+        # After a byte order mark, DuckDB miscounts skipped records that span lines.
+        plain = plain or any(line.count('"') % 2 for line in self._head[: layout.skip])
+        copied = plain or spaced or self._table.comment or self._table.encoding != "utf-8"
+        path = self._plain_copy(spaced) if copied else self._path
+        quote = "" if spaced or layout.sep == "::" else '"'
+        options: dict[str, Any] = {
+            "columns": dict.fromkeys(self.schema().names, "VARCHAR"),
+            "sep": " " if spaced else layout.sep,
+            "skiprows": layout.skip,
+            "quotechar": quote,
+            "escapechar": quote,
+            "compression": compression_of(path) or "none",
+            "max_line_size": LONGEST_LINE,
+            "buffer_size": 2 * LONGEST_LINE,
+            "store_rejects": True,
+            **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
+        }
+        row_bytes = sum(map(len, self._head)) / max(len(self._head), 1) + 16 * layout.width
+        database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+        rows = self._workspace.rows_a_chunk(row_bytes)
+        for batch in database.read_csv(literal(path), **options).to_arrow_reader(rows):
+            yield batch if keep_blank else _without_blank_rows(batch)
+        self._refuse_rejects()
+        if copied:
+            path.unlink()
+
+    def _plain_copy(self, spaced: bool) -> Path:
+        path, comment = self._workspace.new_path(), self._table.comment
+        try:
+            with open_text(self._path, self._table.encoding) as text, path.open("wb") as copy:
+                while block := text.read(BLOCK_CHARACTERS) + text.readline():
+                    if comment and comment in block:  # DuckDB's own would upset its skipping
+                        block = re.sub(f"(?m)^[ \t]*{re.escape(comment)}.*", "", block)
+                    copy.write((_single_spaced(block) if spaced else block).encode())
+        except UnicodeError as error:
+            raise self._not_decodable(str(error)) from None
+        return path
+
+    def _refuse_rejects(self) -> None:
+        query = """
+            SELECT count(DISTINCT line), min(line), arg_min(csv_line, line),
+                arg_min(error_type, line), arg_min(error_message, line)
+            FROM reject_errors WHERE NOT regexp_full_match(csv_line, '[\\s,;|]*')
+        """
+        count, line, text, kind, why = self._workspace.database.execute(query).fetchall()[0]
+        if kind == "INVALID ENCODING":
+            raise self._not_decodable(f"line {line:,}")
+        if count:
+            raise ValueError(
+                f"{self._path}, line {line:,}: {text.strip()[:200]!r} is not a row of "
+                f"{self.layout.width} cells separated by {self.layout.sep!r} ({why.rstrip('.')}); "
+                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep= or skip="
+            )
+
+    def _not_decodable(self, where: str) -> ValueError:
+        return ValueError(
+            f"{self._path} is not {self._table.encoding} text ({where}); "
+            "give encoding=, such as 'cp1252' or 'utf-16'"
+        )
+
+
+def _single_spaced(block: str) -> str:
+    block = block.replace("\t", " ")
+    while "  " in block:
+        block = block.replace("  ", " ")
+    return block.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+
+
+def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    blank = None
+    for cells in batch.columns:
+        empty = pc.fill_null(pc.utf8_is_space(cells), True)
+        blank = empty if blank is None else pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return batch
+    return batch.filter(pc.invert(blank))

@@ -1,0 +1,104 @@
+"""Make a graph's column: from one of a table's, from several, or from a file beside it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import pieces, row_width
+from graphfeed.graph.checks import refuse
+from graphfeed.graph.columns import Column
+from graphfeed.graph.ragged import as_dense
+from graphfeed.graph.spool import concat_columns
+from graphfeed.tables.converter import FLOAT32, Converter, narrowed
+from graphfeed.tables.problems import Problems
+from graphfeed.tables.sources import Chunk, Source
+from graphfeed.tables.specs import Field, Name, Table
+from graphfeed.tables.workspace import Workspace
+
+
+def _stacked(columns: list[Column], names: list[Name], dtype: np.dtype[Any] | None) -> Column:
+    arrays = [np.asarray(column.values) for column in columns]
+    for name, array in zip(names, arrays, strict=True):
+        if array.ndim != 1 or array.dtype.kind not in "biufV":
+            raise ValueError(
+                f"column {name!r} does not hold single numbers, so it cannot be stacked"
+            )
+    floats = any(array.dtype.kind == "f" for array in arrays)
+    matrix = np.stack(arrays, dtype=dtype or (FLOAT32 if floats else None), casting="unsafe").T
+    if all(column.valid is None for column in columns):
+        return Column.of(np.ascontiguousarray(matrix))
+    full = np.ones(len(matrix), bool)
+    valid = np.stack([full if column.valid is None else column.valid for column in columns], 1)
+    if matrix.dtype.kind in "fV":
+        return Column.of(np.ascontiguousarray(np.where(valid, matrix, matrix.dtype.type(np.nan))))
+    return Column.of(np.ascontiguousarray(matrix), valid)
+
+
+def make_column(name: str, field: Field, problems: Problems, required: bool = False) -> Column:
+    """The column of a field that reads the table of `problems`. `required` refuses empty cells."""
+    source, names = problems.source, field.sources
+    converters = [Converter(column, field, problems, required) for column in names]
+    for at, converter in enumerate(converters):
+        if isinstance(field.source, list) and converter.kind in ("text", "category"):
+            converters[at] = Converter(names[at], replace(field, kind="number"), problems, required)
+
+    def convert(chunk: Chunk) -> Column:
+        columns = [converter.convert(chunk, at) for at, converter in enumerate(converters)]
+        return (
+            _stacked(columns, names, field.dtype) if isinstance(field.source, list) else columns[0]
+        )
+
+    chunks = source.workspace.counted(f"Column {name}", source.chunks(names), source.rows)
+    column = concat_columns(map(convert, chunks), source.workspace.space)
+    problems.settle()
+    return column
+
+
+def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Column:
+    """The column of a field that has a file of its own."""
+    assert field.file is not None
+    path = Path(field.file).expanduser()
+    if path.suffix.lower() == ".npy":
+        column = _read_npy(path, field.dtype, workspace)
+    else:
+        names = replace(field, file=None).sources or [0]
+        source = Source(Table(path), names, f"column {name!r}", workspace)
+        if source.rows < rows:  # a blank row is a missing value here
+            source = Source(Table(path), names, f"column {name!r}", workspace, blanks=True)
+        width = len(source.parts[0].types)
+        given = field.source if field.source is not None else list(range(width)) if width > 1 else 0
+        column = make_column(name, replace(field, file=None, source=given), Problems(source))
+    if len(column) != rows:
+        raise ValueError(
+            f"{path} has {len(column):,} rows for a table of {rows:,}; give one for each"
+        )
+    return column
+
+
+def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> Column:
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from None
+    if not array.ndim or not len(array):
+        return Column.of(as_dense(array, str(path)))
+
+    def piece(rows: slice) -> Column:
+        part = as_dense(array[rows], str(path))
+        if dtype is None:
+            return Column.of(part)
+        cast, lost = narrowed(part, dtype)
+        refuse(part, lost, str(path), f"it does not fit {dtype}", rows.start)
+        return Column.of(cast)
+
+    if (
+        workspace.space.folder
+        and dtype is None
+        and array.flags.c_contiguous
+        and array.dtype.isnative
+    ):
+        return piece(slice(None))  # goes from its own file straight into the store
+    steps = pieces(len(array), workspace.rows_a_chunk(row_width(array)))
+    return concat_columns(map(piece, steps), workspace.space)

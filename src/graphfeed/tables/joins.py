@@ -1,0 +1,141 @@
+"""From the keys in a table to rows of a node set."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphfeed.graph.arrays import INT64, offsets_of
+from graphfeed.graph.keys import KeyIndex, Keys
+from graphfeed.kernels.jit import Array
+from graphfeed.tables import cells as arrow
+from graphfeed.tables.converter import Values, narrowed, values_of
+from graphfeed.tables.problems import Problems
+from graphfeed.tables.readings import whole_numbers
+from graphfeed.tables.specs import EdgeTable, Name
+
+types = pa.types
+
+
+def key_kind(kinds: list[pa.DataType]) -> Any:
+    """How a node set holds its keys: as integers if every column that names them does."""
+    items = [arrow.plain_type(kind) for kind in kinds]
+    items = [item.value_type if arrow.is_list(item) else item for item in items]
+    if all(types.is_integer(item) or types.is_floating(item) for item in items):
+        return np.dtype(np.uint64) if any(map(types.is_uint64, items)) else INT64
+    return "bytes" if any(map(types.is_large_binary, items)) else "text"
+
+
+class KeyColumn:
+    """The keys in one column of a table."""
+
+    def __init__(self, name: Name, problems: Problems, sep: str | None = None) -> None:
+        self.name, self.problems, self._sep = name, problems, sep
+
+    def chunks(self, title: str) -> Iterator[Values]:
+        """The column's keys, less the blanks that a text file puts around them."""
+        source = self.problems.source
+        for chunk in source.workspace.counted(title, source.chunks([self.name]), source.rows):
+            given = values_of(chunk, 0, self._sep is not None, self._sep)
+            values = arrow.trimmed(given.values) if chunk.from_text_file else given.values
+            given.values = arrow.empty_as_null(values)
+            yield given
+        self.problems.settle()
+
+    def note(self, bad: Array, given: Values, fault: str, mend: Any) -> None:
+        """Record bad keys."""
+        self.problems.note(self.name, bad, given.values, given.rows, fault, mend)
+
+    def as_keys(self, given: Values, kind: Any) -> tuple[Keys, Array]:
+        """The keys that are fit to be ones, in the node set's kind, and which values those are."""
+        values, usable = given.values, ~arrow.nulls(given.values)
+        self.note(~usable, given, "is not a key", "give every row one")
+        if types.is_floating(values.type):  # as pandas makes of integers with a gap
+            floats = arrow.as_array(values)
+            whole, lost = narrowed(floats, INT64)
+            lost = usable & (lost | (abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)))
+            self.note(lost, given, "is not an exact whole number", "give keys as integers or text")
+            values, usable = pa.array(whole), usable & ~lost
+        values = values if usable.all() else values.filter(usable)
+        if not isinstance(kind, str):
+            return arrow.as_array(values.cast(pa.from_numpy_dtype(kind))), usable
+        if not types.is_large_binary(values.type):
+            values = values.cast(pa.large_string())
+        return arrow.as_ragged(values), usable
+
+
+class Nodes:
+    """How edges name a node set's rows: by key, or by number where `index` is None."""
+
+    def __init__(self, name: str, index: KeyIndex | None, kind: Any, grows: bool = False) -> None:
+        self.name, self.index, self.kind, self.grows = name, index, kind, grows
+        self.numbered = 0  # the size of a set without keys
+        self.sizes: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """The nodes so far."""
+        return self.numbered if self.index is None else self.index.count
+
+    def read_keys(self, column: KeyColumn) -> None:
+        """Enter a node table's keys, which must all differ."""
+        assert self.index is not None
+        source, skipped = column.problems.source, 0
+        for given in column.chunks(f"Keys of {self.name}"):
+            if given.offsets is not None:
+                raise ValueError(f"column {column.name!r} holds lists; a node has one key")
+            before = self.index.count
+            keys, usable = column.as_keys(given, self.kind)
+            rows = np.full(len(usable), -1)
+            rows[usable] = self.index.add(keys)
+            highest = np.maximum.accumulate(np.r_[before - 1, rows])[:-1]
+
+            def mend(
+                at: int, rows: Array = rows, exact: bool = not skipped and usable.all()
+            ) -> str:
+                first = f" (the first is at {source.where(rows[at])})" * bool(exact)
+                return f"give each node one row{first}"
+
+            column.note(usable & (rows <= highest), given, "is a duplicate key", mend)
+            skipped += len(rows) - (self.index.count - before)
+
+    def rows_of(
+        self, column: KeyColumn, given: Values, table: EdgeTable, bounds: Array | None
+    ) -> Array:
+        """The node of each key, or -1 for a bad one. `bounds` are the edges' component offsets."""
+        if self.index is None:
+            return self._numbered_rows(column, given, table.first_id, bounds)
+        keys, usable = column.as_keys(given, self.kind)
+        rows = self.index.add(keys) if self.grows else self.index.find(keys)
+        if not usable.all():
+            rows, found = np.full(len(usable), -1), rows
+            rows[usable] = found
+        mend = "keys compare as written, so mend it or add the node"
+        column.note(usable & (rows < 0), given, f"is not a key of {self.name!r}", mend)
+        return rows
+
+    def _numbered_rows(
+        self, column: KeyColumn, given: Values, first: int, bounds: Array | None
+    ) -> Array:
+        values = given.values
+        values = whole_numbers(values) if types.is_large_string(values.type) else values
+        rows, lost = narrowed(arrow.as_array(values), INT64)
+        rows -= first
+        start, size, within = (
+            0,
+            self.size,
+            f"{self.name!r}, whose {self.size:,} rows count from {first}",
+        )
+        if bounds is not None and self.sizes is not None:
+            homes = bounds.searchsorted(given.rows(np.arange(len(rows))), "right") - 1
+            start, size, within = self._starts[homes], self.sizes[homes], "the edge's own component"
+        bad = lost | arrow.nulls(values) | (rows < 0) | (rows >= size)
+        column.note(
+            bad, given, f"is not a row of {within}", "mend it, or give the node table a key"
+        )
+        return np.where(bad, -1, rows + start)
+
+    def split_into(self, sizes: Array) -> None:
+        """Set the nodes per component."""
+        self.sizes, self._starts = sizes, offsets_of(sizes)

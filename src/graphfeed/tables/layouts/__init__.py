@@ -1,0 +1,1 @@
+"""The layouts in which graphs are published. Each reader describes its files to `from_tables`."""

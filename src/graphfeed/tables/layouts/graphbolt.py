@@ -1,0 +1,86 @@
+"""GraphBolt's `OnDiskDataset`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import names_of
+from graphfeed.kernels.jit import Array
+from graphfeed.tables.build import from_tables
+from graphfeed.tables.config import load_yaml
+from graphfeed.tables.layouts.files import PathLike, marked
+from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+
+
+def read_graphbolt(folder: PathLike, **options: Any) -> Graph:
+    """GraphBolt's `OnDiskDataset`: its graph, its features, and its node tasks as columns.
+
+    A node task gives `train_mask`, `validation_mask`, `test_mask` and `labels`, behind the task's
+    name if there are several. The options are those of `from_tables`.
+    """
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / "metadata.yaml"
+    try:
+        nodes, edges = _graphbolt_tables(load_yaml(path), path.parent)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} is not the metadata of an OnDiskDataset: {error!r}") from None
+    return from_tables(nodes, edges, **options)
+
+
+def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dict[str, EdgeTable]]:
+    def file(entry: Any, formats: tuple[str, ...] = ("numpy",)) -> Path:
+        if entry["format"] not in formats:
+            raise ValueError(
+                f"{entry['path']} has the format {entry['format']!r}; graphfeed reads no pickle, "
+                "so save it with numpy.save"
+            )
+        return root / entry["path"]
+
+    def array(entry: Any) -> Array:
+        return np.load(file(entry), mmap_mode="r", allow_pickle=False)
+
+    graph = about["graph"]
+    sizes = {entry.get("type") or "node": entry["num"] for entry in graph["nodes"]}
+    columns: dict[tuple[str, str], dict[str, Field]] = {}
+    for entry in [*(about.get("feature_data") or ()), *(graph.get("feature_data") or ())]:
+        owner = entry["domain"], entry.get("type") or entry["domain"]
+        columns.setdefault(owner, {})[entry["name"]] = Field(file=file(entry))
+    tasks = about.get("tasks") or []
+    for number, task in enumerate(tasks):
+        prefix, labels = f"{task.get('name', number)}_" * (len(tasks) > 1), dict[str, Any]()
+        for part in ("train", "validation", "test"):
+            for entry in task.get(f"{part}_set") or ():
+                name, items = entry.get("type") or "node", {i.get("name"): i for i in entry["data"]}
+                seeds = items.get("seeds") or items.get("seed_nodes")
+                if name not in sizes or seeds is None or (ids := array(seeds)).ndim != 1:
+                    continue  # pairs are for a LinkTask, and no part of the graph
+                own = columns.setdefault(("node", name), {})
+                own[f"{prefix}{part}_mask"] = Field(values=marked(ids, sizes[name], file(seeds)))
+                if "labels" in items:
+                    given = array(items["labels"])
+                    if name not in labels:
+                        blank = np.zeros((sizes[name], *given.shape[1:]), given.dtype)
+                        labels[name] = np.ma.MaskedArray(blank, True)
+                    labels[name][ids] = given
+                    own[f"{prefix}labels"] = Field(values=labels[name])
+    nodes = {
+        n: NodeTable(size=size, columns=columns.pop(("node", n), {})) for n, size in sizes.items()
+    }
+    entries = {tuple((e.get("type") or "node:edge:node").split(":")): e for e in graph["edges"]}
+    edges = {}
+    for triple, name in names_of(entries, sizes).items():  # type: ignore[arg-type]
+        entry = entries[triple]
+        source: Any = file(entry, ("csv", "numpy"))
+        if entry["format"] == "numpy":
+            pairs = array(entry)
+            if pairs.ndim != 2 or len(pairs) != 2:
+                raise ValueError(f"{source} has shape {pairs.shape}; edges must be [2, N]")
+            source = {"src": pairs[0], "dst": pairs[1]}
+        own = columns.pop(("edge", entry.get("type") or "edge"), {})
+        edges[name] = EdgeTable(source, (triple[0], 0), (triple[2], 1), columns=own)
+    for domain, name in columns:
+        raise ValueError(
+            f"there are features for the {domain} type {name!r}, which the graph lacks"
+        )
+    return nodes, edges

@@ -1,0 +1,42 @@
+"""The TU collection of small graphs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.checks import refuse
+from graphfeed.graph.graph import Graph
+from graphfeed.tables.build import from_tables
+from graphfeed.tables.layouts.files import PathLike, read_integers
+from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+
+
+def _existing(files: dict[str, Path]) -> dict[str, Field]:
+    return {name: Field(file=path) for name, path in files.items() if path.exists()}
+
+
+def read_tu(folder: PathLike, **options: Any) -> Graph:
+    """A TU data set: a component per graph, with `label` and `attributes` where there are any.
+
+    The options are those of `from_tables`: `out`, `memory` and `progress`.
+    """
+    found = sorted(Path(folder).glob("*_A.txt")) or sorted(Path(folder).glob("raw/*_A.txt"))
+    if len(found) != 1:
+        raise FileNotFoundError(f"{folder} has {len(found)} files called NAME_A.txt; TU has one")
+
+    def file(part: str) -> Path:
+        return found[0].with_name(f"{found[0].name.removesuffix('A.txt')}{part}.txt")
+
+    def columns(owner: str) -> dict[str, Field]:
+        return _existing(
+            {"label": file(f"{owner}_labels"), "attributes": file(f"{owner}_attributes")}
+        )
+
+    homes = read_integers(file("graph_indicator"))
+    mend = "graphs must be numbered from 1, and their nodes listed together"
+    refuse(homes, np.diff(homes, prepend=1) < 0, str(file("graph_indicator")), mend)
+    nodes = NodeTable(sizes=np.bincount(homes - 1), columns=columns("node"))
+    edges = EdgeTable(found[0], 0, 1, first_id=1, columns=columns("edge"))
+    context = Table(columns=columns("graph"))
+    return from_tables({"node": nodes}, {"edge": edges}, context=context, **options)

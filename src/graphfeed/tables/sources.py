@@ -1,0 +1,271 @@
+"""A table as Arrow chunks that can be read any number of times, a few columns at a time."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.tables.delimited import DelimitedFile, compression_of, fold, literal
+from graphfeed.tables.specs import Name, Table, default_name
+from graphfeed.tables.workspace import Workspace
+
+T = TypeVar("T")
+Read = Callable[[list[int]], Iterator[list[pa.Array]]]
+TYPED_IN_JSON = ("BOOLEAN", "BIGINT", "UBIGINT", "DOUBLE")
+
+
+@dataclass
+class Part:
+    """One file or frame of a table."""
+
+    label: str
+    names: list[str] | None  # None without a header
+    types: list[pa.DataType]
+    rows: int
+    read: Read
+    separator: str | None = None  # of a text file, all of whose cells are text
+
+    def position(self, name: Name) -> int:
+        """Where a column stands. An exact match goes before one of other case or blanks."""
+        if isinstance(name, int):
+            if name >= len(self.types):
+                raise ValueError(
+                    f"{self.label} has {len(self.types)} columns, and so no column {name}"
+                )
+            return name
+        names = self.names or []
+        found = [at for at, each in enumerate(names) if each == name]
+        found = found or [at for at, each in enumerate(names) if fold(each) == fold(name)]
+        if not found:
+            raise UnknownNameError(f"{self.label} has no column {name!r}; it has: {listed(names)}")
+        if len(found) > 1:
+            raise ValueError(f"{self.label} has {len(found)} columns called {name!r}; rename them")
+        return found[0]
+
+
+@dataclass
+class Chunk:
+    """Some columns of consecutive rows."""
+
+    start: int
+    cells: list[pa.Array]
+    from_text_file: bool
+
+    def __len__(self) -> int:
+        return len(self.cells[0])
+
+
+class Source:
+    """The parts of a table, one after another."""
+
+    def __init__(
+        self,
+        table: Table,
+        wanted: list[Name],
+        label: str,
+        workspace: Workspace,
+        blanks: bool = False,
+    ) -> None:
+        self.table, self.workspace = table, workspace
+        if len({type(name) for name in wanted}) > 1:
+            raise ValueError(
+                f"{label} gives columns both by name and by position; "
+                "names are for a file with a header, and positions for one without"
+            )
+        if isinstance(table.source, str | os.PathLike):
+            self.parts = [self._file(path, wanted, blanks) for path in _paths(table.source)]
+        else:
+            self.parts = [self._frame(table.source, f"the table of {label}")]
+        self.rows = sum(part.rows for part in self.parts)
+        if (size := getattr(table, "size", None)) not in (None, self.rows):
+            raise ValueError(
+                f"{self.parts[0].label} has {self.rows:,} rows, not the {size} declared"
+            )
+        for name in wanted:
+            self.types(name)
+
+    def types(self, name: Name) -> list[pa.DataType]:
+        """A column's type in each part that has rows."""
+        types = [(part.types[part.position(name)], part.rows) for part in self.parts]
+        return [kind for kind, rows in types if rows] or [types[0][0]]
+
+    def other_columns(self, used: list[Name]) -> dict[str, Name]:
+        """The columns of the first part but these, by their names in the graph."""
+        first = self.parts[0]
+        taken, columns = {first.position(name) for name in used}, dict[str, Name]()
+        for at in sorted(set(range(len(first.types))) - taken):
+            name = first.names[at] if first.names else ""
+            if name:
+                columns[name.lower() if first.separator else name] = name
+            elif not first.names or any(len(c) > c.null_count for (c,) in first.read([at])):
+                columns[default_name(at)] = at
+        for part in self.parts[1:]:
+            if len(part.types) > len(first.types):
+                raise ValueError(
+                    f"{part.label} has more columns than {first.label}; list those to take"
+                )
+        return columns
+
+    def chunks(self, names: list[Name]) -> Iterator[Chunk]:
+        """These columns; an empty table gives one empty chunk. The next is read on a thread."""
+        if not self.rows:
+            empty = [pa.array([], self.types(name)[0]) for name in names]
+            return iter([Chunk(0, empty, self.parts[0].separator is not None)])
+        return _one_ahead(self._chunks(names))
+
+    def _chunks(self, names: list[Name]) -> Iterator[Chunk]:
+        start = 0
+        for part in self.parts:
+            for cells in part.read([part.position(name) for name in names]):
+                if len(cells[0]):
+                    yield Chunk(start, cells, part.separator is not None)
+                start += len(cells[0])
+
+    def where(self, row: int) -> str:
+        """A row's file, and its number there: from 1, without the header and blank rows."""
+        for part in self.parts:
+            if row < part.rows:
+                break
+            row -= part.rows
+        return f"{part.label}, row {row + 1:,}"
+
+    def _file(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
+        suffix = Path(path.stem if compression_of(path) else path).suffix.lower()
+        try:
+            if suffix in (".parquet", ".pq", ".parq"):
+                return self._parquet(path)
+            if suffix in (".jsonl", ".ndjson", ".json"):
+                return self._json(path)
+            if suffix in (
+                ".xlsx",
+                ".xls",
+                ".ods",
+                ".zip",
+                ".npy",
+                ".npz",
+                ".pt",
+                ".pkl",
+                ".feather",
+            ):
+                raise ValueError(f"{path} is a {suffix} file; give CSV, Parquet or JSON Lines")
+            return self._delimited(path, wanted, blanks)
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if isinstance(error, OSError) and error.errno is not None:
+                raise
+            raise ValueError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
+
+    def _delimited(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
+        file = DelimitedFile(path, self.table, wanted, self.workspace)
+        try:
+            part = self._staged(path, file.schema(), file.batches(plain=False, keep_blank=blanks))
+        except (duckdb.InvalidInputException, OSError) as error:
+            if "state machine" not in str(error):  # DuckDB's word for mixed line ends
+                raise
+            part = self._staged(path, file.schema(), file.batches(plain=True, keep_blank=blanks))
+        part.names, part.separator = file.layout.header, file.layout.sep
+        return part
+
+    def _json(self, path: Path) -> Part:
+        """Numbers and lists keep JSON's types. Strings stay text, whatever they look like."""
+        database = self.workspace.database
+        scan = partial(
+            database.read_json,
+            literal(path),
+            compression=compression_of(path) or "uncompressed",
+            hive_partitioning=False,
+        )
+        found = scan(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0.0)
+        types = {}
+        for name, kind in zip(found.columns, map(str, found.types), strict=True):
+            item, nested = kind.removesuffix("[]"), kind.endswith("[]")
+            item = "UBIGINT" if item == "HUGEINT" else item if item in TYPED_IN_JSON else "VARCHAR"
+            types[name] = item + "[]" * nested
+        reader = scan(columns=types).to_arrow_reader(self.workspace.rows_a_chunk(1024))
+        return self._staged(path, reader.schema, reader)
+
+    def _parquet(self, path: Path) -> Part:
+        with pq.ParquetFile(path) as file:
+            schema, about = file.schema_arrow, file.metadata
+        size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        rows = self.workspace.rows_a_chunk(size / max(about.num_rows, 1) + 8 * len(schema))
+
+        def read(positions: list[int]) -> Iterator[list[pa.Array]]:
+            names = [schema.names[at] for at in positions]
+            with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+                for batch in file.iter_batches(rows, columns=list(set(names)), use_threads=False):
+                    yield [batch[name] for name in names]
+
+        return Part(str(path), schema.names, schema.types, about.num_rows, read)
+
+    def _frame(self, frame: Any, label: str) -> Part:
+        if isinstance(frame, Mapping):
+            frame = pa.table(dict(frame))
+        if not hasattr(frame, "__arrow_c_stream__"):
+            raise TypeError(
+                f"{label} is a {type(frame).__name__}; give a path, a glob, "
+                "a pandas, Polars or Arrow frame, or a dict of arrays"
+            )
+        try:
+            reader = pa.RecordBatchReader.from_stream(frame)
+        except pa.ArrowException as error:
+            raise ValueError(f"{label} is not Arrow-compatible: {error}") from None
+        if hasattr(frame, "__len__"):  # in memory already
+            return self._in_memory(label, reader.read_all())
+        return self._staged(label, reader.schema, reader)
+
+    def _in_memory(self, label: str, table: pa.Table) -> Part:
+        rows = self.workspace.rows_a_chunk(table.nbytes / max(len(table), 1))
+
+        def read(positions: list[int]) -> Iterator[list[pa.Array]]:
+            return (batch.columns for batch in table.select(positions).to_batches(rows))
+
+        return Part(label, table.schema.names, table.schema.types, len(table), read)
+
+    def _staged(self, label: str | Path, schema: pa.Schema, batches: Iterable[Any]) -> Part:
+        """Keep a stream that is slow to read, or can be read only once."""
+        batches = self.workspace.counted(f"Reading {Path(label).name}", batches)
+        if self.workspace.space.folder is None:
+            return self._in_memory(str(label), pa.Table.from_batches(list(batches), schema))
+        path, rows = str(self.workspace.new_path()), 0
+        with pa.ipc.new_stream(path, schema) as writer:
+            for batch in batches:
+                writer.write(batch)
+                rows += len(batch)
+
+        def read(positions: list[int]) -> Iterator[list[pa.Array]]:
+            with pa.memory_map(path) as file:  # only the pages of these columns are touched
+                for batch in pa.ipc.open_stream(file):
+                    yield [batch.column(at) for at in positions]
+
+        return Part(str(label), schema.names, schema.types, rows, read)
+
+
+def _paths(source: str | os.PathLike[str]) -> list[Path]:
+    """A file, or the files that a glob or a folder holds, in the order of their names."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        found = [each for each in path.iterdir() if each.name[0] not in "._"]
+        if any(each.is_dir() for each in found):
+            raise ValueError(f"{path} holds folders; give a glob that matches the table's files")
+    else:
+        found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
+    if not found:
+        raise FileNotFoundError(f"there is no file at {source}")
+    return sorted(found)
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    with ThreadPoolExecutor(1, "graphfeed-read") as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item

@@ -1,0 +1,285 @@
+"""What users say of their tables."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphfeed.graph.checks import as_flag, as_int, listed, one_of
+
+Spec = TypeVar("Spec")
+Name = str | int  # a column: by its header, or by its position in a file that has none
+KINDS = ("number", "vector", "category", "text", "time", "bool")
+
+
+@dataclass(frozen=True)
+class Field:
+    """How to make one column of the graph.
+
+    Args:
+        source: The table's column, or a list of them to stack into a matrix. The default is the
+            column with this field's name.
+        kind: `"number"`, `"vector"`, `"category"`, `"text"`, `"time"` or `"bool"`. The default
+            follows from the cells.
+        dtype: For numbers, vectors and stacks.
+        sep: What separates the values in a cell that holds several.
+        format: A `strptime` pattern for times.
+        file: Take the values from this file instead, which has a row for each of the table's: a
+            `.npy` array, or a table without a header.
+        values: Take these values instead: any column that `NodeSet` accepts.
+    """
+
+    source: Name | list[Name] | None = None
+    _: KW_ONLY
+    kind: str | None = None
+    dtype: Any = None
+    sep: str | None = None
+    format: str | None = None
+    file: str | os.PathLike[str] | None = None
+    values: Any = None
+
+    def __post_init__(self) -> None:
+        if self.kind is not None:
+            one_of(self.kind, KINDS, "kind")
+        if self.format is not None:
+            object.__setattr__(
+                self, "kind", one_of(self.kind or "time", ("time",), "with format, kind")
+            )
+        if self.dtype is not None:
+            import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
+
+            object.__setattr__(self, "dtype", np.dtype(self.dtype))
+            if self.dtype.kind not in "iuf" and self.dtype.name != "bfloat16":
+                raise ValueError(f"dtype is {self.dtype}; give an integer or a float type")
+            object.__setattr__(self, "kind", self.kind or "number")
+            one_of(self.kind, ("number", "vector"), "with dtype, kind")
+        if self.sep is not None and (not isinstance(self.sep, str) or not self.sep):
+            raise ValueError(f"sep is {self.sep!r}; give the text between the values")
+        if isinstance(self.source, list | tuple):
+            object.__setattr__(self, "source", [as_name(name, "source") for name in self.source])
+            if not self.source or self.kind not in (None, "number") or self.sep:
+                raise ValueError("a list of sources stacks one or more columns of single numbers")
+        elif self.source is not None:
+            as_name(self.source, "source")
+
+    @property
+    def sources(self) -> list[Name]:
+        """The columns of its own table that it reads."""
+        if self.file is not None or self.source is None:
+            return []
+        return self.source if isinstance(self.source, list) else [self.source]
+
+
+def as_name(name: Any, what: str) -> Name:
+    """A column's name or position."""
+    return name if isinstance(name, str) else as_int(name, f"{what} (a name or a position)")
+
+
+def from_mapping(kind: type[Spec], given: Any, what: str, **renamed: str) -> Spec:
+    """A spec from a dict, as YAML gives one. `renamed` maps a field to the key that stands for it."""
+    keys = {renamed.get(field.name, field.name): field.name for field in fields(kind)}  # type: ignore[arg-type]
+    check_keys(given, list(keys), what)
+    try:
+        return kind(**{keys[key]: value for key, value in given.items()})
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what}: {error}") from None
+
+
+def check_keys(given: Any, known: list[str], what: str) -> None:
+    """Refuse anything but a mapping whose keys are known."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{what} is {given!r}; give a mapping with some of: {listed(known)}")
+    for key in given:
+        if key not in known:
+            near = get_close_matches(str(key), known, 1)
+            mend = f"did you mean {near[0]!r}?" if near else f"choose from: {listed(known)}"
+            raise ValueError(f"{what} has the unknown key {key!r}; {mend}")
+
+
+def _as_field(name: str, given: Any) -> Field:
+    if isinstance(given, Mapping):
+        given = from_mapping(Field, given, f"column {name!r}")
+    elif isinstance(given, str):
+        try:
+            given = Field(kind=given) if given in KINDS else Field(dtype=given)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"column {name!r} is given as {given!r}; give a dtype or one of {listed(KINDS)}, "
+                f"or {{'source': {given!r}}} to rename a column"
+            ) from None
+    elif not isinstance(given, Field):
+        given = Field(given)
+    own = given.source is None and given.file is None and given.values is None
+    return replace(given, source=name) if own else given
+
+
+def default_name(source: Name) -> str:
+    """The graph's name for a table's column."""
+    return source if isinstance(source, str) else f"column{source}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table, and the columns to take from it.
+
+    Args:
+        source: A path or a glob (CSV and its kin, Parquet, JSON Lines), a pandas, Polars or Arrow
+            frame, or a dict of arrays.
+        columns: A list of columns, or `{name: field}`, where a field is a `Field`, its arguments as
+            a dict, a kind, a dtype, a position, or a list to stack. The default is all the others.
+        sep: The separator in a text file, or `"whitespace"`. The default is to detect it.
+        skip: Lines to pass over at the top of a file without a header.
+        comment: What the lines that are comments start with.
+        decimal: `"."` or `","`. The default is the one that fits the cells.
+        encoding: Of a text file.
+    """
+
+    source: Any = None
+    _: KW_ONLY
+    columns: Any = None
+    sep: str | None = None
+    skip: int = 0
+    comment: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        given = self.columns
+        if isinstance(given, list | tuple):
+            given = {default_name(name): Field(name) for name in given}
+        if given is not None:
+            if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+                raise TypeError(f"columns is {given!r}; give a list, or {{name: field}}")
+            object.__setattr__(self, "columns", {n: _as_field(n, f) for n, f in given.items()})
+        as_int(self.skip, "skip")
+        if self.decimal is not None:
+            one_of(self.decimal, (".", ","), "decimal")
+        if self.sep == "\\t":  # as a shell or YAML passes it on
+            object.__setattr__(self, "sep", "\t")
+        if self.sep not in (None, "whitespace") and not 0 < len(str(self.sep).encode()) <= 4:
+            raise ValueError(f"sep is {self.sep!r}; give one to four characters, or 'whitespace'")
+
+    def roles(self) -> list[Name]:
+        """The columns that give the set its structure, and so are not among its default columns."""
+        return []
+
+
+@dataclass(frozen=True)
+class SetTable(Table):
+    """What node and edge tables share."""
+
+    _: KW_ONLY
+    time: Name | Field | None = None
+    size: int | None = None
+    sizes: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.time, Mapping):
+            object.__setattr__(self, "time", from_mapping(Field, self.time, "time"))
+        elif self.time is not None and not isinstance(self.time, Field):
+            as_name(self.time, "time")
+
+    def time_field(self) -> tuple[str, Field] | None:
+        """The time column's name in the graph, and how to make it."""
+        if self.time is None:
+            return None
+        field = self.time if isinstance(self.time, Field) else Field(self.time)
+        name = field.source if isinstance(field.source, str) else "time"
+        field = (self.columns or {}).get(name, field) if self.time == name else field
+        return name, replace(field, kind="time", dtype=None)
+
+
+@dataclass(frozen=True)
+class NodeTable(SetTable):
+    """A table with a row per node. It takes the arguments of `Table` too.
+
+    Args:
+        source: As for `Table`. It may be None if `size` or `sizes` is given.
+        key: The column that names each node. Without one, edges give row numbers.
+        time: The column that says when each node came to be.
+        size: The number of nodes. A source with another number of rows is an error.
+        sizes: Nodes per component.
+    """
+
+    key: Name | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.key is not None:
+            as_name(self.key, "key")
+        if self.source is None and (self.key is not None or self.size is self.sizes is None):
+            raise ValueError("a node table needs a source; or no key, and a size")
+
+    def roles(self) -> list[Name]:
+        """The key."""
+        return [] if self.key is None else [self.key]
+
+
+@dataclass(frozen=True)
+class EdgeTable(SetTable):
+    """A table with a row per edge. It takes the arguments of `Table` too.
+
+    Args:
+        source: As for `Table`.
+        src: `(node set, column)`. A column alone is for the node set `"node"`.
+        dst: Likewise.
+        time: The column that says when each edge came to be.
+        reverse: A name for the mirrored edge set. With `relation`, a pattern such as `"rev_{}"`.
+        undirected: Whether each row is usable both ways.
+        relation: A column whose values name the edge sets that the rows are split into.
+        dst_sep: What separates several keys in a `dst` cell, each of which gets an edge.
+        bad_rows: `"error"`, or `"drop"` to leave out, and report, each row with an unknown or empty
+            key, an empty time or a cell that does not parse.
+        first_id: The number of a node set's first row, where it has no keys.
+        size: The number of rows that the table must have.
+        sizes: Edges per component. Row numbers then count within each component.
+    """
+
+    src: Any = None
+    dst: Any = None
+    _: KW_ONLY
+    reverse: str | None = None
+    undirected: bool = False
+    relation: Name | None = None
+    dst_sep: str | None = None
+    bad_rows: str = "error"
+    first_id: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.source is None:
+            raise ValueError("an edge table needs a source")
+        for end in ("src", "dst"):
+            given = getattr(self, end)
+            pair = tuple(given) if isinstance(given, list | tuple) else ("node", given)
+            if len(pair) != 2 or not isinstance(pair[0], str) or pair[1] is None:
+                raise ValueError(f"{end} is {given!r}; give (node set, column)")
+            object.__setattr__(self, end, (pair[0], as_name(pair[1], end)))
+        as_flag(self.undirected, "undirected")
+        as_int(self.first_id, "first_id")
+        one_of(self.bad_rows, ("error", "drop"), "bad_rows")
+        if self.relation is not None:
+            as_name(self.relation, "relation")
+            if self.reverse is not None and "{}" not in self.reverse:
+                raise ValueError("with relation, reverse must be a pattern such as 'rev_{}'")
+        if self.sizes is not None and (self.relation is not None or self.bad_rows == "drop"):
+            raise ValueError("sizes counts every row, so it excludes relation and bad_rows='drop'")
+
+    def roles(self) -> list[Name]:
+        """The two ends, and the relation."""
+        return [self.src[1], self.dst[1], *[self.relation] * (self.relation is not None)]
+
+
+class DroppedEdgesWarning(UserWarning):
+    """`bad_rows="drop"` left `count` rows of `table` out, for these `reasons`."""
+
+    def __init__(self, table: str, count: int, reasons: list[str]) -> None:
+        super().__init__(table, count, reasons)
+        self.table, self.count, self.reasons = table, count, reasons
+
+    def __str__(self) -> str:
+        return f"dropped {self.count:,} rows of {self.table!r}: {'; '.join(self.reasons)}"

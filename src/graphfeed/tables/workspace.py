@@ -1,0 +1,95 @@
+"""What the steps of one build share: memory, scratch files, DuckDB and the progress bar."""
+
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+from rich.progress import Progress
+
+from graphfeed.graph.arrays import NO_ROWS
+from graphfeed.graph.deferred import Deferring, deferred
+from graphfeed.graph.spool import Space
+from graphfeed.kernels.gather import find_outside
+from graphfeed.loading.prefetch import usable_cores
+
+T = TypeVar("T")
+LEAST_MEMORY = 750_000_000  # Python, LLVM, BLAS and DuckDB reserve 430 MB before any work
+MOST_ROWS_A_CHUNK = 1 << 18
+
+
+def as_memory(memory: Any) -> int:
+    """Bytes, from a number or from text such as `"2GB"`."""
+    match = re.fullmatch(r"(\d+\.?\d*) *(?:([mgt])(i?)b?)?", str(memory).strip().lower())
+    if match is None:
+        raise ValueError(f"memory is {memory!r}; give a size such as '800MB' or '4GB'")
+    number, prefix, binary = match.groups()
+    size = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+    if size < LEAST_MEMORY:
+        raise ValueError(f"memory is {memory!r}; a build needs at least 750MB")
+    return size
+
+
+class Workspace(Deferring):
+    """With a folder in `space`, nothing that grows with the graph is held in memory."""
+
+    def __init__(self, space: Space, memory: int, progress: Progress) -> None:
+        self.space, self._memory, self._progress = space, memory, progress
+        self._chunk_bytes = min(memory // 128, 1 << 25)
+        if space.folder is not None:
+            # Under a cap, what is reserved counts. Arrow's own allocator reserves all that it can,
+            # and the BLAS that Numba's first call loads spins forever if it finds nothing left.
+            find_outside(NO_ROWS, 0)
+            space.callback(pa.set_memory_pool, pa.default_memory_pool())
+            pa.set_memory_pool(pa.system_memory_pool())
+
+    def rows_a_chunk(self, row_bytes: float) -> int:
+        """How many rows of that size to work on at once."""
+        return int(min(max(self._chunk_bytes // max(row_bytes, 1), 1), MOST_ROWS_A_CHUNK))
+
+    @deferred
+    def _folder(self) -> Path:
+        folder = tempfile.TemporaryDirectory(dir=self.space.folder, ignore_cleanup_errors=True)
+        return Path(self.space.enter_context(folder))
+
+    def new_path(self) -> Path:
+        """A name for a scratch file, which goes when the build ends."""
+        return self._folder / uuid.uuid4().hex
+
+    @deferred
+    def database(self) -> duckdb.DuckDBPyConnection:
+        """DuckDB, which downloads nothing. Users' text reaches it only as parameters or data."""
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": str(self.new_path()),
+            "threads": usable_cores(),
+            "async_threads": 1,  # they serve remote files, and each reserves a stack
+        }
+        if self.space.folder is not None:
+            settings["memory_limit"] = f"{self._memory // 5}B"
+            settings["threads"] = min(usable_cores(), self._memory // LEAST_MEMORY)
+        database = self.space.enter_context(duckdb.connect(config=settings))
+        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        return database
+
+    @contextmanager
+    def step(self, title: str, rows: int | None = None) -> Iterator[Any]:
+        """Show a step while it runs. It yields a function that counts rows done."""
+        task = self._progress.add_task(title, total=rows)
+        try:
+            yield lambda count: self._progress.advance(task, count)
+        finally:
+            self._progress.remove_task(task)
+
+    def counted(self, title: str, chunks: Iterable[T], rows: int | None = None) -> Iterator[T]:
+        """Chunks that have a length, shown as a step."""
+        with self.step(title, rows) as advance:
+            for chunk in chunks:
+                yield chunk
+                advance(len(chunk))  # type: ignore[arg-type]

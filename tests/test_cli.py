@@ -1,0 +1,158 @@
+import json
+import os
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import graphfeed as gf
+from graphfeed.cli.main import main
+from graphfeed.store import manifest
+
+YAML = """
+nodes:
+  movie: {path: movies.csv, key: movie_id, columns: {genres: {kind: category, sep: "|"}, x: {file: x.npy}}}
+edges:
+  rated: {path: ratings.csv, src: [user, user_id], dst: [movie, movie_id], time: on, reverse: rated_by}
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("data")
+    Path("data/graph.yaml").write_text(YAML)
+    Path("data/movies.csv").write_text("movie_id,genres\n01,a|b\n<b>[red],b\n")
+    Path("data/ratings.csv").write_text(
+        "user_id,movie_id,stars,on\nann,01,5,2020-01-01\nbo,01,3,2020-05-06\nbo,<b>[red],4,2020-03-01\n"
+    )
+    np.save("data/x.npy", np.eye(2))
+
+    def run(command, code=0):
+        monkeypatch.setattr(sys, "argv", ["graphfeed", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return json.loads(out) if "--json" in command else out + err
+
+    run("build data/graph.yaml -o g.gf")
+    return run
+
+
+def test_build_from_yaml(run):
+    result = run("build data/graph.yaml -o g.gf --json")
+    assert (result["nodes"], result["edges"]) == (
+        {"movie": 2, "user": 2},
+        {"rated": 3, "rated_by": 3},
+    )
+    assert gf.open("g.gf").nodes["movie"]["genres"].tolist() == [[0, 1], [1]]
+
+
+def test_build_from_one_table(run):
+    assert "stars: int64" in run(
+        "build data/ratings.csv --src USER_ID --dst movie_id --time on -o e.gf"
+    )
+    Path("e.txt").write_text("a b\nb c\n")
+    run("build e.txt --no-header --src 0 --dst 1 --undirected -o e.gf")
+    assert gf.open("e.gf").node.keys.tolist() == ["a", "b", "c"] and gf.open("e.gf").edge.undirected
+    assert run("build e.txt --layout snap -o e.gf --json")["edges"] == {"edge": 2}
+    Path("e.csv").write_text("a,b\nx,y\nx,\n")
+    assert run("build e.csv --src a --dst b --drop-bad-rows -o e.gf --json")["dropped"] == {
+        "edge": 1
+    }
+
+
+def test_info(run):
+    rated = run("info g.gf --json")["edges"]["rated"]
+    assert rated["time"] == {"column": "on", "first": "2020-01-01", "last": "2020-05-06"}
+    assert [each["nodes"] for each in rated["in_degree"]["histogram"]] == [0, 1, 1]
+    printed = run("info g.gf")
+    assert all(text in printed for text in ("movie: 2 nodes", "float64[2]", "2-3", "max 2"))
+
+
+def test_check_finds_a_changed_value(run):
+    assert run("check g.gf --json")["ok"] and "is whole" in run("check g.gf")
+    (file,) = Path("g.gf").glob("*stars*")
+    file.write_bytes(file.read_bytes()[:-1] + b"\x01")
+    assert file.name in run("check g.gf", code=1)
+
+
+@pytest.mark.parametrize(
+    "part", ["in.neighbors", "in.ids", "in.indptr", "keys.offsets", "genres.values"]
+)
+def test_check_finds_a_wrong_structure_behind_right_checksums(run, part):
+    entries = manifest.read(Path("g.gf"))
+    name = next(name for name in entries["arrays"] if part in name)
+    array = np.load(f"g.gf/{name}")
+    array[1] += 7 if "genres" in part or "keys" in part else -1
+    array[1] *= 3 if "keys" in part else 1
+    np.save(f"g.gf/{name}", array)
+    entries["arrays"][name]["xxh3"] = manifest.checksum(array)
+    Path("g.gf/manifest.json").write_bytes(manifest.encode(entries))
+    assert "is damaged in" in run("check g.gf", code=1)
+
+
+def test_show(run):
+    printed = run("show g.gf --set user --seed bo --fanouts -1,-1")
+    assert "movie <b>[red]  hop 1, rated_by" in printed and "user ann  hop 2, rated" in printed
+    words = {element.text for element in ElementTree.parse("g.gf.svg").iter()}
+    assert {"bo", "ann", "<b>[red]", "movie", "rated_by", "hop 2"} <= words
+    assert (
+        run("show g.gf --set movie --seed 01 -o m.svg --json")["seed"]["reached"][0]["key"] == "ann"
+    )
+
+
+def test_a_small_batch_draws_itself_in_a_notebook(run):
+    batch = gf.NodeTask(gf.open("g.gf"), {"user": [1]}, gf.Neighbors([2]), time="all").take([0])
+    page = ElementTree.fromstring(f"<div>{batch._repr_html_()}</div>")
+    assert [part.tag.split("}")[-1] for part in page] == ["table", "svg"]
+
+
+def test_bench(run):
+    result = run("bench g.gf --set user --fanouts -1 --seconds 0.05 --json")
+    assert result["rows"]["rated_by"] == {"mean": 3, "max": 3} and result["seconds"]["sample"] > 0
+    assert "gathering columns" in run("bench g.gf --set user --seconds 0.05")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("info nowhere", "there is no store at"),
+        ("info data", "is not a graphfeed store"),
+        ("build data/graph.yaml -o data", "left as it is"),
+        ("build data/graph.yaml --src a -o g.gf", "do not apply: src"),
+        ("build data/ratings.csv -o g.gf", "give --src and --dst"),
+        ("build data/ratings.csv --src a --dst stars -o g.gf", "has no column 'a'"),
+        ("build nowhere.yaml -o g.gf", "nowhere.yaml"),
+        ("build data --layout tux -o g.gf", "no layout 'tux'"),
+        ("show g.gf", "give --set"),
+        ("show g.gf --set user --seed zed", "unknown key 'zed'"),
+        ("bench g.gf --set user --fanouts a", "--fanouts is 'a'"),
+    ],
+)
+def test_errors_have_no_traceback(run, command, message):
+    printed = run(command, code=1)
+    assert printed.startswith("error: ") and message in printed
+    assert message in run(f"{command} --json", code=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("time:", "tim:"), "edges.rated has the unknown key 'tim'; did you mean 'time'?"),
+        (("nodes:", "node:"), "unknown key 'node'"),
+        (("key: movie_id", "key: a, key: b"), "duplicate key"),
+        (("[user, user_id]", "[user]"), "give (node set, column)"),
+    ],
+)
+def test_bad_yaml(run, change, message):
+    Path("data/graph.yaml").write_text(YAML.replace(*change))
+    assert message in run("build data/graph.yaml -o g.gf", code=1)
+
+
+@pytest.mark.parametrize("command", ["demo", "build", "info", "check", "show", "bench"])
+def test_help_has_examples(run, command):
+    assert f"graphfeed {command}" in run(f"{command} --help").split("Examples:")[1]
