@@ -2,13 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-all lint bench
 
 demo: .venv/base
 	$(BIN)/graphfeed demo
 
 test: .venv/dev
 	$(BIN)/pytest $(ARGS)
+
+# The tests against peers, each in that peer's own environment. They need micromamba, mamba or conda.
+test-all: test
+	set -e; for peer in pyg dgl; do \
+		python=$$($(BIN)/python -m benchmarks.peers $$peer); \
+		PYTHONPATH=src $$python -m pytest tests/peers/test_$$peer.py; \
+	done
 
 lint: .venv/dev
 	$(BIN)/ruff check .

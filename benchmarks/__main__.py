@@ -20,7 +20,7 @@ def run(side: str, name: str, configuration: dict[str, Any]) -> Result:
     """Measure one side of one case in one configuration."""
     environment = {**os.environ, "NO_GCE_CHECK": "true", "DGLBACKEND": "pytorch"}
     python: str | Path = sys.executable
-    if side != "ours":
+    if side not in ("ours", "native"):
         environment.update(TUNED_ALLOCATOR)
         if (peer := SIDES[side].environment) is not None:
             python = peers.python_of(peer)
@@ -59,7 +59,8 @@ def row(name: str, case: Case, result: Result, best: Result | None) -> str:
         for key, value in result.items()
         if key not in hidden
     )
-    return f"| {name} | {result['label']} | {duration(result['seconds'])} | {ratio} | {work} | {memory} |"
+    cells = name, result["label"], duration(result["seconds"]), ratio, work, memory
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -73,6 +74,8 @@ def main() -> None:
     for name in arguments.cases or CASES:
         case = CASES[name]
         workloads.prepare(case.workload)
+        if case.options.keys() & {"link", "weight"}:
+            workloads.prepare("large-extras")
         theirs = [
             min((run(side, name, each) for each in configurations(side, case)), key=_seconds)
             for side in case.peers * (not arguments.ours)

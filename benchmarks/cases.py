@@ -29,6 +29,18 @@ CASES = {
     "to-pyg": sample("large", "pyg", 4.5, 15, 10, 5, features=True, adapter="pyg"),
     "disjoint": sample("large", "pyg", 7, 10, 10, disjoint=True),
     "disjoint-small": sample("small", "pyg graphflow", 7, 10, 10, disjoint=True),
+    "link": sample("large", "pyg graphbolt", 6, 10, 10, link=True),
+    "temporal": sample("large-timed", "pyg", 4, 10, 10, disjoint=True),
+    "temporal-small": sample("small-timed", "pyg graphflow", 4, 10, 10, disjoint=True),
+    "weighted": sample("large", "pyg graphbolt", 12, 15, 10, 5, weight="weight"),
+    "labor": sample("large", "graphbolt", 4, 15, 10, 5, layered=True, labor=True),
+    "typed": sample("typed", "pyg graphbolt", 6, 10, 10),
+    "many-typed": sample("many-typed", "pyg", None, 10, 10),
+    "drop-in": Case(
+        "drop_in", "large", ("native",), 0.8, {"fanouts": (15, 10, 5), "features": True}
+    ),
+    "drop-in-bare": Case("drop_in", "small", ("native",), 0.8, {"fanouts": (10, 10)}),
+    "drop-in-link": Case("drop_in", "large", ("native",), 0.8, {"fanouts": (10, 10), "link": True}),
     "compact": Case("compact", "ids", ("pyg", "graphbolt"), 5, {"array": "nodes"}),
     "compact-wide": Case("compact", "ids", ("pyg", "graphbolt"), None, {"array": "wide"}),
     "one-seed": Case("one_seed", "small", ("pyg",), 3, {"fanouts": (10, 10)}),

@@ -47,6 +47,7 @@ SIDES = {
         "dgl",
         {"sample": [{"workers": 0}, {"workers": 2}], "compact": [{"threads": 1}, {"threads": 2}]},
     ),
+    "native": Side("graphfeed with to_pyg", None),
     "polars": Side(
         "Polars and SciPy",
         None,
@@ -58,4 +59,9 @@ SIDES = {
 
 def configurations(side: str, case: Case) -> list[dict[str, Any]]:
     """What to try for one side of a case."""
-    return SIDES[side].by_job.get(case.job, [{}])
+    tried = SIDES[side].by_job.get(case.job, [{}])
+    if case.job == "sample" and (
+        case.workload not in ("large", "small") or "weight" in case.options
+    ):
+        tried = [each for each in tried if each.get("source") != "store"]
+    return tried[:1] if case.workload == "tables-10x" else tried

@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks.cases import CASES
 
-WINDOWS, WINDOW_SECONDS, LEAST_STEPS = 5, 1.0, 8
+WINDOWS, WINDOW_SECONDS, LEAST_STEPS = 5, 0.5, 6
 BATCH_SIZE = 1024
 Work = Iterator[dict[str, int]]  # a step's counts, once its arrays have been read
 

@@ -1,4 +1,4 @@
-"""Set up each peer in an environment of its own. `python -m benchmarks.peers NAME...` does only that."""
+"""Each peer's own environment. `python -m benchmarks.peers NAME` prints its interpreter."""
 
 import os
 import shutil
@@ -8,9 +8,14 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfeed"))
 
+# With these, graphfeed runs from its source folder beside a peer.
+FOR_TESTS = ["numba", "xxhash", "ml-dtypes", "pytest", "hypothesis", "scipy"]
 # Packages from conda-forge, if any, then the arguments of each `pip install`.
 RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
-    "pyg": (["pyg-lib=0.4.0=cpu*", "pytorch=2.7.1=cpu_mkl*"], [["torch_geometric==2.8.1"]]),
+    "pyg": (
+        ["pyg-lib=0.4.0=cpu*", "pytorch=2.7.1=cpu_mkl*"],
+        [["torch_geometric==2.8.1", *FOR_TESTS]],
+    ),
     "dgl": (
         [
             "dgl=2.3.0=py311h1772aec_0",
@@ -21,7 +26,7 @@ RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
             "pydantic",
             "pyyaml",
         ],
-        [],
+        [["numpy<2", *FOR_TESTS]],
     ),
     "graphflow": ([], [["dgf==0.1.0", "tensorflow-cpu"]]),
 }
@@ -41,11 +46,17 @@ def python_of(name: str) -> Path:
         if tool is None:
             sys.exit(f"{name} comes from conda-forge; install micromamba, mamba or conda first")
         create = [tool, "create", "-y", "-q", "-p", str(folder), "--override-channels"]
-        subprocess.run([*create, "-c", "conda-forge", "python=3.11", "pip", *conda], check=True)
+        subprocess.run(
+            [*create, "-c", "conda-forge", "python=3.11", "pip", *conda],
+            check=True,
+            stdout=sys.stderr,
+        )
     else:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     for arguments in pip:
-        subprocess.run([python, "-m", "pip", "install", "-q", *arguments], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", *arguments], check=True, stdout=sys.stderr
+        )
     stamp.write_text(repr(RECIPES[name]))
     return python
 

@@ -13,6 +13,7 @@ from benchmarks.peers import CACHE
 Arrays = dict[str, np.ndarray]
 LARGE = 2_449_029, 123_718_280, 100  # nodes, edges and features of ogbn-products
 SMALL = 169_343, 2_315_598, 128  # of ogbn-arxiv
+TYPED = {"typed": (4, 8), "many-typed": (25, 100)}  # node sets and edge sets
 
 
 def _popular(ids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -33,6 +34,61 @@ def power_law(nodes: int, edges: int, width: int) -> Arrays:
     a, b = _popular(ids, edges // 2, rng), _popular(ids, edges // 2, rng)
     graph = _as_csc(np.r_[a, b], np.r_[b, a], nodes)
     return {**graph, "x": rng.random((nodes, width), dtype=np.float32)}
+
+
+def with_times(workload: str) -> Arrays:
+    """A graph with a random time on each edge and seed; each node's edges are in order of time."""
+    prepare(workload)
+    rng, indptr = np.random.default_rng(1), load(workload, "indptr")
+    owners = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    entries = (owners << 20 | rng.integers(0, 2**20, len(owners))) << 22 | load(workload, "indices")
+    entries = np.sort(entries.view(np.uint64))
+    times, indices = (entries >> 22) % 2**20, (entries % 2**22).astype(np.int32)
+    seed_times = rng.integers(2**19, 2**20, len(indptr) - 1)
+    return {
+        "indptr": indptr,
+        "indices": indices,
+        "time": times.astype(np.int64),
+        "seed_time": seed_times,
+    }
+
+
+def link_pairs() -> Arrays:
+    """A million of the large graph's edges, to predict; and a weight for each of all."""
+    prepare("large")
+    rng, indptr = np.random.default_rng(1), load("large", "indptr")
+    rows = rng.integers(0, indptr[-1], 1_000_000)
+    pairs = np.stack([load("large", "indices")[rows], indptr.searchsorted(rows, "right") - 1])
+    return {"pairs": pairs, "weight": 1 - rng.random(indptr[-1], np.float32)}
+
+
+def typed(node_sets: int, edge_sets: int, nodes: int, edges: int) -> Arrays:
+    """Power-law relations round a ring of node sets, each stored both ways."""
+    rng, size, arrays = np.random.default_rng(0), nodes // node_sets, {}
+    ids = [rng.permutation(size) for _ in range(node_sets)]
+    for number, (src, _, dst) in enumerate(relations(node_sets, edge_sets)):
+        if number % 2 == 0:
+            ends = [_popular(ids[int(name[1:])], edges // edge_sets, rng) for name in (src, dst)]
+        csc = _as_csc(*ends[:: -1 if number % 2 else 1], size)
+        arrays.update({f"{name}{number}": array for name, array in csc.items()})
+    return arrays
+
+
+def relations(node_sets: int, edge_sets: int) -> list[tuple[str, str, str]]:
+    """The edge sets of a typed workload. Set `i` has the arrays `indptr{i}` and `indices{i}`."""
+    rings = [
+        (f"n{at // 2 % node_sets}", f"n{(at // 2 + 1) % node_sets}") for at in range(edge_sets)
+    ]
+    return [(ends[at % 2], f"e{at}", ends[1 - at % 2]) for at, ends in enumerate(rings)]
+
+
+def edge_index(workload: str, suffix: int | str = "", dtype: str = "int32") -> np.ndarray:
+    """A CSC graph as `[2, edges]` sources and destinations."""
+    indptr = load(workload, f"indptr{suffix}")
+    pairs = np.empty((2, indptr[-1]), dtype)
+    pairs[0] = load(workload, f"indices{suffix}")
+    pairs[1] = np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+    return pairs
 
 
 def ids_to_compact() -> Arrays:
@@ -63,6 +119,11 @@ GENERATORS: dict[str, Callable[[], dict[str, Any]]] = {
     "tables-10x": partial(keyed_tables, 200_000_000),
     "large": partial(power_law, *LARGE),
     "small": partial(power_law, *SMALL),
+    "large-timed": partial(with_times, "large"),
+    "small-timed": partial(with_times, "small"),
+    "large-extras": link_pairs,
+    "typed": partial(typed, *TYPED["typed"], *LARGE[:2]),
+    "many-typed": partial(typed, *TYPED["many-typed"], *SMALL[:2]),
     "ids": ids_to_compact,
 }
 

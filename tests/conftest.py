@@ -1,5 +1,6 @@
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,10 @@ ROOT = Path(__file__).parent.parent
 
 # Numba does not notice an edited callee, nor a change of bounds checks, so its cache is keyed here.
 _kernels = b"".join(f.read_bytes() for f in sorted((ROOT / "src/graphfeed/kernels").glob("*.py")))
-_key = hashlib.sha256(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()
+_setup = sys.prefix + os.environ.get("NUMBA_BOUNDSCHECK", "")
+_key = hashlib.sha256(_kernels + _setup.encode()).hexdigest()
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "numba" / _key[:16])
-os.environ["NO_GCE_CHECK"] = "true"
+os.environ.update(NO_GCE_CHECK="true", DGLBACKEND="pytorch")
 
 settings.register_profile(
     "quick",

@@ -115,3 +115,106 @@ def test_label_leak():
     batch = gf.NodeTask(graph, [1], gf.Neighbors([1]), labels="is_fraud").take([0])
     assert (list(batch.node), list(batch.edge)) == (["amount"], [])
     assert batch.seed["label"].tolist() == [1]
+
+
+ALL = gf.Neighbors([-1, -1])
+
+
+def pairs_in(batch, name):
+    return {(src, dst) for src, dst, _ in source_edges(batch, batch.edges[name])}
+
+
+def shop(users, items, buyers, bought, **options):
+    nodes = {"user": gf.NodeSet(users), "item": gf.NodeSet(items)}
+    return gf.Graph(nodes, {"buys": gf.EdgeSet("user", buyers, "item", bought, **options)})
+
+
+@MODES
+def test_target_leak(mode):
+    graph = gf.Graph.from_edges([0, 1, 1, 2, 2, 0], [1, 0, 2, 1, 0, 2])
+    batch = gf.LinkTask(graph, ([0], [1]), gf.Neighbors([-1, -1], **mode)).take([0])
+    assert pairs_in(batch, "edge") == {(1, 2), (2, 1), (2, 0), (0, 2)}
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_reverse_leak(declared):
+    graph = shop(2, 2, [0, 0, 1, 1], [0, 1, 0, 1], reverse="bought_by" if declared else None)
+    if not declared:
+        mirror = gf.EdgeSet("item", [1, 1, 0, 0], "user", [0, 1, 0, 1])
+        graph = gf.Graph(graph.nodes, {**graph.edges, "bought_by": mirror})
+    batch = gf.LinkTask(graph, {"buys": ([0], [0]), "bought_by": ([1], [1])}, ALL).take([0, 1])
+    assert pairs_in(batch, "buys") == pairs_in(batch, "bought_by") == {(0, 1), (1, 0)}
+
+
+def test_split_leak():
+    ring = np.arange(8), (np.arange(8) + 1) % 8
+    graph = gf.Graph.from_edges(np.r_[ring], np.r_[ring[::-1]])
+    for seed in range(100):
+        split = gf.split_links(graph, val=0.25, test=0.25, seed=seed)
+        kept, val, test = (
+            {frozenset(pair) for pair in zip(part.src, part.dst, strict=True)}
+            for part in (split.graph.edge, split.val, split.test)
+        )
+        assert (len(kept), len(val), len(test), len(kept | val | test)) == (4, 2, 2, 8)
+
+
+def test_future_leak():
+    graph = gf.Graph.from_edges([1, 2, 3], [0] * 3, edge_data={"t": [10, 20, 30]}, edge_time="t")
+    assert gf.NodeTask(graph, [0], ALL, time=[15]).take([0]).edge["t"].tolist() == [10]
+
+
+def test_same_time_leak():
+    graph = gf.Graph.from_edges([1, 2, 3], [0] * 3, edge_data={"t": [50, 50, 49]}, edge_time="t")
+    assert gf.LinkTask(graph, ([1], [0]), ALL, time="t").take([0]).edge["t"].tolist() == [49]
+
+
+def test_own_edges_lost():
+    times = {"t": [7, 7, 3]}
+    graph = gf.Graph(
+        {"payment": gf.NodeSet(3, times, time="t"), "card": gf.NodeSet(1, {"t": [3]}, time="t")},
+        {
+            "paid_with": gf.EdgeSet(
+                "payment", [0, 1, 2], "card", [0] * 3, times, time="t", reverse="paid"
+            )
+        },
+    )
+    batch = gf.NodeTask(graph, {"payment": [0, 1]}, ALL).take([0, 1])
+    payments = batch.nodes["payment"]
+    assert [payments.ids[payments.component == at].tolist() for at in (0, 1)] == [[0, 2], [1, 2]]
+    assert pairs_in(batch, "paid") == {(0, 0), (0, 1)} and batch.nodes["card"].size == 2
+
+
+def test_false_negatives():
+    for bought, mask in ((9, True), (10, False)):
+        graph = shop(1, 10, [0] * bought, range(bought))
+        seed = gf.LinkTask(graph, ([0], [0]), ALL, negatives=gf.Negatives(50)).take([0]).seed
+        assert seed.mask[1:].tolist() == [mask] * 50
+        assert seed.keys[1][1:][seed.mask[1:]].tolist() == [9] * 50 * mask
+
+
+def test_wrong_type_negatives():
+    graph = shop(100, 3, range(100), [0] * 100)
+    task = gf.LinkTask(graph, (range(100), [0] * 100), ALL, negatives=gf.Negatives(5))
+    batch = task.take(range(100))
+    assert set(batch.nodes["item"].ids[batch.seed["dst"][100:]]) == {1, 2}
+
+
+def test_too_few_negatives():
+    ring = np.arange(2000), (np.arange(2000) + 1) % 2000
+    task = gf.LinkTask(gf.Graph.from_edges(*ring), ring, ALL, negatives=gf.Negatives(1))
+    seed = task.take(range(1000)).seed
+    assert (seed.mask & ~seed["positive"]).sum() == 1000
+
+
+@pytest.mark.parametrize("fanout", [3, -1])
+def test_zero_weights(fanout):
+    graph = gf.Graph.from_edges([1, 2, 3, 4], [0] * 4, edge_data={"w": [0, 0, 2, 5]})
+    for sampler in (gf.Neighbors([fanout], weight="w"), gf.Labor([fanout], weight="w")):
+        assert sorted(gf.NodeTask(graph, [0], sampler).take([0]).edge.ids) == [2, 3]
+
+
+def test_uneven_ranks():
+    task = gf.NodeTask(gf.Graph.from_edges([0], [8]), None, ALL)
+    ranks = [list(gf.Loader(task, 4, shuffle=True, rank=rank, world_size=2)) for rank in (0, 1)]
+    assert [len(batches) for batches in ranks] == [2, 2]
+    assert sorted(i for batches in ranks for b in batches for i in b.seed.example) == list(range(9))

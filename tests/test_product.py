@@ -47,3 +47,11 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
         elif file := re.search(r'title="(.+)"', kind):
             (tmp_path / file[1]).write_text(code)
     assert "gf" in names
+
+
+def test_the_recommender_beats_popularity(shared_data):
+    printed = run_python(
+        ROOT / "examples/recommend_movies_pyg.py", shared_data / "movietweetings-100k"
+    )
+    popularity, model = map(float, re.findall(r"MRR ([\d.]+)", printed))
+    assert model > popularity > 0.3

@@ -12,7 +12,7 @@ import time
 import graphfeed as gf
 from benchmarks.measure import BATCH_SIZE, forever, median_run, peak_megabytes, read
 from benchmarks.peers import CACHE
-from benchmarks.workloads import load, table
+from benchmarks.workloads import TYPED, edge_index, load, relations, table
 
 FIRST_BATCH = """
 import time
@@ -27,11 +27,20 @@ print(peak_megabytes())
 """
 
 
-def in_memory(workload, features=True):
-    node_data = {"x": load(workload, "x")} if features else None
-    return gf.Graph.from_csc(
-        load(workload, "indptr"), load(workload, "indices"), node_data=node_data
-    )
+def in_memory(workload, features=True, weight=None):
+    if workload in TYPED:
+        size, triples = len(load(workload, "indptr0")) - 1, relations(*TYPED[workload])
+        edges = {}
+        for number, (src_set, name, dst_set) in enumerate(triples):
+            src, dst = edge_index(workload, number)
+            edges[name] = gf.EdgeSet(src_set, src, dst_set, dst)
+        return gf.Graph({name: gf.NodeSet(size) for name, _, _ in triples}, edges)
+    options = {"node_data": {"x": load(workload, "x")} if features else None}
+    if weight:
+        options.update(edge_data={weight: load("large-extras", weight)})
+    if workload.endswith("timed"):
+        options.update(edge_data={"time": load(workload, "time")}, edge_time="time")
+    return gf.Graph.from_csc(load(workload, "indptr"), load(workload, "indices"), **options)
 
 
 def stored(workload):
@@ -43,35 +52,69 @@ def stored(workload):
     return path
 
 
-def graph_of(workload, source, features=False):
-    return gf.open(stored(workload)) if source == "store" else in_memory(workload, features)
+def graph_of(workload, source, features=False, weight=None):
+    return gf.open(stored(workload)) if source == "store" else in_memory(workload, features, weight)
+
+
+def task_of(workload, source, fanouts, features=False, link=False, labor=False, **options):
+    graph, columns = graph_of(workload, source, features, options.get("weight")), ["x"] * features
+    sampler = gf.Labor(fanouts) if labor else gf.Neighbors(fanouts, **options)
+    if link:
+        pairs, negatives = load("large-extras", "pairs"), gf.Negatives(1)
+        return gf.LinkTask(graph, pairs, sampler, columns=columns, negatives=negatives)
+    time = load(workload, "seed_time") if workload.endswith("timed") else None
+    return gf.NodeTask(graph, {next(iter(graph.nodes)): None}, sampler, columns=columns, time=time)
+
+
+def bytes_held(graph, features):
+    """The arrays that a loader reads. A store's features count only if they are gathered."""
+    arrays = [
+        array for edges in graph.edges.values() for array in edges.adjacency() if array is not None
+    ]
+    arrays += [edges[name] for edges in graph.edges.values() for name in edges]
+    if len(graph.edges) > 1:
+        arrays += [end for edges in graph.edges.values() for end in (edges.src, edges.dst)]
+    return read(*arrays, *([graph.node["x"]] if features else []))
 
 
 def sample(workload, source, fanouts, features=False, adapter=None, **options):
-    graph = graph_of(workload, source, features)
-    columns = ["x"] * features
-    task = gf.NodeTask(graph, None, gf.Neighbors(fanouts, **options), columns=columns)
-    held = read(*graph.edge.adjacency()[:2], *(graph.node[name] for name in columns))
-    transform = gf.to_pyg if adapter else None
+    task = task_of(workload, source, fanouts, features, **options)
+    held, transform = bytes_held(task.graph, features), gf.to_pyg if adapter else None
     if adapter:  # the framework's own memory is no part of our allowance
         before = peak_megabytes()
         importlib.import_module("torch_geometric")
         held += (peak_megabytes() - before) * 1e6
-    for batch in forever(gf.Loader(task, BATCH_SIZE, shuffle=True, threads=2, transform=transform)):
-        if adapter:
-            nodes, edges = batch.num_nodes, batch.edge_index.shape[1]
-            arrays = [value for _, value in batch if hasattr(value, "nbytes")]
-        else:
-            nodes = batch.node.size
-            arrays = [batch.node.ids, *(batch.node[name] for name in columns)]
-            if options.get("layered"):
-                edges = sum(block.edge.size for block in batch.blocks)
-                arrays += [a for block in batch.blocks for a in (block.edge.src, block.edge.indptr)]
-            else:
-                edges = batch.edge.size
-                arrays += [batch.edge.src, batch.edge.dst]
-        yield {"nodes": nodes, "edges": edges, "array_bytes": held, "batch_bytes": read(*arrays)}
-        del batch, arrays
+    loader = gf.Loader(task, BATCH_SIZE, shuffle=True, threads=2, transform=transform)
+    count = count_data if adapter else count_blocks if options.get("layered") else count_batch
+    return ({**counts, "array_bytes": held} for counts in map(count, forever(loader)))
+
+
+def count_data(data):
+    size = read(*(value for _, value in data if hasattr(value, "nbytes")))
+    return {"nodes": len(data.n_id), "edges": data.edge_index.shape[1], "batch_bytes": size}
+
+
+def count_batch(batch, layers=None):
+    nodes = batch.nodes.values()
+    ends = layers or [(edges.src, edges.dst) for edges in batch.edges.values()]
+    size = read(*(rows.ids for rows in nodes), *(rows[name] for rows in nodes for name in rows))
+    return {
+        "nodes": sum(rows.size for rows in nodes),
+        "edges": sum(len(src) for src, _ in ends),
+        "batch_bytes": size + read(*itertools.chain(*ends)),
+    }
+
+
+def count_blocks(batch):
+    return count_batch(batch, [(block.edge.src, block.edge.indptr) for block in batch.blocks])
+
+
+def drop_in(workload, fanouts, features=False, link=False):
+    from benchmarks.sides.pyg_data import data_of, loader_of
+    from graphfeed.interop import pyg
+
+    data = data_of(workload, features, "int64")
+    return map(count_data, forever(loader_of(pyg, data, workload, fanouts, workers=2, link=link)))
 
 
 def compact(workload, array):
@@ -90,7 +133,7 @@ def one_seed(workload, source, fanouts):
 
 
 def tables(workload, into, runs=3):
-    """To a store, the time includes writing and syncing it, and private memory is capped at 1 GB."""
+    """To a store, the time includes syncing it, and private memory is capped at 1 GB."""
     nodes = {"node": gf.NodeTable(table(workload, "nodes"), "id")}
     edges = {"edge": gf.EdgeTable(table(workload, "edges"), "src", "dst")}
     if into == "store":

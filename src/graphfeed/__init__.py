@@ -6,12 +6,17 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.interop.dgl import from_dgl, to_dgl
 from graphfeed.interop.pyg import from_pyg, to_pyg
+from graphfeed.loading.inference import infer_layer
+from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.loader import Loader
 from graphfeed.loading.node_task import NodeTask
 from graphfeed.loading.task import Task
 from graphfeed.sampling.compact import unique_and_compact, unique_and_compact_node_pairs
-from graphfeed.sampling.plan import Neighbors, Plan, Step
+from graphfeed.sampling.negatives import Negatives
+from graphfeed.sampling.plan import Labor, Neighbors, Plan, Step
+from graphfeed.sampling.splits import split_links
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
@@ -31,7 +36,10 @@ __all__ = [
     "EdgeTable",
     "Field",
     "Graph",
+    "Labor",
+    "LinkTask",
     "Loader",
+    "Negatives",
     "Neighbors",
     "NodeSet",
     "NodeTable",
@@ -42,14 +50,18 @@ __all__ = [
     "Step",
     "Table",
     "Task",
+    "from_dgl",
     "from_pyg",
     "from_tables",
+    "infer_layer",
     "open",
     "read_graphbolt",
     "read_matrix_market",
     "read_ogb",
     "read_snap",
     "read_tu",
+    "split_links",
+    "to_dgl",
     "to_pyg",
     "unique_and_compact",
     "unique_and_compact_node_pairs",

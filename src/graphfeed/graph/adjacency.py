@@ -39,6 +39,10 @@ class Adjacency(NamedTuple):
         starts, stops = self.indptr[:-1], self.indptr[1:]
         return (stops[nodes] - starts[nodes] for nodes in pieces(len(starts)))
 
+    def largest_degree(self) -> int:
+        """The most entries that a node has."""
+        return max((int(piece.max()) for piece in self.degrees()), default=0)
+
     def map(self, function: Callable[[Array], Array]) -> "Adjacency":
         """The index with `function` applied to each array."""
         ids = None if self.ids is None else function(self.ids)
@@ -87,8 +91,7 @@ def build_adjacency(
     index = group_by(owners, others, num_owners, both_ways=undirected, allocate=allocate)
     if undirected:
         assert index.ids is not None
-        largest = max((int(piece.max()) for piece in index.degrees()), default=0)
-        table = allocate(2 * (4 * largest + 1), INT64).reshape(-1, 2)
+        table = allocate(2 * (4 * index.largest_degree() + 1), INT64).reshape(-1, 2)
         times = frozen(np.empty(0, INT64) if times is None else times)
         kept = drop_listed_mirrors(index.indptr, index.neighbors, index.ids, times, table)
         index = Adjacency(index.indptr, index.neighbors[:kept], index.ids[:kept])

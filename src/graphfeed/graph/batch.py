@@ -24,6 +24,15 @@ class Seeds(Rows):
     ARRAYS: ClassVar[tuple[str, ...]] = ("example", "mask")
 
     example: Array  # each row's example, as numbered by the task; -1 on filler
+    labelled: bool = False  # whether a link task was given labels
+    corrupted: tuple[str, ...] = ()  # the ends in which a link task's negatives may differ
+
+    def whole_examples(self) -> tuple[Array, Array]:
+        """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""
+        count = int(self["positive"].sum())
+        negatives = np.arange(count, self.size).reshape(count, (self.size - count) // max(count, 1))
+        positives = np.flatnonzero(self.mask[:count] & self.mask[negatives].all(1))
+        return positives, negatives[positives]
 
     @deferred
     def keys(self) -> Any:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from graphfeed.graph.adjacency import Adjacency
 from graphfeed.graph.arrays import frozen
 from graphfeed.graph.binding import bind
-from graphfeed.graph.checks import as_integers, as_offsets, as_rows, only
-from graphfeed.graph.columns import as_column
+from graphfeed.graph.checks import as_integers, as_offsets, as_rows, named, only
+from graphfeed.graph.columns import as_column, as_columns
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.display import as_html, as_text
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
@@ -116,8 +117,27 @@ class Graph(Deferring):
         """How many graphs this one holds; empty ones count."""
         return self.context.size
 
+    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> "Graph":
+        """The graph with `{set: {name: column}}` added or replaced. It shares all else."""
+        nodes, edges = dict(self.nodes), dict(self.edges)
+        for name, data in columns.items():
+            rows = named(self.sets, name, "set")
+            if fixed := [column for column in data if column == rows.time or column in rows.refs]:
+                raise ValueError(
+                    f"{fixed[0]!r} holds the times or refs of {name!r}; make a new set"
+                )
+            merged = {**rows._columns, **as_columns(data, rows.size, repr(name))}
+            if name in nodes:
+                nodes[name] = nodes[name].replace(_columns=merged)
+                continue
+            for twin in filter(None, (name, edges[name].reverse, edges[name].reverse_of)):
+                old = edges[twin]
+                indexes = {field: partial(getattr, old, field) for field in ("_in", "_out")}
+                edges[twin] = old.replace({**indexes, "_views": dict}, _columns=merged)
+        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a store for `gf.open`. It appears whole or not at all, and replaces only a store."""
+        """Write a store for `gf.open`. It appears whole or not at all; it replaces only a store."""
         from graphfeed.store.write import save
 
         save(self, path)

@@ -1,6 +1,7 @@
 """Times are integers or datetime64 values, and compare exactly."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from graphfeed.graph.arrays import INT64
 from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import Column
 from graphfeed.kernels.jit import Array
+
+EARLIEST, LATEST = -(2**63), 2**63 - 1
 
 
 def check_times(column: Column, what: str) -> None:
@@ -37,3 +40,40 @@ def check_same_kind(dtypes: Mapping[str, np.dtype[Any]]) -> None:
 def as_ticks(times: Array) -> Array:
     """Times as int64, in their own unit."""
     return times.view(INT64) if times.dtype.kind == "M" else times.astype(INT64, copy=False)
+
+
+def finest(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype whose ticks measure all of these times and spans exactly."""
+    if dtypes[0].kind not in "mM":
+        return INT64
+    units = ["M8[{1}{0}]".format(*np.datetime_data(dtype)) for dtype in dtypes]
+    return np.result_type("M8[D]", *units)  # months and years differ in length
+
+
+@cache
+def _ticks_in(dtype: np.dtype[Any], finer: np.dtype[Any]) -> int:
+    if dtype == finer or finer.kind != "M":
+        return 1
+    return int(np.ones((), dtype).astype(finer).view(INT64))
+
+
+def floor_to(times: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Times in the ticks of `dtype`, rounded down, and where that is exact. They never wrap round."""
+    own = finest(times.dtype)
+    common = finest(own, dtype)
+    up, down = _ticks_in(own, common), _ticks_in(dtype, common)
+    ticks, exact = as_ticks(times.astype(own, copy=False)), np.ones(len(times), bool)
+    if up > 1:
+        inside = ticks.clip(-(LATEST // up), LATEST // up)
+        exact = inside == ticks
+        ticks = np.where(exact, inside * up, np.where(ticks < 0, EARLIEST, LATEST - 1))
+    if down > 1:
+        ticks, exact = ticks // down, exact & (ticks % down == 0)
+    return ticks, exact
+
+
+def exact_ticks(times: Array, dtype: np.dtype[Any], what: str) -> Array:
+    """Times in the ticks of a dtype that is at least as fine."""
+    ticks, exact = floor_to(times, dtype)
+    refuse(times, ~exact, what, f"it does not fit {dtype}, the graph's finest unit; use a coarser")
+    return ticks

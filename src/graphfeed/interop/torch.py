@@ -1,5 +1,6 @@
 """Arrays as torch tensors."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from graphfeed.graph import buffers
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.checks import is_tensor
+from graphfeed.graph.columns import Column
 from graphfeed.interop.extras import require
 from graphfeed.kernels.jit import Array
 
@@ -33,3 +35,18 @@ def as_long(*rows: Array) -> Any:
     for at, row in enumerate(rows):
         wide[at] = row
     return as_tensor(wide if len(rows) > 1 else wide[0])
+
+
+def dense_tensors(columns: Mapping[str, Column], holder: str) -> dict[str, Any]:
+    """Columns for a holder of plain tensors. One with gaps adds `name_valid`."""
+    tensors = {}
+    for name, column in columns.items():
+        if not isinstance(column.values, np.ndarray):
+            raise TypeError(
+                f"{holder} holds only dense tensors, and column {name!r} is {column.describe()}; "
+                "leave it out with columns="
+            )
+        tensors[name] = as_tensor(column.values)
+        if column.valid is not None:
+            tensors[f"{name}_valid"] = as_tensor(column.valid)
+    return tensors

@@ -1,13 +1,14 @@
 """Machine instructions that Numba has no name for, as portable LLVM IR."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
-intrinsic: Any = _intrinsic
+intrinsic = cast(Callable[[Callable[..., Any]], Callable[..., Any]], _intrinsic)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
@@ -40,6 +41,16 @@ def multiply_high(_: Any, left: Any, right: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
 
     return types.uint64(types.uint64, types.uint64), emit
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """A float64's bits, as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.IntType(64))
+
+    return types.int64(types.float64), emit
 
 
 @intrinsic

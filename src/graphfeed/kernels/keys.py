@@ -60,6 +60,7 @@ def _hash_block(table: Array, data: Array, offsets: Array, first: int, hashes: A
     for j in range(count):
         hashes[j] = _hash(data, offsets[U(first + j)], offsets[U(first + j + 1)])
         prefetch(table, hashes[j] & U(len(table) - 1))
+        prefetch(table, (hashes[j] & U(len(table) - 1)) + U(2))
     return count
 
 
@@ -87,12 +88,15 @@ def find_keys(
     for first in range(0, len(rows), BLOCK):
         count = _hash_block(table, sought, bounds, first, hashes)
         for j in range(count):
-            entry, neighbor = table[hashes[j] & mask], table[(hashes[j] + U(1)) & mask]
-            entry = entry if (entry ^ hashes[j]) <= ROW_BITS else neighbor
-            likely[j] = max(I(entry & ROW_BITS) - 1, 0)
+            slot = hashes[j] & mask
+            while table[slot] and (table[slot] ^ hashes[j]) > ROW_BITS:
+                slot = (slot + U(1)) & mask
+            likely[j] = I(table[slot] & ROW_BITS)  # one past the row, or 0
+            prefetch(offsets, likely[j] - 1)
             prefetch(offsets, likely[j])
         for j in range(count):
-            prefetch(data, offsets[U(likely[j])])
+            prefetch(data, offsets[U(max(likely[j] - 1, 0))])
+            prefetch(data, offsets[U(likely[j])] + 6)
         for j in range(count):
             start, stop = bounds[U(first + j)], bounds[U(first + j + 1)]
             slot = _slot(table, data, offsets, hashes[j], sought, start, stop)

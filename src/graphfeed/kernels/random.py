@@ -36,6 +36,21 @@ def below(state: int, draw: int, bound: int) -> int:
     return I(multiply_high(mix(state + U(draw) * GOLDEN), U(bound)))
 
 
+@helper
+def fraction(state: int, draw: int) -> float:
+    """Draw number `draw` of the stream `state`, uniform from 0 up to 1."""
+    return I(mix(state + U(draw) * GOLDEN) >> U(11)) * 2.0**-53
+
+
+@kernel
+def draw_below(states: Array, draw: int, bounds: Array) -> Array:
+    """One draw of each stream, each below its own bound."""
+    out = np.empty(len(states), np.int64)
+    for i in range(len(states)):
+        out[i] = below(states[i], draw, bounds[i])
+    return out
+
+
 @kernel
 def node_streams(key: int, step: int, examples: Array, groups: Array, nodes: Array) -> Array:
     """A stream per node, keyed by the example that leads its group (no groups: the first)."""

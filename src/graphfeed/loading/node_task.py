@@ -21,6 +21,8 @@ from graphfeed.loading.examples import (
     plan_of,
 )
 from graphfeed.loading.task import Keys, Task
+from graphfeed.loading.timing import Timing
+from graphfeed.sampling.eligible import Rules
 from graphfeed.sampling.plan import Sampler
 from graphfeed.sampling.subgraphs import Subgraphs, keys_of
 
@@ -62,8 +64,15 @@ class NodeTask(Task):
             if value is not None
         }
         withheld = [labels.name for labels in self._labels.values() if labels.name]
-        self._disjoint = plan.disjoint
-        self._subgraphs = Subgraphs(graph, plan, Selection(graph, columns, withheld))
+        times = per_target(time, given, "time")
+        times = {name: graph.nodes[name].time if t is None else t for name, t in times.items()}
+        sources = {name: (graph.nodes[name], ids, len(ids)) for name, ids in self._ids.items()}
+        self._timing = Timing(graph, plan, times, sources)
+        self._own = {n for n, t in times.items() if isinstance(t, str) and t == graph.nodes[n].time}
+        # Seeds of one time would see one another through their own edges, were they not apart.
+        self._disjoint = plan.disjoint or self._timing.varies or bool(self._own)
+        selection = Selection(graph, columns, withheld)
+        self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
 
     def __len__(self) -> int:
         return self._sections.total
@@ -72,12 +81,19 @@ class NodeTask(Task):
         """Sample around these examples' seeds."""
         parts = list(self._sections.split(examples, self._disjoint))
         roots = {name: (self._ids[name][local], places) for name, _, local, places in parts}
-        walk = self._subgraphs.walker.walk(roots, examples, keys.epoch)
+        rules, times = None, {}
+        if self._timing.clock is not None:
+            times = {name: self._timing.of(name, local) for name, _, local, _ in parts}
+            timed = [(places, times[name], name in self._own) for name, _, _, places in parts]
+            rules = Rules(self._timing.moments(timed), {})
+        walk = self._subgraphs.walker.walk(roots, examples, keys.epoch, rules)
         seeds = {}
         for name, own, local, _ in parts:
             columns = {"node": Column.of(walk.seed_rows[name])}
             if name in self._labels:
                 columns["label"] = self._labels[name].take(local)
+            if times:
+                columns["time"] = Column.of(times[name])
             makers = {"keys": partial(seed_keys, self.graph.nodes[name], roots[name][0])}
             seeds[name] = Seeds.assemble(
                 makers, size=len(own), example=own, refs={"node": name}, _columns=columns

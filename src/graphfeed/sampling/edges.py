@@ -11,6 +11,7 @@ from graphfeed.graph import buffers
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
 from graphfeed.graph.batch import Block, BlockEdges
+from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.numbering import Numbering
 from graphfeed.graph.selection import Selection
@@ -20,6 +21,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Drawn, Walk
 
+IMPORTANCE = "importance"
 Nodes = Mapping[str, NodeSet]
 
 
@@ -35,6 +37,9 @@ class EdgeMaker:
         self._directions = {step.direction for step in steps}
         redrawn = plan.expand != "new" and len(steps) > 1
         self._distinct = redrawn and not any(step.replace for step in steps)
+        self._labor = any(step.strategy == "labor" for hop in plan.hops for step in hop)
+        if self._labor and IMPORTANCE in self._chosen.columns:
+            raise ValueError(f"Labor adds the column {IMPORTANCE!r}, which {name!r} has; rename it")
         self._empty = self._chosen.take(NO_ROWS)
 
     def edge_set(self, drawn: list[Drawn], nodes: Nodes) -> EdgeSet:
@@ -67,7 +72,12 @@ class EdgeMaker:
         src = drawn[0].reached if drawn else NO_ROWS
         indptr = drawn[0].offsets if drawn else np.zeros(rows_after(walk, ends[1], hop) + 1, INT64)
         ids = partial(self._ids, drawn)
-        return self._table(BlockEdges, ends, ids, nodes, [len(src)], src=src, indptr=indptr)
+        edges = self._table(BlockEdges, ends, ids, nodes, [len(src)], src=src, indptr=indptr)
+        if self._labor:
+            importance = drawn[0].importance if drawn else None
+            column = Column.of(np.empty(0, np.float32) if importance is None else importance)
+            edges._columns = {**edges._columns, IMPORTANCE: column}
+        return edges
 
     def first_hops(self, edges: EdgeSet, hops: int, walk: Walk, nodes: Nodes) -> BlockEdges:
         """The first `hops` hops of an edge set, pointed at the seeds."""
@@ -108,7 +118,7 @@ class EdgeMaker:
         return np.empty(0, self._id_dtype)
 
     def _ids(self, drawn: list[Drawn]) -> Array:
-        return joined([part.source.edge_ids(part.positions) for part in drawn], self._id_dtype)
+        return joined([part.source.view.edge_ids(part.positions) for part in drawn], self._id_dtype)
 
     def _table(
         self,
@@ -146,7 +156,7 @@ class EdgeMaker:
 
 
 def _first_draws(ids: Array, dst: Array) -> Array:
-    """The draws that are an edge's first. The row of `dst` tells components and directions apart."""
+    """The draws that are an edge's first. The row of `dst` tells its group and direction."""
     rows = Numbering(ids.dtype).add(ids, dst)
     return np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1))
 

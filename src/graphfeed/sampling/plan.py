@@ -98,6 +98,7 @@ class Plan(Sampler):
         for number, step in enumerate(steps):
             if not isinstance(step, Step) or not step.inputs:
                 raise TypeError(f"steps[{number}] is {step!r}; give a Step with inputs")
+            one_of(step.strategy, ("random", "top", "latest"), "strategy")
             depth = 1 + max(named(depths, name, "earlier step") for name in step.inputs)
             if step.name in depths:
                 raise ValueError(f"two steps are called {step.name!r}; give each its own name")
@@ -114,8 +115,8 @@ class Plan(Sampler):
             for name in step.inputs:
                 if name != SEEDS and reached[name] != expanded:
                     raise ValueError(
-                        f"step {name!r} reaches {reached[name]!r} nodes, but {step.edge_set!r} with "
-                        f"direction={step.direction!r} starts from {expanded!r} nodes"
+                        f"step {name!r} reaches {reached[name]!r} nodes, but {step.edge_set!r} "
+                        f"with direction={step.direction!r} starts from {expanded!r} nodes"
                     )
         return self
 
@@ -160,6 +161,7 @@ class Neighbors(Sampler):
             else _as_fanout(hop, f"fanouts[{at}]")
             for at, hop in enumerate(fanouts)
         ]
+        one_of(strategy, ("random", "top", "latest"), "strategy")
         self.layered = as_flag(layered, "layered")
         self._step = Step(
             "",
@@ -172,13 +174,15 @@ class Neighbors(Sampler):
         )
 
     def lower(self, graph: Graph) -> Plan:
-        """A step for each hop and edge set. `weight` and `where` apply to the sets that have them."""
+        """A step for each hop and edge set. Options apply to the sets that have their columns."""
         plan = Plan([], disjoint=self.disjoint, window=self.window, inclusive=self.inclusive)
         plan.expand = "all" if self.layered else "new"
         columns = dict.fromkeys(name for edges in graph.edges.values() for name in edges)
         for column in (self._step.weight, self._step.where):
             if column is not None:
                 named(columns, column, "edge column")
+        if self._step.strategy == "latest" and not any(rows.time for rows in graph.sets.values()):
+            raise ValueError("strategy='latest' needs times; give a set time='a_column'")
         for hop in self.fanouts:
             fanouts = hop if isinstance(hop, dict) else dict.fromkeys(graph.edges, hop)
             for name in fanouts:
@@ -192,7 +196,27 @@ class Neighbors(Sampler):
         weight, where = (
             column if column in edges else None for column in (step.weight, step.where)
         )
-        strategy = "random" if step.strategy == "top" and weight is None else step.strategy
-        return replace(
-            step, edge_set=name, fanout=fanout, weight=weight, where=where, strategy=strategy
-        )
+        step = replace(step, edge_set=name)
+        timed = edges.time or graph.nodes[step.ends(graph)[1]].time
+        unranked = {"top": weight is None, "latest": not timed}.get(step.strategy)
+        strategy = "random" if unranked else step.strategy
+        return replace(step, fanout=fanout, weight=weight, where=where, strategy=strategy)
+
+
+class Labor(Neighbors):
+    """Layer-neighbor sampling: as `Neighbors(layered=True)`, but nodes tend to draw the same
+    neighbors, so batches have far fewer nodes.
+
+    Each block's edges have the column `"importance"`. The sum of messages times importance is an
+    unbiased estimate of the sum over all of a node's eligible edges.
+
+    Args:
+        fanouts: As for `Neighbors`.
+        weight: An edge column; heavier edges are likelier, and weight 0 is never drawn.
+    """
+
+    def __init__(
+        self, fanouts: Iterable[int | Mapping[str, int]], *, weight: str | None = None
+    ) -> None:
+        super().__init__(fanouts, layered=True, weight=weight)
+        self._step = replace(self._step, strategy="labor")

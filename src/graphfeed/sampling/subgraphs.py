@@ -27,8 +27,8 @@ _BARE_CONTEXT = context_of({}, 1).map(frozen)
 class Subgraphs:
     """Batches of one graph, plan and choice of columns."""
 
-    def __init__(self, graph: Graph, plan: Plan, selection: Selection) -> None:
-        self.walker = Walker(graph, plan)
+    def __init__(self, graph: Graph, plan: Plan, selection: Selection, timed: bool) -> None:
+        self.walker = Walker(graph, plan, timed)
         self._graph, self._plan, self._selection = graph, plan, selection
         self._has_node_columns = any(selection.sets[name].columns for name in graph.nodes)
         self._makers = {name: EdgeMaker(graph, plan, selection, name) for name in graph.edges}
@@ -44,6 +44,7 @@ class Subgraphs:
         if self._has_node_columns:
             bare = {name: rows.replace(_columns={}) for name, rows in nodes.items()}
         fields: dict[str, Any] = {"nodes": nodes, "context": context, "seeds": seeds}
+        makers: dict[str, Callable[[], Any]]
         if self._plan.expand == "all":  # blocks are what a layered batch is for
             makers = {"edges": partial(self._edge_sets, walk, bare)}
             fields["blocks"] = self._layers(walk, bare)

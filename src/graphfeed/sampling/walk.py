@@ -1,6 +1,7 @@
 """Run a plan from a batch's seeds."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.numbering import DirectTable, Numbering, direct_table_pays
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, node_streams
+from graphfeed.sampling.eligible import Frontier, Rules
 from graphfeed.sampling.neighborhoods import Neighborhoods
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 
@@ -23,6 +25,7 @@ class Drawn(NamedTuple):
     offsets: Array
     reached: Array
     positions: Array
+    importance: Array | None
 
 
 class Walk(NamedTuple):
@@ -44,7 +47,7 @@ class _BoundStep(NamedTuple):
 class Walker:
     """A plan, bound to a graph. Any number of threads may walk at once."""
 
-    def __init__(self, graph: Graph, plan: Plan) -> None:
+    def __init__(self, graph: Graph, plan: Plan, timed: bool) -> None:
         self.plan = plan
         self._sizes = {name: nodes.size for name, nodes in graph.nodes.items()}
         self._hops: list[dict[str, list[_BoundStep]]] = []  # by the node set that a step expands
@@ -55,7 +58,9 @@ class Walker:
             for step in steps:
                 expands, reaches = step.ends(graph)
                 salt = derive_key(hop, step.edge_set, step.direction, step.name or "")
-                bound = _BoundStep(step, Neighborhoods(graph, step), reaches, salt)
+                if step.strategy == "labor":  # a neighbor has one random number in a layer
+                    salt = derive_key(hop, reaches)
+                bound = _BoundStep(step, Neighborhoods(graph, step, timed), reaches, salt)
                 self._hops[-1].setdefault(expands, []).append(bound)
                 degree = graph.edges[step.edge_set].size / max(self._sizes[expands], 1)
                 growth += degree if step.fanout < 0 else min(degree, step.fanout)
@@ -63,7 +68,20 @@ class Walker:
             self._nodes_a_seed += frontier
         self._idle_tables: list[dict[str, DirectTable]] = []
 
-    def walk(self, seeds: Mapping[str, tuple[Array, Array]], examples: Array, key: int) -> Walk:
+    def prepare_hiding(self, edge_sets: Collection[str]) -> None:
+        """Sort these sets' views for finding pairs now, not on each thread."""
+        for hop in self._hops if self.plan.expand != "new" else self._hops[:1]:
+            for step, source, _, _ in chain.from_iterable(hop.values()):
+                if step.edge_set in edge_sets:
+                    _ = source.view.by_neighbor
+
+    def walk(
+        self,
+        seeds: Mapping[str, tuple[Array, Array]],
+        examples: Array,
+        key: int,
+        rules: Rules | None,
+    ) -> Walk:
         """Sample from each set's seed ids and their groups.
 
         A group is a position in `examples`; with no groups, the batch is one whole.
@@ -95,20 +113,24 @@ class Walker:
                 ids, groups = nodes[name].ids(start, ends[name][hop]), NO_ROWS
                 if grouped:
                     groups = nodes[name].groups(start, ends[name][hop])
+                num_seeds = max(ends[name][0] - start, 0)
                 for step, source, reaches, salt in steps[name]:
                     if self.plan.expand == "inputs":
                         frontier = _rows_of(step.inputs, outputs, ends[name][0])
                         ids = take(nodes[name].ids(), frontier)
                         groups = take(nodes[name].groups(), frontier) if grouped else NO_ROWS
+                        num_seeds = int(frontier.searchsorted(ends[name][0]))
                     if not len(ids):
                         continue
-                    draws = source.draw(ids, node_streams(key, salt, examples, groups, ids))
+                    drawers = np.zeros_like(ids) if step.strategy == "labor" else ids
+                    states = node_streams(key, salt, examples, groups, drawers)
+                    draws = source.draw(Frontier(ids, groups, num_seeds), states, rules, seeds)
                     if not len(draws.reached):
                         continue
                     homes = take(groups, owners_of(draws.offsets)) if grouped else NO_ROWS
                     target = nodes.get(reaches) or numbering(reaches, hop + 1)
                     rows = outputs[step.name] = target.add(draws.reached, homes)
-                    drawn = Drawn(hop, source, frontier, draws.offsets, rows, draws.positions)
+                    drawn = Drawn(hop, source, frontier, draws.offsets, rows, *draws[2:])
                     walk.edges.setdefault(step.edge_set, []).append(drawn)
             for name, numbered in nodes.items():
                 ends[name].append(numbered.count)

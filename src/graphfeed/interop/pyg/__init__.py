@@ -2,5 +2,6 @@
 
 from graphfeed.interop.pyg.export import to_pyg
 from graphfeed.interop.pyg.ingest import from_pyg
+from graphfeed.interop.pyg.loaders import LinkNeighborLoader, NeighborLoader
 
-__all__ = ["from_pyg", "to_pyg"]
+__all__ = ["LinkNeighborLoader", "NeighborLoader", "from_pyg", "to_pyg"]

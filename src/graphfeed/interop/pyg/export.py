@@ -32,7 +32,10 @@ def to_pyg(batch: Graph) -> Any:
     edges = {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
     if isinstance(batch, Batch):
         for name, seeds in batch.seeds.items():
-            nodes[name].update(_seed_fields(seeds), batch_size=batch.nodes[name].hop_sizes[0])
+            if name in nodes:
+                nodes[name].update(_seed_fields(seeds), batch_size=batch.nodes[name].hop_sizes[0])
+            else:
+                edges[name].update(_seed_fields(seeds))
     if is_homogeneous(batch):
         data, fields = pyg.Data(), {**nodes["node"], **edges["edge"]}
         _add_columns(fields, batch.node.columns, "node")
@@ -44,7 +47,7 @@ def to_pyg(batch: Graph) -> Any:
             _fill(data[name], nodes[name])
         for name, edge_rows in batch.edges.items():
             _add_columns(edges[name], edge_rows.columns, "edge")
-            _fill(data[triple_of(name, edge_rows)], edges[name])
+            _fill(data[triple_of(name, edge_rows.src_set, edge_rows.dst_set)], edges[name])
     _add_columns(fields, batch.context.columns, "graph")
     _fill(data.stores[0], fields)
     return data
@@ -76,8 +79,14 @@ def _seed_fields(seeds: Seeds) -> Fields:
     if "mask" in vars(seeds):
         kept = np.flatnonzero(seeds.mask)
         columns, examples = {n: each.take(kept) for n, each in columns.items()}, examples[kept]
-    fields = {"input_id": as_long(examples), "seed_index": as_long(columns.pop("node").read())}
+    rows = as_long(*(columns.pop(name).read() for name in seeds.refs))
+    fields = {"input_id": as_long(examples), "seed_index": rows}
     _add_columns(fields, {f"seed_{name}": column for name, column in columns.items()}, "")
+    if "positive" in columns:  # as PyG's link loaders have them
+        positives = as_long(examples[columns["positive"].read()])
+        fields.update(seed_example=fields["input_id"], input_id=positives, edge_label_index=rows)
+        aliases = {"edge_label": "seed_label", "edge_label_time": "seed_time"}
+        fields.update({alias: fields[name] for alias, name in aliases.items() if name in fields})
     return fields
 
 

@@ -5,13 +5,62 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.checks import as_numpy, is_tensor, named
+from graphfeed.graph.checks import as_numpy, is_tensor
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import names_of
+from graphfeed.graph.names import Triple, check_times_found, names_of
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.extras import require
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")
+Fields = dict[str, Any]
+
+
+class Stores:
+    """The stores of a `Data` or `HeteroData` by set name, and the attributes that belong to each."""
+
+    def __init__(self, data: Any) -> None:
+        pyg = require("torch_geometric.data", "pyg")
+        self.typed = isinstance(data, pyg.HeteroData)
+        self.triples: dict[str, Triple] = {"edge": ("node", "edge", "node")}
+        if self.typed:
+            self.triples = {n: t for t, n in names_of(data.edge_types, data.node_types).items()}
+            self.nodes = dict(data.node_items())
+            self.edges = {name: data[triple] for name, triple in self.triples.items()}
+        elif isinstance(data, pyg.Data):
+            self.nodes, self.edges = {"node": data.stores[0]}, {"edge": data.stores[0]}
+        else:
+            raise TypeError(f"give a PyG Data or HeteroData, not a {type(data).__name__}")
+        left = {id(s): {k: v for k, v in s.items() if k not in STRUCTURE} for s in data.stores}
+        self.owned: dict[str, Fields] = {}
+        for name, store in {**self.nodes, **self.edges}.items():
+            belongs, rest = (
+                store.is_node_attr if name in self.nodes else store.is_edge_attr,
+                left[id(store)],
+            )
+            self.owned[name] = {key: rest.pop(key) for key in list(rest) if belongs(key)}
+        self.others = left[id(data.stores[0])]
+        for name, store in {**self.nodes, **self.edges}.items() if self.typed else ():
+            self.others.update({f"{name}.{key}": value for key, value in left[id(store)].items()})
+
+    def graph(
+        self,
+        columns: Mapping[str, Fields],
+        node_time: str | None,
+        edge_time: str | None,
+        context: Fields | None = None,
+    ) -> Graph:
+        """The graph with these columns. A set has times if it has the column so named."""
+        nodes, edges = {}, {}
+        for name, store in self.nodes.items():
+            time = node_time if node_time in columns[name] else None
+            nodes[name] = NodeSet(store.num_nodes or 0, columns[name], time=time)
+        for name, (src_set, _, dst_set) in self.triples.items():
+            (src, dst), time = (
+                _ends(self.edges[name]),
+                edge_time if edge_time in columns[name] else None,
+            )
+            edges[name] = EdgeSet(src_set, src, dst_set, dst, columns[name], time=time)
+        return Graph(nodes, edges, context)
 
 
 def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None = None) -> Graph:
@@ -25,45 +74,11 @@ def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None =
         node_time: The attribute that holds node times, in the node types that have it.
         edge_time: Likewise for edges.
     """
-    pyg = require("torch_geometric.data", "pyg")
-    if isinstance(data, pyg.HeteroData):
-        node_stores = dict(data.node_items())
-        names = names_of(data.edge_types, data.node_types)
-        edge_stores = {names[triple]: (triple, store) for triple, store in data.edge_items()}
-    elif isinstance(data, pyg.Data):
-        node_stores = {"node": data.stores[0]}
-        edge_stores = {"edge": (("node", "edge", "node"), data.stores[0])}
-    else:
-        raise TypeError(f"from_pyg takes a Data or a HeteroData, not a {type(data).__name__}")
-    context: dict[str, Any] = {}
-    placed = set()
-
-    def columns(store: Any, belongs: Any) -> dict[str, Any]:
-        keys = [key for key in store.keys() if key not in STRUCTURE]  # noqa: SIM118
-        keys = [key for key in keys if (id(store), key) not in placed and belongs(key)]
-        placed.update((id(store), key) for key in keys)
-        return {key: store[key] for key in keys}
-
-    nodes, edges = {}, {}
-    for name, store in node_stores.items():
-        own = columns(store, store.is_node_attr)
-        nodes[name] = NodeSet(store.num_nodes or 0, own, time=_if_in(node_time, own))
-    for name, ((src_set, _, dst_set), store) in edge_stores.items():
-        (src, dst), own = _ends(store), columns(store, store.is_edge_attr)
-        edges[name] = EdgeSet(src_set, src, dst_set, dst, own, time=_if_in(edge_time, own))
-    for time, sets in ((node_time, nodes), (edge_time, edges)):
-        if time is not None:
-            named(dict.fromkeys(n for rows in sets.values() for n in rows), time, "attribute")
-    owners = {id(store): f"{name}." for name, store in node_stores.items()}
-    owners.update({id(store): f"{name}." for name, (_, store) in edge_stores.items()})
-    for at, store in enumerate(data.stores):
-        for key, value in columns(store, lambda _: True).items():
-            context[owners[id(store)] + key if at else key] = _one_row(value)
-    return Graph(nodes, edges, context)
-
-
-def _if_in(name: str | None, columns: Mapping[str, Any]) -> str | None:
-    return name if name in columns else None
+    stores = Stores(data)
+    context = {name: _one_row(value) for name, value in stores.others.items()}
+    return check_times_found(
+        stores.graph(stores.owned, node_time, edge_time, context), node_time, edge_time
+    )
 
 
 def _ends(store: Any) -> tuple[Any, Any]:

@@ -1,0 +1,42 @@
+"""A graph less some of its edges."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import frozen, take
+from graphfeed.graph.columns import Column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.refs import ABSENT, rewrite_refs
+from graphfeed.graph.sets import EdgeSet
+from graphfeed.kernels.jit import Array
+
+
+def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:
+    """The graph with only these rising rows of some edge sets. Refs to the others become -1."""
+    edges = dict(graph.edges)
+    for name, rows in kept.items():
+        old = edges[name]
+        edges[name] = EdgeSet(
+            old.src_set,
+            take(old.src, rows),
+            old.dst_set,
+            take(old.dst, rows),
+            {key: column.take(rows).map(frozen) for key, column in old.columns.items()},
+            time=old.time,
+            reverse=old.reverse,
+            undirected=old.undirected,
+            refs=old.refs,
+        )
+
+    def rewrite(target: str, refs: Array, _: Column) -> Array:
+        rows = kept.get(getattr(graph.edges.get(target), "reverse_of", None) or target)
+        if rows is None:
+            return refs
+        return np.where(np.isin(refs, rows), rows.searchsorted(refs), ABSENT)
+
+    def each(sets: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
+
+    return Graph(each(graph.nodes), each(edges), graph.context)

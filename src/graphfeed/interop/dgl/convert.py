@@ -1,0 +1,147 @@
+"""Batches as DGL blocks or graphs, and graphs from DGL's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphfeed.graph.batch import Batch, Block
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
+from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.interop.extras import require
+from graphfeed.interop.torch import as_long, as_tensor, dense_tensors
+
+ID = "_ID"  # dgl.NID and dgl.EID
+UNTYPED = "_N", "_E", "_N"
+Layer = Mapping[Triple, tuple[Any, Any]]  # each relation's indptr and sources
+
+
+class Blocks(list[Any]):
+    """DGL blocks, outermost first. `seeds` is the batch's table of seeds, as a dict of tensors."""
+
+    seeds: dict[str, Any]
+
+    def to(self, device: Any) -> "Blocks":
+        """The blocks and seeds on a device."""
+        moved = Blocks(block.to(device) for block in self)
+        moved.seeds = moved_to(self.seeds, device)
+        return moved
+
+
+def moved_to(value: Any, device: Any) -> Any:
+    """Every tensor in nested containers, on a device."""
+    if isinstance(value, dict):
+        return {key: moved_to(each, device) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(moved_to(each, device) for each in value)
+    return value.to(device) if hasattr(value, "to") else value
+
+
+def make_block(layer: Layer, num_src: Mapping[str, int], num_dst: Mapping[str, int]) -> Any:
+    """A DGL block whose edges are in the order given."""
+    dgl, torch = require("dgl", "dgl"), require("torch", "torch")
+    formats = {
+        triple: (
+            "csc",
+            (indptr.to(src.dtype), src, torch.empty(0, dtype=src.dtype, device=src.device)),
+        )
+        for triple, (indptr, src) in layer.items()
+    }
+    return dgl.create_block(formats, dict(num_src), dict(num_dst), node_count_check=False)
+
+
+def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
+    """A sampled batch as DGL blocks; any other graph, or with `blocks=False`, as one `DGLGraph`.
+
+    The first block's `srcdata` has `dgl.NID` and the node columns, the last one's `dstdata` has
+    `dgl.NID`, and each one's `edata` has `dgl.EID` and the edge columns. The result's `seeds` is
+    the table of seeds as a dict of tensors, by set if the graph has types.
+    """
+    if not isinstance(batch, Graph):
+        raise TypeError(f"to_dgl takes a batch or a graph, not a {type(batch).__name__}")
+    untyped = is_homogeneous(batch)
+    types = {name: "_N" if untyped else name for name in batch.nodes}
+    if isinstance(batch, Batch) and blocks and batch.blocks:
+        result: Any = Blocks(_block(block, types, untyped) for block in batch.blocks)
+        for name, nodes in batch.nodes.items():
+            result[0].srcnodes[types[name]].data.update(_data(nodes))
+            seeds = as_long(nodes.ids[: batch.blocks[-1].num_dst[name]])
+            result[-1].dstnodes[types[name]].data[ID] = seeds
+    else:
+        result = _graph(batch, types, untyped)
+    if isinstance(batch, Batch):
+        tables = {
+            name: {"example": as_long(rows.example), "mask": as_tensor(rows.mask), **_columns(rows)}
+            for name, rows in batch.seeds.items()
+        }
+        result.seeds = next(iter(tables.values())) if untyped else tables
+    return result
+
+
+def _columns(rows: Rows) -> dict[str, Any]:
+    indices = {name: as_long(rows[name]) for name in rows.refs if rows[name].ndim == 1}
+    return {**dense_tensors(rows.columns, "DGL"), **indices}
+
+
+def _data(rows: Rows) -> dict[str, Any]:
+    return {**_columns(rows), ID: as_long(rows.ids)}
+
+
+def _block(block: Block, types: dict[str, str], untyped: bool) -> Any:
+    edges = {
+        UNTYPED if untyped else triple_of(name, rows.src_set, rows.dst_set): rows
+        for name, rows in block.edges.items()
+    }
+    layer = {triple: (as_long(rows.indptr), as_long(rows.src)) for triple, rows in edges.items()}
+    counts = (
+        {types[name]: n for name, n in side.items()} for side in (block.num_src, block.num_dst)
+    )
+    result = make_block(layer, *counts)
+    for triple, rows in edges.items():
+        result.edges[triple].data.update(_data(rows))
+    return result
+
+
+def _graph(graph: Graph, types: dict[str, str], untyped: bool) -> Any:
+    edges = {
+        UNTYPED if untyped else triple_of(n, rows.src_set, rows.dst_set): rows.directed()
+        for n, rows in graph.edges.items()
+    }
+    ends = {triple: (as_long(rows.src), as_long(rows.dst)) for triple, rows in edges.items()}
+    nodes = {types[name]: rows for name, rows in graph.nodes.items()}
+    result = require("dgl", "dgl").heterograph(
+        ends, {name: rows.size for name, rows in nodes.items()}
+    )
+    for name, node_rows in nodes.items():
+        result.nodes[name].data.update(_data(node_rows))
+    for triple, rows in edges.items():
+        result.edges[triple].data.update(_data(rows))
+    if graph.num_components > 1 and not any(rows.interleaved for rows in nodes.values()):
+        result.set_batch_num_nodes({name: as_long(rows.sizes) for name, rows in nodes.items()})
+        result.set_batch_num_edges({triple: as_long(rows.sizes) for triple, rows in edges.items()})
+    result.context = _columns(graph.context)
+    return result
+
+
+def from_dgl(graph: Any, *, node_time: str | None = None, edge_time: str | None = None) -> Graph:
+    """A graph with the same nodes, edges and features. A batched one gives a component each.
+
+    Args:
+        graph: A `DGLGraph`.
+        node_time: The feature that holds node times, in the node types that have it.
+        edge_time: Likewise for edges.
+    """
+    if not isinstance(graph, require("dgl", "dgl").DGLGraph) or graph.is_block:
+        raise TypeError(f"from_dgl takes a DGLGraph, not a {type(graph).__name__}")
+    untyped, batched = graph.canonical_etypes == [UNTYPED], graph.batch_size > 1
+    types = {name: "node" if untyped else name for name in graph.ntypes}
+    names = {UNTYPED: "edge"} if untyped else names_of(graph.canonical_etypes, graph.ntypes)
+    nodes, edges = {}, {}
+    for name in graph.ntypes:
+        data, sizes = dict(graph.nodes[name].data), graph.batch_num_nodes(name) if batched else None
+        time = node_time if node_time in data else None
+        nodes[types[name]] = NodeSet(graph.num_nodes(name), data, time=time, sizes=sizes)
+    for triple, name in names.items():
+        (src, dst), data = graph.edges(etype=triple), dict(graph.edges[triple].data)
+        time = edge_time if edge_time in data else None
+        edges[name] = EdgeSet(types[triple[0]], src, types[triple[2]], dst, data, time=time)
+    return check_times_found(Graph(nodes, edges), node_time, edge_time)

@@ -1,0 +1,293 @@
+"""Draws that are not uniform, or that have exceptions.
+
+Node `i` may draw `starts[i]:starts[i] + counts[i]`, less its `skips`, plus its `extras`, which lie
+beyond that span. Each of the two is rising positions with offsets by node, or two empty arrays.
+"""
+
+import math
+
+import numpy as np
+
+from graphfeed.kernels.intrinsics import float_bits, prefetch
+from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.random import combine, fraction
+
+HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `_scan` ranks entries
+SUM_PRECISION = 1e-12  # a share of the running sum, per entry, that it resolves well
+AHEAD = 6  # nodes
+
+
+@helper
+def _bounds(offsets: Array, i: int) -> tuple[int, int]:
+    return (offsets[U(i)], offsets[U(i + 1)]) if len(offsets) else (0, 0)
+
+
+@kernel
+def apply_exceptions(
+    starts: Array,
+    counts: Array,
+    skip_offsets: Array,
+    skips: Array,
+    extra_offsets: Array,
+    extras: Array,
+    offsets: Array,
+    neighbors: Array,
+    positions: Array,
+    reached: Array,
+) -> None:
+    """Move draws that took the eligible entries for one unbroken span to where those really are."""
+    for i in range(len(starts)):
+        (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
+        if skip == skip_end and extra == extra_end:
+            continue
+        unskipped = starts[i] + counts[i] - (skip_end - skip)
+        for at in range(offsets[i], offsets[i + 1]):
+            position = positions[at]
+            if position >= unskipped:
+                position = extras[extra + position - unskipped]
+            else:
+                low, high = skip, skip_end
+                while low < high:
+                    middle = (low + high) >> 1
+                    if skips[middle] - (middle - skip) <= position:
+                        low = middle + 1
+                    else:
+                        high = middle
+                position += low - skip
+            positions[at], reached[at] = position, neighbors[position]
+
+
+@kernel
+def take_last(starts: Array, counts: Array, offsets: Array, positions: Array) -> None:
+    """The end of each span, backwards."""
+    for i in range(len(starts)):
+        for j in range(offsets[U(i + 1)] - offsets[i]):
+            positions[U(offsets[i] + j)] = starts[i] + counts[i] - 1 - j
+
+
+@helper
+def _labor_bits(state: int, ticket: int) -> int:
+    """32 random bits that depend on the neighbor, not on the node that draws it."""
+    z = ((U(ticket) ^ state) * U(0x9E3779B97F4A7C15)) ^ (state >> U(29))
+    return I(((z ^ (z >> U(32))) * U(0xD6E8FEB86659FD93)) >> U(32))
+
+
+@helper
+def _rank(mode: int, state: int, at: int, values: Array, tickets: Array, weights: Array) -> int:
+    """Entries of lower rank are drawn first. The bits of positive floats order as they do."""
+    if mode == LABOR:
+        return _labor_bits(state, tickets[U(at)])
+    if mode == HIGHEST:
+        return ~values[U(at)]
+    if mode == WEIGHTED_LABOR:
+        return float_bits((_labor_bits(state, tickets[U(at)]) + 0.5) / 2.0**32 / weights[U(at)])
+    return float_bits(abs(math.log1p(-fraction(state, at))) / weights[U(at)])
+
+
+@helper
+def _sink(heap: Array, size: int, rank: int, position: int) -> None:
+    """Put an entry in place of the top of a heap whose top has the highest rank."""
+    at = 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size:
+            child += heap[U(child + 1), 0] > heap[U(child), 0]
+        if heap[U(child), 0] <= rank:
+            break
+        heap[U(at), 0], heap[U(at), 1] = heap[U(child), 0], heap[U(child), 1]
+        at = child
+    heap[U(at), 0], heap[U(at), 1] = rank, position
+
+
+@helper
+def _scan(
+    mode: int,
+    state: int,
+    start: int,
+    stop: int,
+    skips: Array,
+    extras: Array,
+    values: Array,
+    tickets: Array,
+    weights: Array,
+    heap: Array,
+    wanted: int,
+) -> None:
+    """Leave the `wanted` eligible entries of lowest rank in `heap`, in order. There are enough."""
+    for j in range(wanted):
+        heap[j, 0], heap[j, 1] = 2**63 - 1, -1
+    skip = len(skips) - 1
+    for j in range(stop - start + len(extras) - 1, -1, -1):  # so that later entries win ties
+        at = start + j if start + j < stop else extras[U(start + j - stop)]
+        if skip >= 0 and skips[U(skip)] == at:
+            skip -= 1
+            continue
+        rank = min(_rank(mode, state, at, values, tickets, weights), 2**63 - 2)
+        if rank < heap[0, 0]:
+            _sink(heap, wanted, rank, at)
+    for size in range(wanted - 1, 0, -1):
+        rank, at = heap[size, 0], heap[size, 1]
+        heap[size, 0], heap[size, 1] = heap[0, 0], heap[0, 1]
+        _sink(heap, size, rank, at)
+
+
+@helper
+def _most(offsets: Array) -> int:
+    most = 0
+    for i in range(len(offsets) - 1):
+        most = max(most, offsets[U(i + 1)] - offsets[i])
+    return most
+
+
+@kernel
+def draw_ranked(
+    starts: Array,
+    counts: Array,
+    skip_offsets: Array,
+    skips: Array,
+    extra_offsets: Array,
+    extras: Array,
+    states: Array,
+    offsets: Array,
+    mode: int,
+    values: Array,
+    tickets: Array,
+    weights: Array,
+    positions: Array,
+    cutoffs: Array,
+) -> None:
+    """Look at every eligible entry, and take those of lowest rank.
+
+    `cutoffs` gets the rank of each node's best entry that was left out, where there is one.
+    """
+    heap = np.empty((_most(offsets) + 1, 2), np.int64)
+    for i in range(len(starts)):
+        if i + AHEAD < len(starts):
+            for line in range(0, min(counts[U(i + AHEAD)] + 15, 128), 16):
+                prefetch(tickets, starts[U(i + AHEAD)] + line)
+        (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
+        start, stop, wanted = starts[i], starts[i] + counts[i], offsets[U(i + 1)] - offsets[i]
+        eligible = counts[i] - (skip_end - skip) + (extra_end - extra)
+        kept = wanted + (mode == WEIGHTED_LABOR and eligible > wanted)
+        if wanted:
+            own = skips[skip:skip_end], extras[extra:extra_end]
+            if mode == LABOR:  # the usual one gets a loop of its own, free of the others' branches
+                _scan(LABOR, states[i], start, stop, *own, values, tickets, weights, heap, kept)
+            else:
+                _scan(mode, states[i], start, stop, *own, values, tickets, weights, heap, kept)
+            for j in range(wanted):
+                positions[U(offsets[i] + j)] = heap[j, 1]
+            if kept > wanted:
+                cutoffs[i] = heap[wanted, 0]
+
+
+@helper
+def _first_above(sums: Array, start: int, stop: int, guess: int, mean: float, mass: float) -> int:
+    """The first entry whose running sum exceeds `mass`, or `stop`; searched outward from a guess."""
+    guess += I(max(min((mass - sums[U(guess)]) / mean + 1.0, stop - 1.0 - guess), start - guess))
+    low, high, step = guess, guess, 1  # the answer will be in low..high
+    while low > start and sums[U(low - 1)] > mass:
+        high, low, step = low - 1, max(low - step, start), 2 * step
+    while high < stop and sums[U(high)] <= mass:
+        low, high, step = high + 1, min(high + step, stop), 2 * step
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if sums[U(middle)] > mass else (middle + 1, high)
+    return low
+
+
+@helper
+def _take_out(taken: Array, gaps: Array, size: int, at: int, left: float, width: float) -> None:
+    """Insert an entry, and its stretch of the running sum, in order."""
+    place = size
+    while place and taken[U(place - 1)] > at:
+        taken[U(place)] = taken[U(place - 1)]
+        gaps[U(place), 0], gaps[U(place), 1] = gaps[U(place - 1), 0], gaps[U(place - 1), 1]
+        place -= 1
+    taken[U(place)], gaps[U(place), 0], gaps[U(place), 1] = at, left, width
+
+
+@kernel
+def draw_weighted(
+    starts: Array,
+    counts: Array,
+    skip_offsets: Array,
+    skips: Array,
+    extra_offsets: Array,
+    extras: Array,
+    states: Array,
+    offsets: Array,
+    replace: bool,
+    firsts: Array,
+    sums: Array,
+    weights: Array,
+    positions: Array,
+) -> None:
+    """Draw successively in proportion to weight, by searching each node's running `sums`.
+
+    A draw falls on the mass that is left, and steps over the stretches taken out, so a dominant
+    weight costs nothing. Where the sums cannot resolve what is left, a scan finishes the node.
+    """
+    room = _most(offsets) + _most(skip_offsets) + 1
+    taken, gaps = np.empty(room, np.int64), np.empty((room, 2), np.float64)
+    heap, no_tickets = np.empty((room, 2), np.int64), np.empty(0, np.uint32)
+    for i in range(len(starts)):
+        ahead = i + AHEAD
+        if ahead < len(starts):
+            prefetch(sums, starts[ahead] + counts[ahead] - 1)
+            for j in range(min(offsets[ahead + 1] - offsets[ahead], 16)):
+                prefetch(sums, starts[ahead] + I(fraction(states[ahead], ~j) * counts[ahead]))
+        (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
+        start, stop, out = starts[i], starts[i] + counts[i], offsets[i]
+        wanted, size, done = offsets[U(i + 1)] - out, skip_end - skip, 0
+        if wanted == counts[i] and not (replace or size or extra_end > extra):
+            for j in range(wanted):
+                positions[U(out + j)] = start + j
+            continue
+        if not wanted:
+            continue
+        base = sums[U(start - 1)] if start > firsts[i] else 0.0
+        top = sums[U(stop - 1)] if stop > start else base
+        mean, end = (top - base) / counts[i], top
+        for j in range(extra, extra_end):  # as if they followed the span
+            end += weights[extras[j]]
+        mass = end - base
+        for j in range(size):
+            taken[j] = at = skips[skip + j]
+            gaps[j, 0] = sums[U(at - 1)] if at > start else base
+            gaps[j, 1] = sums[U(at)] - gaps[j, 0]
+            mass -= gaps[j, 1]
+        least = end * SUM_PRECISION * (counts[i] + 1)
+        searching = replace or wanted * (wanted + size) <= 256 + 16 * counts[i]
+        while searching and done < wanted and least < mass < math.inf:
+            share = fraction(states[i], ~done)
+            point = base + share * mass
+            for j in range(size):
+                point += gaps[j, 1] if point >= gaps[j, 0] else 0.0
+            if point < top:
+                guess = min(start + I(share * counts[i]), stop - 1)
+                at = _first_above(sums, start, stop, guess, mean, point)
+                left = sums[U(at - 1)] if at > start else base
+                width = sums[U(at)] - left
+            else:
+                at, left, width = -1, top, 0.0
+                for j in range(extra, extra_end):
+                    if left + width <= point:
+                        at, left, width = extras[j], left + width, weights[extras[j]]
+            missed = at < 0
+            for j in range(size):
+                missed |= taken[j] == at
+            if missed:  # by rounding
+                break
+            if not replace:
+                _take_out(taken, gaps, size, at, left, width)
+                size, mass = size + 1, mass - width
+            positions[U(out + done)] = at
+            done += 1
+        while done < wanted:
+            more, state = 1 if replace else wanted - done, combine(states[i], U(done))
+            own = taken[:size], extras[extra:extra_end]
+            _scan(SUCCESSIVE, state, start, stop, *own, taken, no_tickets, weights, heap, more)
+            for j in range(more):
+                positions[U(out + done + j)] = heap[j, 1]
+            done += more

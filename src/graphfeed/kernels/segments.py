@@ -1,0 +1,121 @@
+"""Passes over each node's run of index entries: sorting, summing and searching."""
+
+import numpy as np
+
+from graphfeed.kernels.intrinsics import prefetch
+from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.random import combine
+
+INSERTED_RUN = 12
+
+
+@kernel
+def runs_are_sorted(indptr: Array, keys: Array) -> bool:
+    """Whether the keys never fall within a run."""
+    for run in range(len(indptr) - 1):
+        falls = False
+        for at in range(indptr[run] + 1, indptr[run + 1]):
+            falls |= keys[U(at)] < keys[U(at - 1)]
+        if falls:
+            return False
+    return True
+
+
+@kernel
+def sort_runs(indptr: Array, keys: Array, longest: int, order: Array) -> None:
+    """Write the positions that sort each run by its keys, stably: a bottom-up merge sort."""
+    work = np.empty((2 * longest, 2), np.int64)  # key and position; two halves that swap roles
+    for run in range(len(indptr) - 1):
+        start, count = indptr[run], indptr[run + 1] - indptr[run]
+        for j in range(count):
+            key, at, first = I(keys[U(start + j)]), j, j - j % INSERTED_RUN
+            while at > first and work[U(at - 1), 0] > key:
+                work[U(at), 0], work[U(at), 1] = work[U(at - 1), 0], work[U(at - 1), 1]
+                at -= 1
+            work[U(at), 0], work[U(at), 1] = key, start + j
+        source, target, width = 0, count, INSERTED_RUN
+        while width < count:
+            for first in range(0, count, 2 * width):
+                left, right = source + first, source + min(first + width, count)
+                middle, end = right, source + min(first + 2 * width, count)
+                for out in range(target + first, target + end - source):
+                    later = work[U(min(right, end - 1)), 0] < work[U(left), 0]
+                    later = (later & (right < end)) | (left == middle)
+                    pick = U(right if later else left)
+                    work[U(out), 0], work[U(out), 1] = work[pick, 0], work[pick, 1]
+                    left, right = left + (not later), right + later
+            source, target, width = target, source, 2 * width
+        for j in range(count):
+            order[U(start + j)] = work[U(source + j), 1]
+
+
+@kernel
+def count_in_runs(indptr: Array, marks: Array, kept: Array) -> None:
+    """The offsets that remain when only the marked entries do."""
+    kept[0] = total = 0
+    for run in range(len(indptr) - 1):
+        for at in range(indptr[run], indptr[run + 1]):
+            total += marks[U(at)]
+        kept[run + 1] = total
+
+
+@kernel
+def sum_runs(indptr: Array, weights: Array, sums: Array) -> None:
+    """Running sums that start anew in each run."""
+    for run in range(len(indptr) - 1):
+        total = 0.0
+        for at in range(indptr[run], indptr[run + 1]):
+            total += weights[U(at)]
+            sums[U(at)] = total
+
+
+@helper
+def _entry(order: Array, at: int) -> int:
+    return U(order[U(at)] if len(order) else at)
+
+
+@kernel
+def issue_tickets(indptr: Array, neighbors: Array, order: Array, tickets: Array) -> None:
+    """A number per entry: the neighbor's id, or for a parallel edge's later copies a hash of it.
+
+    `order` sorts each run by neighbor, and is empty if they are sorted.
+    """
+    for run in range(len(indptr) - 1):
+        last, copy = -1, 0
+        for at in range(indptr[run], indptr[run + 1]):
+            neighbor = I(neighbors[_entry(order, at)])
+            copy = copy + 1 if neighbor == last else 0
+            last = neighbor
+            tickets[_entry(order, at)] = combine(U(neighbor), U(copy)) if copy else U(neighbor)
+
+
+@kernel
+def search_runs(values: Array, order: Array, starts: Array, counts: Array, limits: Array) -> Array:
+    """In each checked run, the first place whose value is not below its limit.
+
+    The values rise through `order`, or in place if that is empty. The searches advance together,
+    a step at a time, so that their cache misses overlap.
+    """
+    lows, left = starts.copy(), counts.copy()
+    active, live = np.empty(len(starts) + 1, np.int64), 0
+    for i in range(len(starts)):
+        active[U(live)] = i
+        live += counts[i] > 0
+    while live:
+        kept = 0
+        for j in range(live):
+            if j + 24 < live:
+                ahead = U(active[U(j + 24)])
+                if len(order):
+                    prefetch(order, lows[ahead] + (left[ahead] >> 1))
+                    ahead = U(active[U(j + 12)])
+                prefetch(values, _entry(order, lows[ahead] + (left[ahead] >> 1)))
+            run = U(active[U(j)])
+            half = left[run] >> 1
+            below = values[_entry(order, lows[run] + half)] < limits[run]
+            lows[run] += (half + 1) * below
+            left[run] = left[run] - half - 1 if below else half
+            active[U(kept)] = run
+            kept += left[run] > 0
+        live = kept
+    return lows

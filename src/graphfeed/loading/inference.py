@@ -1,0 +1,124 @@
+"""Run a model over all nodes, one layer at a time."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT64
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.checks import as_int, as_numpy, named
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.spool import Space
+from graphfeed.kernels.jit import Array
+from graphfeed.loading.examples import check_graph
+from graphfeed.loading.loader import Loader
+from graphfeed.loading.node_task import NodeTask
+from graphfeed.loading.task import Keys, Task
+from graphfeed.sampling.clock import graph_unit
+from graphfeed.sampling.plan import Neighbors
+
+LARGEST_IN_MEMORY = 1 << 28  # bytes of one output; a larger one goes to a scratch file
+
+
+class _Ranges(Task):
+    """Example `i` is the examples `bounds[i]:bounds[i + 1]` of another task."""
+
+    def __init__(self, task: Task, bounds: list[int]) -> None:
+        self._task, self._bounds = task, bounds
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def build(self, examples: Array, keys: Keys) -> Batch:
+        start, stop = self._bounds[examples[0] : examples[0] + 2]
+        return self._task.build(np.arange(start, stop, dtype=INT64), keys)
+
+
+def _bounds(graph: Graph, name: str, most_nodes: int, most_edges: int) -> list[int]:
+    """Cut a node set into ranges within both limits; a hub beyond them is a range of its own."""
+    indptrs = [edges.adjacency().indptr for edges in graph.edges.values() if edges.dst_set == name]
+    bounds, size = [0], graph.nodes[name].size
+    while (start := bounds[-1]) < size:
+        stop = min(start + most_nodes, size)
+        edges = sum(
+            (p[start + 1 : stop + 1] - p[start] for p in indptrs), np.zeros(stop - start, INT64)
+        )
+        bounds.append(start + max(int(edges.searchsorted(most_edges, "right")), 1))
+    return bounds
+
+
+def infer_layer(
+    graph: Graph,
+    layer: Callable[[Any], Any],
+    out: str,
+    *,
+    columns: Any = None,
+    node_sets: Iterable[str] | None = None,
+    time: Any = None,
+    transform: Callable[[Batch], Any] | None = None,
+    batch_size: int = 16_384,
+    max_edges: int = 250_000,
+    scratch: str | os.PathLike[str] | None = None,
+) -> Graph:
+    """Apply one layer to every node, with all of its in-edges. Returns the graph with the outputs
+    as the column `out`; nothing else is copied.
+
+    Args:
+        graph: The graph, which holds the layer's inputs as columns.
+        layer: Gets each batch, whose seeds are of one node set. It returns an array or tensor whose
+            first rows are the seeds' outputs, or `{node set: outputs}`.
+        out: The new column's name. A column of that name is replaced.
+        columns: As for `NodeTask`.
+        node_sets: The sets to compute. The default is all.
+        time: For a graph with times: the one time to look from, or `"all"`.
+        transform: As for `Loader`, such as `gf.to_pyg`.
+        batch_size: The most seeds in a batch.
+        max_edges: The most edges in a batch, but for a single node that has more.
+        scratch: The folder for outputs above 256 MiB, which are mapped files. The default is the
+            current one.
+    """
+    check_graph(graph)
+    if np.ndim(time) or (
+        graph_unit(graph) is not None
+        and (time is None or (isinstance(time, str) and time != "all"))
+    ):
+        raise ValueError("all nodes share one layer's outputs, so give time= one value, or 'all'")
+    limits = as_int(batch_size, "batch_size", least=1), as_int(max_edges, "max_edges", least=1)
+    results = {}
+    for name in (
+        graph.nodes
+        if node_sets is None
+        else [node_sets]
+        if isinstance(node_sets, str)
+        else node_sets
+    ):
+        size = named(graph.nodes, name, "node set").size
+        bounds = _bounds(graph, name, *limits) if size else [0, 0]
+        task = NodeTask(graph, {name: None}, Neighbors([-1]), time=time, columns=columns)
+        outputs = None
+        for step, batch in enumerate(Loader(_Ranges(task, bounds), 1, transform=transform)):
+            start, stop = bounds[step : step + 2]
+            result = layer(batch)
+            rows = as_numpy(
+                result[name] if isinstance(result, dict) else result, "the layer's output"
+            )
+            if not rows.ndim or len(rows) < stop - start:
+                raise ValueError(
+                    f"the layer gave shape {rows.shape} for {stop - start} seeds; give a row each"
+                )
+            if outputs is None:
+                outputs = _allocate((size, *rows.shape[1:]), rows.dtype, scratch)
+            outputs[start:stop] = rows[: stop - start]
+        results[name] = {out: outputs}
+    return graph.with_columns(results)
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], folder: Any) -> Array:
+    count = int(np.prod(shape))
+    with Space(
+        Path(folder or ".") if count * dtype.itemsize > LARGEST_IN_MEMORY else None
+    ) as space:
+        return space.allocate(count, dtype).reshape(shape)

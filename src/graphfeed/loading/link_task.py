@@ -1,0 +1,182 @@
+"""Predict links, or something of edges."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT32, NO_ROWS
+from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.checks import as_flag
+from graphfeed.graph.columns import Column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.selection import Selection
+from graphfeed.kernels.jit import Array
+from graphfeed.loading.examples import (
+    PerExample,
+    Sections,
+    by_set,
+    check_graph,
+    per_target,
+    plan_of,
+)
+from graphfeed.loading.link_targets import LinkTargets
+from graphfeed.loading.node_task import seed_keys
+from graphfeed.loading.task import Keys, Task
+from graphfeed.loading.timing import Timing
+from graphfeed.sampling.eligible import Pairs, Rules
+from graphfeed.sampling.pairs import mirrors_of
+from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.splits import LinkPart
+from graphfeed.sampling.subgraphs import Subgraphs
+
+
+class LinkTask(Task):
+    """An example is a pair of nodes, its negatives, and the neighborhood sampled around them all.
+
+    Args:
+        graph: The graph to sample from.
+        pairs: `(src, dst)`, or a part of `split_links`. With several edge sets, `{set: pairs}`.
+        sampler: Such as `gf.Neighbors([10, 10])`.
+        labels: One per pair, or the name of an edge column, which is then kept out of the inputs.
+        time: One per pair, one value, a column's name, or `"all"` to ignore the graph's times. The
+            default is a part's own times.
+        columns: As for `NodeTask`.
+        negatives: A `Negatives`; or fixed ones: `[pairs, k]` destinations, or `(src, dst)` of that
+            shape, where None keeps the positive's end.
+        hide_targets: Keep the edges between each pair's ends from being drawn.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        pairs: Any,
+        sampler: Sampler,
+        *,
+        labels: Any = None,
+        time: Any = None,
+        columns: Any = None,
+        negatives: Any = None,
+        hide_targets: bool = True,
+    ) -> None:
+        check_graph(graph)
+        self.graph, plan = graph, plan_of(sampler, graph)
+        if isinstance(pairs, LinkPart):
+            pairs = {pairs.edge_set: pairs}
+        declared = {name: edges for name, edges in graph.edges.items() if not edges.reverse_of}
+        given = by_set(
+            pairs, graph.edges if isinstance(pairs, Mapping) else declared, "edge set", "pairs"
+        )
+        self._targets = {name: LinkTargets(graph, name, value) for name, value in given.items()}
+        self._sections = Sections({name: len(each.src) for name, each in self._targets.items()})
+        self._labels = {
+            name: PerExample(value, *self._targets[name].source(value), "labels")
+            for name, value in per_target(labels, given, "labels").items()
+            if value is not None
+        }
+        times = per_target(time, given, "time")
+        times = {name: self._targets[name].time if t is None else t for name, t in times.items()}
+        sources = {name: self._targets[name].source(value) for name, value in times.items()}
+        self._timing = Timing(graph, plan, times, sources)
+        for name, value in per_target(negatives, given, "negatives").items():
+            self._targets[name].set_negatives(value, self._timing)
+            labelled = self._labels.get(name)
+            if (
+                value is not None
+                and labelled
+                and not isinstance(labelled.column.values, np.ndarray)
+            ):
+                raise TypeError("negatives get the label 0, so give labels that are numbers")
+        hiding = given if as_flag(hide_targets, "hide_targets") else ()
+        self._mirrors = {name: mirrors_of(graph, name) for name in hiding}
+        withheld = [labels.name for labels in self._labels.values() if labels.name]
+        self._disjoint = plan.disjoint or self._timing.varies
+        selection = Selection(graph, columns, withheld)
+        self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
+        self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
+
+    def __len__(self) -> int:
+        return self._sections.total
+
+    def build(self, examples: Array, keys: Keys) -> Batch:
+        """Draw negatives, then sample around every end with the targets hidden."""
+        roots: dict[str, list[tuple[Array, Array]]] = {}
+        hidden: dict[str, list[Pairs]] = {}
+        tables, timed = {}, []
+        for name, own, local, places in self._sections.split(examples, self._disjoint):
+            target, edges = self._targets[name], self.graph.edges[name]
+            times = self._timing.of(name, local) if self._timing.clock else None
+            src, dst, owners, mask = target.rows(local, own, times, keys)
+            groups = places[owners] if len(places) else NO_ROWS
+            for node_set, ids in ((edges.src_set, src), (edges.dst_set, dst)):
+                roots.setdefault(node_set, []).append((ids, groups))
+            both_ways = (
+                Pairs(src[: len(own)], dst[: len(own)], places),
+                Pairs(dst[: len(own)], src[: len(own)], places),
+            )
+            for mirror, swapped in self._mirrors.get(name, {}).items():
+                ways = both_ways if edges.src_set == edges.dst_set else [both_ways[swapped]]
+                hidden.setdefault(mirror, []).extend(ways)
+            if times is not None:
+                timed.append((places, times, False))
+            tables[name] = self._seeds(name, own, local, times, src, dst, owners, mask)
+        moments = self._timing.moments(timed)
+        rules = Rules(moments, {name: Pairs(*_joined(parts)) for name, parts in hidden.items()})
+        joined = {name: _joined(parts) for name, parts in roots.items()}
+        walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules)
+        used = dict.fromkeys(roots, 0)
+        for seeds in tables.values():
+            for end, node_set in seeds.refs.items():
+                start = used[node_set]
+                used[node_set] += seeds.size
+                seeds._columns[end] = Column.of(walk.seed_rows[node_set][start : used[node_set]])
+        return self._subgraphs.batch(walk, len(examples) * self._disjoint, tables)
+
+    def _seeds(
+        self,
+        name: str,
+        examples: Array,
+        local: Array,
+        times: Array | None,
+        src: Array,
+        dst: Array,
+        owners: Array,
+        mask: Array,
+    ) -> Seeds:
+        """A target set's seed table; its ends are still those of the source graph."""
+        edges, positive = self.graph.edges[name], np.arange(len(owners), dtype=INT32) < len(local)
+        label = Column.of(positive.astype(np.float32))
+        if name in self._labels:
+            label = self._labels[name].take(local[owners])
+            if isinstance(label.values, np.ndarray):
+                label.values[len(local) :] = 0
+            if label.valid is not None:
+                label.valid[len(local) :] = True
+        columns = {
+            "src": Column.of(src),
+            "dst": Column.of(dst),
+            "positive": Column.of(positive),
+            "label": label,
+        }
+        if times is not None:
+            columns["time"] = Column.of(times[owners])
+        ends = (self.graph.nodes[edges.src_set], src), (self.graph.nodes[edges.dst_set], dst)
+        return Seeds.assemble(
+            {"keys": partial(_pair_keys, ends)},
+            size=len(owners),
+            example=examples[owners],
+            mask=mask,
+            labelled=name in self._labels,
+            corrupted=self._targets[name].corrupted,
+            refs={"src": edges.src_set, "dst": edges.dst_set},
+            _columns=columns,
+        )
+
+
+def _pair_keys(ends: Any) -> tuple[Any, ...]:
+    return tuple(seed_keys(*end) for end in ends)
+
+
+def _joined(parts: Any) -> Any:
+    return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,158 @@
+"""Against DGL and GraphBolt."""
+
+import dgl
+import dgl.graphbolt as gb
+import dgl.nn
+import numpy as np
+import pytest
+import torch
+from helpers import SEEDS, contents, random_graph
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import graphfeed as gf
+from graphfeed.interop.dgl import to_minibatch
+
+
+def dgl_graph(seed, typed):
+    torch.manual_seed(seed)
+    triples = (
+        [("a", "owns", "b"), ("b", "back", "a"), ("a", "knows", "a")]
+        if typed
+        else [("_N", "_E", "_N")]
+    )
+    pairs = {triple: tuple(torch.randint(15, (2, 30))) for triple in triples}
+    graph = dgl.heterograph(pairs, {name: 15 for name, _, _ in triples})
+    for name in graph.ntypes:
+        graph.nodes[name].data["x"] = torch.rand(15, 4)
+    for triple in triples:
+        graph.edges[triple].data["w"] = torch.rand(30)
+    return graph
+
+
+def layers(minibatch):
+    """Each layer's nodes and edges, by type, in the original ids."""
+
+    def typed(value, key):
+        return value if isinstance(value, dict) else {key: value}
+
+    result = []
+    for subgraph in minibatch.sampled_subgraphs:
+        rows, columns = (
+            typed(subgraph.original_row_node_ids, "n"),
+            typed(subgraph.original_column_node_ids, "n"),
+        )
+        found = {
+            (side, name, i)
+            for side, ids in enumerate((rows, columns))
+            for name in ids
+            for i in ids[name].tolist()
+        }
+        for key, csc in typed(subgraph.sampled_csc, "n:e:n").items():
+            if len(csc.indices):
+                src = rows[key.split(":")[0]][csc.indices]
+                dst = columns[key.split(":")[2]].repeat_interleave(csc.indptr.diff())
+                ids = typed(subgraph.original_edge_ids, key)[key]
+                # With types, GraphBolt 2.3 lists the right edge ids in another order than the edges.
+                found |= {(key, "pairs", *sorted(zip(src.tolist(), dst.tolist(), strict=True)))}
+                found |= {(key, "ids", *sorted(ids.tolist()))}
+        result.append(found)
+    return result
+
+
+def graphbolts(graph, items, fanouts, negatives=0):
+    fused = gb.from_dglgraph(
+        graph, is_homogeneous=graph.is_homogeneous, include_original_edge_id=True
+    )
+    pipe = gb.ItemSampler(items, 4)
+    pipe = pipe.sample_uniform_negative(fused, negatives) if negatives else pipe
+    return next(iter(pipe.sample_neighbor(fused, fanouts)))
+
+
+@settings(max_examples=40)
+@given(
+    SEEDS,
+    st.booleans(),
+    st.sampled_from([gf.Neighbors([-1] * 3, layered=True), gf.Labor([-1] * 3)]),
+)
+def test_all_neighbors_equal_graphbolts(seed, typed, sampler):
+    graph, seeds = dgl_graph(seed, typed), torch.tensor([7, 2, 9, 4])
+    items = gb.ItemSet(seeds, names="seeds")
+    expected = graphbolts(graph, gb.ItemSetDict({"a": items}) if typed else items, [-1] * 3)
+    got = to_minibatch(
+        gf.NodeTask(gf.from_dgl(graph), {"a" if typed else "node": seeds}, sampler).take(range(4))
+    )
+    assert layers(got) == layers(expected) and got.num_layers() == expected.num_layers()
+    assert torch.equal(got.seeds["a"] if typed else got.seeds, seeds)
+    for mine, theirs in zip(got.blocks, expected.blocks, strict=True):
+        for triple in theirs.canonical_etypes:
+            ids = (sorted(block.edges[triple].data[dgl.EID].tolist()) for block in (mine, theirs))
+            assert next(ids) == next(ids)
+            src, _ = graph.find_edges(mine.edges[triple].data[dgl.EID], triple)
+            inputs = got.input_nodes[triple[0]] if typed else got.input_nodes
+            assert torch.equal(inputs[mine.edges(etype=triple)[0]], src)
+
+
+def test_the_newer_link_fields_are_graphbolts():
+    graph = dgl_graph(0, typed=False)
+    pairs = torch.stack(graph.edges(), 1)[:4]
+    expected = graphbolts(graph, gb.ItemSet(pairs, names="seeds"), [2], negatives=3)
+    got = to_minibatch(
+        gf.LinkTask(gf.from_dgl(graph), pairs.T, gf.Neighbors([2]), negatives=3).take(range(4))
+    )
+    assert torch.equal(got.indexes, expected.indexes) and torch.equal(got.labels, expected.labels)
+    assert torch.equal(got.seeds[:, 0], expected.seeds[:, 0]) and torch.equal(got.seeds[:4], pairs)
+    assert torch.equal(got.input_nodes[got.compacted_seeds], got.seeds)
+
+
+@pytest.mark.parametrize("mode", [{}, {"layered": True}, {"disjoint": True}], ids=str)
+@pytest.mark.parametrize("through_minibatch", [False, True])
+@torch.no_grad()
+def test_a_dgl_layer_on_our_blocks_gives_the_full_graphs_outputs(mode, through_minibatch):
+    graph = random_graph(100, 300)
+    whole, model = gf.to_dgl(graph), [dgl.nn.SAGEConv(5, 5, "mean") for _ in range(2)]
+    batch = gf.NodeTask(graph, [5, 80, 5, 33], gf.Neighbors([-1, -1], **mode), labels="y").take(
+        range(4)
+    )
+    blocks = to_minibatch(batch).blocks if through_minibatch else gf.to_dgl(batch)
+    expected, h = whole.ndata["x"], whole.ndata["x"][blocks[0].srcdata[dgl.NID]]
+    for layer, block in zip(model, blocks, strict=True):
+        expected = layer(whole, expected, whole.edata["w"].float())
+        h = layer(block, h, whole.edata["w"][block.edata[dgl.EID]].float())
+    seeds = gf.to_dgl(batch).to("cpu").seeds
+    torch.testing.assert_close(h[seeds["node"]], expected[[5, 80, 5, 33]])
+    assert seeds["label"].tolist() == graph.node["y"][[5, 80, 5, 33]].tolist()
+    assert seeds["example"].tolist() == [0, 1, 2, 3] and seeds["mask"].all()
+
+
+@torch.no_grad()
+def test_a_typed_dgl_layer_on_our_blocks():
+    whole = dgl_graph(0, typed=True)
+    layer = dgl.nn.HeteroGraphConv({name: dgl.nn.SAGEConv(4, 2, "mean") for name in whole.etypes})
+    (block,) = gf.to_dgl(
+        gf.NodeTask(gf.from_dgl(whole), {"a": [3, 1], "b": [2]}, gf.Neighbors([-1])).take(range(3))
+    )
+    got, expected = layer(block, block.srcdata["x"]), layer(whole, whole.ndata["x"])
+    for name in "ab":
+        torch.testing.assert_close(got[name], expected[name][block.dstnodes[name].data[dgl.NID]])
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_graphs_round_trip_with_their_components(typed):
+    batched = dgl.batch([dgl_graph(seed, typed) for seed in range(3)])
+    graph = gf.from_dgl(batched)
+    assert graph.num_components == 3
+    second = dgl.unbatch(gf.to_dgl(graph))[1]
+    for view in (
+        *(second.nodes[n] for n in second.ntypes),
+        *(second.edges[e] for e in second.etypes),
+    ):
+        del view.data[dgl.NID]
+    assert contents(gf.from_dgl(second)) == contents(gf.from_dgl(dgl_graph(1, typed)))
+
+
+@given(SEEDS)
+def test_unique_and_compact_equals_graphbolts(seed):
+    parts = list(torch.from_numpy(np.random.default_rng(seed).integers(0, 30, (2, 20))))
+    (unique, rows), (their_unique, their_rows) = (m.unique_and_compact(parts) for m in (gf, gb))
+    assert torch.equal(unique, their_unique) and all(map(torch.equal, rows, their_rows))
