@@ -15,6 +15,7 @@ from graphfeed.kernels.random import combine, fraction
 HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `_scan` ranks entries
 SUM_PRECISION = 1e-12  # a share of the running sum, per entry, that it resolves well
 AHEAD = 6  # nodes
+SIFTED = 128  # entries at a time
 
 
 @helper
@@ -66,21 +67,21 @@ def take_last(starts: Array, counts: Array, offsets: Array, positions: Array) ->
 
 
 @helper
-def _labor_bits(state: int, ticket: int) -> int:
+def _labor_bits(state: int, neighbor: int, copy: int) -> int:
     """32 random bits that depend on the neighbor, not on the node that draws it."""
-    z = ((U(ticket) ^ state) * U(0x9E3779B97F4A7C15)) ^ (state >> U(29))
+    z = ((U(neighbor) + (U(copy) << U(40))) ^ state) * U(0x9E3779B97F4A7C15)
     return I(((z ^ (z >> U(32))) * U(0xD6E8FEB86659FD93)) >> U(32))
 
 
 @helper
-def _rank(mode: int, state: int, at: int, values: Array, tickets: Array, weights: Array) -> int:
-    """Entries of lower rank are drawn first. The bits of positive floats order as they do."""
-    if mode == LABOR:
-        return _labor_bits(state, tickets[U(at)])
+def _rank(mode: int, state: int, at: int, values: Array, copies: Array, weights: Array) -> int:
+    """Entries of lower rank are drawn first. For LABOR, `values` are the neighbors."""
     if mode == HIGHEST:
-        return ~values[U(at)]
-    if mode == WEIGHTED_LABOR:
-        return float_bits((_labor_bits(state, tickets[U(at)]) + 0.5) / 2.0**32 / weights[U(at)])
+        return ~I(values[U(at)])
+    if mode != SUCCESSIVE:
+        bits = _labor_bits(state, values[U(at)], copies[U(at)])
+        return bits if mode == LABOR else float_bits((bits + 0.5) / 2.0**32 / weights[U(at)])
+    # The bits of positive floats order as the floats do.
     return float_bits(abs(math.log1p(-fraction(state, at))) / weights[U(at)])
 
 
@@ -108,7 +109,7 @@ def _scan(
     skips: Array,
     extras: Array,
     values: Array,
-    tickets: Array,
+    copies: Array,
     weights: Array,
     heap: Array,
     wanted: int,
@@ -122,13 +123,45 @@ def _scan(
         if skip >= 0 and skips[U(skip)] == at:
             skip -= 1
             continue
-        rank = min(_rank(mode, state, at, values, tickets, weights), 2**63 - 2)
+        rank = min(_rank(mode, state, at, values, copies, weights), 2**63 - 2)
         if rank < heap[0, 0]:
             _sink(heap, wanted, rank, at)
     for size in range(wanted - 1, 0, -1):
         rank, at = heap[size, 0], heap[size, 1]
         heap[size, 0], heap[size, 1] = heap[0, 0], heap[0, 1]
         _sink(heap, size, rank, at)
+
+
+@helper
+def _sift_labor(
+    state: int, start: int, count: int, neighbors: Array, copies: Array, work: Array, out: Array
+) -> bool:
+    """As `_scan` for LABOR, in loops that vectorise: only ranks under a generous bar are sorted.
+
+    False if too few or too many were under it.
+    """
+    bar = I(min((len(out) + 2.5 * math.sqrt(len(out)) + 1) / count, 1.0) * 2.0**32)
+    found = 0
+    for first in range(start, start + count, SIFTED):
+        block = min(SIFTED, start + count - first)
+        for j in range(block):
+            work[U(2 * SIFTED + j)] = _labor_bits(
+                state, neighbors[U(first + j)], copies[U(first + j)]
+            )
+        for j in range(block):
+            bits = work[U(2 * SIFTED + j)]
+            work[U(found)] = bits << 31 | (start + count - 1 - first - j)
+            found += bits < bar
+        if found > SIFTED:
+            return False
+    for j in range(found):
+        place = 0
+        for k in range(found):
+            place += work[k] < work[j]
+        work[U(SIFTED + place)] = work[j]
+    for j in range(len(out)):
+        out[j] = start + count - 1 - (work[U(SIFTED + j)] & (2**31 - 1))
+    return found >= len(out)
 
 
 @helper
@@ -151,7 +184,7 @@ def draw_ranked(
     offsets: Array,
     mode: int,
     values: Array,
-    tickets: Array,
+    copies: Array,
     weights: Array,
     positions: Array,
     cutoffs: Array,
@@ -160,21 +193,24 @@ def draw_ranked(
 
     `cutoffs` gets the rank of each node's best entry that was left out, where there is one.
     """
-    heap = np.empty((_most(offsets) + 1, 2), np.int64)
+    heap, work = np.empty((_most(offsets) + 1, 2), np.int64), np.zeros(3 * SIFTED, np.int64)
     for i in range(len(starts)):
         if i + AHEAD < len(starts):
             for line in range(0, min(counts[U(i + AHEAD)] + 15, 128), 16):
-                prefetch(tickets, starts[U(i + AHEAD)] + line)
+                prefetch(values, starts[U(i + AHEAD)] + line)
+                prefetch(copies, starts[U(i + AHEAD)] + line)
         (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
         start, stop, wanted = starts[i], starts[i] + counts[i], offsets[U(i + 1)] - offsets[i]
         eligible = counts[i] - (skip_end - skip) + (extra_end - extra)
         kept = wanted + (mode == WEIGHTED_LABOR and eligible > wanted)
+        plain = mode == LABOR and skip == skip_end and extra == extra_end and counts[i] < 2**31
+        if plain and 0 < wanted <= SIFTED // 2:
+            out = positions[offsets[i] : offsets[i] + wanted]
+            if _sift_labor(states[i], start, counts[i], values, copies, work, out):
+                continue
         if wanted:
             own = skips[skip:skip_end], extras[extra:extra_end]
-            if mode == LABOR:  # the usual one gets a loop of its own, free of the others' branches
-                _scan(LABOR, states[i], start, stop, *own, values, tickets, weights, heap, kept)
-            else:
-                _scan(mode, states[i], start, stop, *own, values, tickets, weights, heap, kept)
+            _scan(mode, states[i], start, stop, *own, values, copies, weights, heap, kept)
             for j in range(wanted):
                 positions[U(offsets[i] + j)] = heap[j, 1]
             if kept > wanted:
@@ -230,7 +266,7 @@ def draw_weighted(
     """
     room = _most(offsets) + _most(skip_offsets) + 1
     taken, gaps = np.empty(room, np.int64), np.empty((room, 2), np.float64)
-    heap, no_tickets = np.empty((room, 2), np.int64), np.empty(0, np.uint32)
+    heap, no_copies = np.empty((room, 2), np.int64), np.empty(0, np.uint8)
     for i in range(len(starts)):
         ahead = i + AHEAD
         if ahead < len(starts):
@@ -287,7 +323,7 @@ def draw_weighted(
         while done < wanted:
             more, state = 1 if replace else wanted - done, combine(states[i], U(done))
             own = taken[:size], extras[extra:extra_end]
-            _scan(SUCCESSIVE, state, start, stop, *own, taken, no_tickets, weights, heap, more)
+            _scan(SUCCESSIVE, state, start, stop, *own, taken, no_copies, weights, heap, more)
             for j in range(more):
                 positions[U(out + done + j)] = heap[j, 1]
             done += more

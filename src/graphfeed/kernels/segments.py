@@ -4,7 +4,6 @@ import numpy as np
 
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
-from graphfeed.kernels.random import combine
 
 INSERTED_RUN = 12
 
@@ -75,18 +74,19 @@ def _entry(order: Array, at: int) -> int:
 
 
 @kernel
-def issue_tickets(indptr: Array, neighbors: Array, order: Array, tickets: Array) -> None:
-    """A number per entry: the neighbor's id, or for a parallel edge's later copies a hash of it.
+def count_copies(indptr: Array, neighbors: Array, order: Array, copies: Array) -> int:
+    """Number the parallel edges to each neighbor from 0. Returns the highest number.
 
     `order` sorts each run by neighbor, and is empty if they are sorted.
     """
+    highest = 0
     for run in range(len(indptr) - 1):
         last, copy = -1, 0
         for at in range(indptr[run], indptr[run + 1]):
             neighbor = I(neighbors[_entry(order, at)])
             copy = copy + 1 if neighbor == last else 0
-            last = neighbor
-            tickets[_entry(order, at)] = combine(U(neighbor), U(copy)) if copy else U(neighbor)
+            copies[_entry(order, at)], last, highest = copy, neighbor, max(highest, copy)
+    return highest
 
 
 @kernel

@@ -17,7 +17,7 @@ from graphfeed.sampling.eligible import Eligible, Frontier, Pairs, Rules, narrow
 from graphfeed.sampling.plan import MOST_DRAWS, Step
 from graphfeed.sampling.views import view_of
 
-_NO_VALUES, _NO_TICKETS, _NO_WEIGHTS = (frozen(np.empty(0, kind)) for kind in ("i8", "u4", "f4"))
+_NO_COPIES, _NO_WEIGHTS = (frozen(np.empty(0, kind)) for kind in ("u1", "f4"))
 
 
 class Draws(NamedTuple):
@@ -58,7 +58,7 @@ class Neighborhoods:
         elif step.strategy == "latest" and view.stamps is not view.clock:
             self._ranks = view.stamps
         if not self._uniform and step.strategy in ("random", "labor"):  # now, not on each thread
-            _ = view.sums if step.strategy == "random" else view.tickets
+            _ = view.sums if step.strategy == "random" else view.copies
 
     def draw(
         self,
@@ -141,10 +141,10 @@ class Neighborhoods:
             return None
         cutoffs = np.full(len(states), np.inf)
         if self._ranks is not None:
-            ranking = choices.HIGHEST, self._ranks, _NO_TICKETS, _NO_WEIGHTS
+            ranking = choices.HIGHEST, self._ranks, _NO_COPIES, _NO_WEIGHTS
         else:
             mode = choices.LABOR if view.weights is None else choices.WEIGHTED_LABOR
-            ranking = mode, _NO_VALUES, view.tickets, weights
+            ranking = mode, view.index.neighbors, view.copies, weights
         choices.draw_ranked(*eligible, states, offsets, *ranking, positions, cutoffs.view(INT64))
         return cutoffs
 

@@ -12,8 +12,8 @@ from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.segments import (
+    count_copies,
     count_in_runs,
-    issue_tickets,
     runs_are_sorted,
     search_runs,
     sort_runs,
@@ -61,11 +61,13 @@ class View(Deferring):
         return frozen(sums)
 
     @deferred
-    def tickets(self) -> Array:
-        """What LABOR's random numbers are keyed by."""
-        tickets = np.empty(len(self.index.neighbors), np.uint32)
-        issue_tickets(self.indptr, self.index.neighbors, self.by_neighbor, tickets)
-        return frozen(tickets)
+    def copies(self) -> Array:
+        """Each entry's number among its parallel edges, which LABOR must draw independently."""
+        for dtype in (np.uint8, np.int64):
+            copies = np.empty(len(self.index.neighbors), dtype)
+            if count_copies(self.indptr, self.index.neighbors, self.by_neighbor, copies) < 256:
+                break
+        return frozen(copies)
 
     @deferred
     def weight_ranks(self) -> Array:
