@@ -18,14 +18,21 @@ SPARE_MEGABYTES, BATCHES_IN_FLIGHT = 300, 4  # two threads: three ahead, and the
 
 def run(side: str, name: str, configuration: dict[str, Any]) -> Result:
     """Measure one side of one case in one configuration."""
-    environment = {**os.environ, "NO_GCE_CHECK": "true", "DGLBACKEND": "pytorch"}
+    environment = {
+        **os.environ,
+        "NO_GCE_CHECK": "true",
+        "JAX_PLATFORMS": "cpu",
+        "DGLBACKEND": "pytorch",
+    }
     python: str | Path = sys.executable
+    root = Path(__file__).parent.parent
     if side not in ("ours", "native"):
         environment.update(TUNED_ALLOCATOR)
         if (peer := SIDES[side].environment) is not None:
             python = peers.python_of(peer)
+    elif CASES[name].options.get("adapter") == "jraph":
+        python, environment["PYTHONPATH"] = peers.python_of("tensorflow"), str(root / "src")
     command = [python, "-m", "benchmarks.measure", side, name, json.dumps(configuration)]
-    root = Path(__file__).parent.parent
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{side} failed on {name} with {configuration}:\n{done.stderr[-4000:]}")

@@ -20,6 +20,14 @@ def sample(workload: str, peers: str, target: float | None, *fanouts: int, **opt
     return Case("sample", workload, tuple(peers.split()), target, {"fanouts": fanouts, **options})
 
 
+def molecules(
+    peers: str, target: float | None, batch_size: int, workload: str = "molecules", **options: Any
+) -> Case:
+    """A loader of shuffled whole graphs; the time is that of a thousand."""
+    options = {"batch_size": batch_size, **options}
+    return Case("molecules", workload, tuple(peers.split()), target, options)
+
+
 CASES = {
     "sample": sample("large", "pyg", 10, 15, 10, 5),
     "sample-small": sample("small", "pyg", 8, 15, 10, 5),
@@ -44,6 +52,14 @@ CASES = {
     "compact": Case("compact", "ids", ("pyg", "graphbolt"), 5, {"array": "nodes"}),
     "compact-wide": Case("compact", "ids", ("pyg", "graphbolt"), None, {"array": "wide"}),
     "one-seed": Case("one_seed", "small", ("pyg",), 3, {"fanouts": (10, 10)}),
+    "molecules-32": molecules("kgcnn jraph pyg", 5, 32),
+    "molecules-256": molecules("kgcnn jraph pyg", 8, 256),
+    "molecules-3m": molecules("", None, 256, "molecules-3m"),
+    "padded-32": molecules("kgcnn jraph", 6, 32, pad="found"),
+    "padded-256": molecules("kgcnn jraph", 6, 256, pad="found"),
+    "packed-32": molecules("jraph", None, 32, pad="packed"),
+    "to-jraph-32": molecules("jraph", None, 32, pad="found", adapter="jraph"),
+    "molecules-drop-in": molecules("pyg", None, 32, adapter="drop-in"),
     "tables": Case("tables", "tables", ("polars",), 1.5),
     "tables-10x": Case("tables", "tables-10x", (), None, {"runs": 1}),
     "start-up": Case("start_up", "large", ("pyg",), None, {"fanouts": (15, 10, 5)}),

@@ -47,6 +47,8 @@ SIDES = {
         "dgl",
         {"sample": [{"workers": 0}, {"workers": 2}], "compact": [{"threads": 1}, {"threads": 2}]},
     ),
+    "kgcnn": Side("kgcnn", "tensorflow"),
+    "jraph": Side("jraph", "tensorflow"),
     "native": Side("graphfeed with to_pyg", None),
     "polars": Side(
         "Polars and SciPy",

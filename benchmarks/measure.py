@@ -35,13 +35,14 @@ def read(*arrays: Any) -> int:
 
 
 def _window(work: Work, totals: Counter[str]) -> float:
-    began, steps = time.perf_counter(), 0
+    began, steps, graphs = time.perf_counter(), 0, totals["graphs"]
     while steps < LEAST_STEPS or time.perf_counter() - began < WINDOW_SECONDS:
         for name, count in next(work).items():
             totals[name] += count
         steps += 1
     totals["steps"] += steps
-    return (time.perf_counter() - began) / steps
+    graphs = totals["graphs"] - graphs  # batches of whole graphs differ in size
+    return (time.perf_counter() - began) / (graphs / 1000 or steps)
 
 
 def median_run(run: Callable[[], dict[str, Any]], runs: int = 3) -> dict[str, Any]:
@@ -78,6 +79,9 @@ def main(side: str, case_name: str, configuration: str) -> None:
     seconds = statistics.median(_window(work, totals) for _ in range(WINDOWS))
     steps = totals.pop("steps")
     means = {name: total / steps for name, total in totals.items()}
+    if "node_slots" in means:
+        shares = [1 - means[name] / means.pop(f"{name[:-1]}_slots") for name in ("nodes", "edges")]
+        means["lost"] = "{:.1%} of node and {:.1%} of edge slots".format(*shares)
     print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes(), **means}))
 
 

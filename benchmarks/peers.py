@@ -10,6 +10,7 @@ CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfe
 
 # With these, graphfeed runs from its source folder beside a peer.
 FOR_TESTS = ["numba", "xxhash", "ml-dtypes", "pytest", "hypothesis", "scipy"]
+FOR_TABLES = ["duckdb", "pyarrow", "rich"]
 # Packages from conda-forge, if any, then the arguments of each `pip install`.
 RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
     "pyg": (
@@ -27,6 +28,14 @@ RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
             "pyyaml",
         ],
         [["numpy<2", *FOR_TESTS]],
+    ),
+    "tensorflow": (
+        [],
+        [
+            ["tensorflow-cpu==2.22.1", "keras", "jax", "jraph", "networkx", "dm-tree", *FOR_TESTS],
+            ["scikit-learn", "pandas", "matplotlib", "sympy", "pyyaml", *FOR_TABLES],
+            ["--no-deps", "kgcnn==4.0.2"],
+        ],
     ),
     "graphflow": ([], [["dgf==0.1.0", "tensorflow-cpu"]]),
 }

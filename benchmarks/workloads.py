@@ -91,6 +91,39 @@ def edge_index(workload: str, suffix: int | str = "", dtype: str = "int32") -> n
     return pairs
 
 
+def molecules(count: int, width: int = 9) -> Arrays:
+    """Chains of about 26 atoms with a few rings, each bond both ways; `pairs` count within each."""
+    rng = np.random.default_rng(0)
+    nodes = np.clip(rng.gamma(5, 5.3, count), 4, 220).astype(np.int64)
+    bonds = nodes - 1 + rng.poisson(nodes / 10.4)
+    sizes = nodes.repeat(bonds)
+    first = (np.arange(len(sizes)) - (bonds.cumsum() - bonds).repeat(bonds)) % (sizes - 1)
+    second = rng.integers(first + 1, sizes)
+    return {
+        "nodes": nodes,
+        "edges": 2 * bonds,
+        "pairs": np.stack([first, second, second, first], 1).reshape(-1, 2),
+        "x": rng.integers(0, 100, (nodes.sum(), width), np.int8),  # widened when read
+        "edge_attr": rng.integers(0, 5, (2 * bonds.sum(), 3), np.int8),
+        "y": rng.random((count, 1), np.float32),
+    }
+
+
+def molecule_dicts(workload: str) -> list[Arrays]:
+    """A dict of arrays for each molecule, with int64 features."""
+    cuts = {name: load(workload, name).cumsum()[:-1] for name in ("nodes", "edges")}
+    owners = {"x": "nodes", "edge_attr": "edges", "pairs": "edges"}
+    parts = {n: np.split(load(workload, n).astype(np.int64), cuts[of]) for n, of in owners.items()}
+    return [
+        {"y": y, **{n: parts[n][at] for n in parts}} for at, y in enumerate(load(workload, "y"))
+    ]
+
+
+def molecule_budget(workload: str, graphs: int) -> tuple[int, int]:
+    """The nodes and edges of that many average molecules."""
+    return tuple(round(graphs * load(workload, name).mean()) for name in ("nodes", "edges"))
+
+
 def ids_to_compact() -> Arrays:
     """A million ids, 300,000 of them distinct: nodes of the large graph, or any 63-bit numbers."""
     rng = np.random.default_rng(0)
@@ -124,6 +157,8 @@ GENERATORS: dict[str, Callable[[], dict[str, Any]]] = {
     "large-extras": link_pairs,
     "typed": partial(typed, *TYPED["typed"], *LARGE[:2]),
     "many-typed": partial(typed, *TYPED["many-typed"], *SMALL[:2]),
+    "molecules": partial(molecules, 100_000),
+    "molecules-3m": partial(molecules, 3_000_000),
     "ids": ids_to_compact,
 }
 

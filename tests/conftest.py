@@ -13,7 +13,7 @@ _kernels = b"".join(f.read_bytes() for f in sorted((ROOT / "src/graphfeed/kernel
 _setup = sys.prefix + os.environ.get("NUMBA_BOUNDSCHECK", "")
 _key = hashlib.sha256(_kernels + _setup.encode()).hexdigest()
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "numba" / _key[:16])
-os.environ.update(NO_GCE_CHECK="true", DGLBACKEND="pytorch")
+os.environ.update(NO_GCE_CHECK="true", DGLBACKEND="pytorch", JAX_PLATFORMS="cpu")
 
 settings.register_profile(
     "quick",

@@ -135,3 +135,25 @@ def chi_square_passes(counts, shares):
 
     counts, shares = np.asarray(counts), np.asarray(shares, float)
     return chisquare(counts, shares / shares.sum() * counts.sum()).pvalue > 1e-4
+
+
+def molecule(rng, size=None):
+    """A dict of arrays, with angles that point at bonds. Some have no bonds, or no atoms."""
+    size = int(rng.integers(0, 9)) if size is None else size
+    bonds = int(rng.integers(0, 2 * size + 1))
+    return {
+        "x": rng.random((size, 3), np.float32),
+        "z": rng.integers(1, 9, size),
+        "pairs": rng.integers(0, max(size, 1), (bonds, 2)),
+        "order": rng.random((bonds, 2), np.float32),
+        "angles": rng.integers(0, max(bonds, 1), (bonds, 2)),
+        "y": rng.random(1, np.float32),
+    }
+
+
+def molecules(count=50, seed=0, **options):
+    """The dicts, and the graph of them."""
+    rng = np.random.default_rng(seed)
+    dicts = [molecule(rng) for _ in range(count)]
+    roles = {"nodes": ["x", "z"], "edges": ["order"], "context": ["y"], **options}
+    return dicts, gf.from_dicts(dicts, src=("pairs", 0), dst=("pairs", 1), **roles)

@@ -73,7 +73,7 @@ def test_tu_attributes(tmp_path):
     files = {"A": "1, 2\n3, 3\n", "graph_indicator": "1\n1\n2\n", "graph_attributes": "0.5\n1.5\n"}
     files["node_attributes"] = "1.0, 2\n3, 4\n5, 6.5\n"
     graph = gf.read_tu(write(tmp_path, {f"D_{name}.txt": text for name, text in files.items()}))
-    assert graph.node["attributes"].tolist() == [[1, 2], [3, 4], [5, 6.5]]
+    assert graph.node["node_attributes"].tolist() == [[1, 2], [3, 4], [5, 6.5]]
     assert (graph.edge.sizes.tolist(), graph.context["attributes"].tolist()) == ([1, 1], [0.5, 1.5])
 
 

@@ -1,6 +1,7 @@
 """What a new user runs: the import, the demo, the examples and the manual's code."""
 
 import json
+import os
 import re
 
 import pytest
@@ -55,3 +56,9 @@ def test_the_recommender_beats_popularity(shared_data):
     )
     popularity, model = map(float, re.findall(r"MRR ([\d.]+)", printed))
     assert model > popularity > 0.3
+
+
+def test_keras_fits_on_the_torch_backend(shared_data):
+    arguments = ROOT / "examples/molbace_keras.py", shared_data / "ogbg_molbace", "--epochs", 8
+    printed = run_python(*arguments, env={**os.environ, "KERAS_BACKEND": "torch"})
+    assert float(re.search(r"test ROC-AUC ([\d.]+)", printed)[1]) > 60

@@ -80,8 +80,8 @@ def test_cora(shared_data, out):
 def test_mutag(shared_data, out):
     graph = gf.read_tu(shared_data / "MUTAG", out=out)
     assert (graph.num_components, graph.node.size, graph.edge.size) == (188, 3371, 7442)
-    assert (graph.context["label"] == 1).sum() == 125 and len(set(graph.node["label"])) == 7
-    assert (graph.edge.src[0], graph.edge.dst[0], len(graph.edge["label"])) == (1, 0, 7442)
+    assert (graph.context["label"] == 1).sum() == 125 and len(set(graph.node["node_label"])) == 7
+    assert (graph.edge.src[0], graph.edge.dst[0], len(graph.edge["edge_label"])) == (1, 0, 7442)
 
 
 def test_molbace(shared_data, out):

@@ -185,6 +185,9 @@ def test_another_encoding():
         (["9223372036854775807"], None, "int64", [2**63 - 1]),
         (["92233720368547758070", "92233720368547758071"], None, "text", None),
         (["01234", "00501", "0x1F"], None, "text", None),
+        (["10001", "02134", "94103", "+4912345"], None, "text", None),
+        (["1,5 2,5"], "vector", "float32[2]", [[1.5, 2.5]]),
+        (["2024-01-01 03:00 PM"], None, "datetime64[us]", [dt.datetime(2024, 1, 1, 15)]),
         (["01234"], "number", "int64", [1234]),
         (["1e3", "-inf"], "float16", "float16", [1000, -np.inf]),
         (["12.0", ""], "int8", "int8 with gaps", [12, None]),
@@ -305,7 +308,41 @@ def test_dropping_is_explicit_and_counted(out):
         graph = build(edges=edges, out=out, edge_options={"time": "at", "bad_rows": "drop"})
     assert caught[0].message.count == 4
     assert graph.edge["w"].tolist() == graph.edge["at"].tolist() == [1, 5]
-    assert graph.edge.src.tolist() == [2, 1]
+    assert graph.edge.src.tolist() == [2, 1] and graph.edge["w"].dtype == np.int64
+
+
+def test_tabs_without_quoting_and_names_that_differ_in_case():
+    table = gf.NodeTable(saved('id\tT\tt\na\t"Heroes" of x\t2\nb\t12"\t3\n'), "id", quote="")
+    nodes = gf.from_tables({"node": table}).node
+    assert (nodes["T"].tolist(), nodes["t"].tolist()) == (['"Heroes" of x', '12"'], [2, 3])
+
+
+def test_frames_as_people_have_them():
+    level = pd.Categorical(["high", "low", "low"], ["low", "mid", "high"], ordered=True)
+    people = pd.DataFrame({"id": [1, 2, 3], "level": level, "junk": [1, "a", None]}).iloc[[2, 0, 1]]
+    for table in (
+        gf.NodeTable(people, "id", columns=["level"]),
+        gf.NodeTable(people[["id", "level"]], "id"),
+    ):
+        (got,) = gf.from_tables({"node": table}).node.columns.values()
+        assert (got.values.tolist(), got.vocabulary.tolist()) == ([0, 2, 0], ["low", "mid", "high"])
+    nodes = gf.from_tables({"node": gf.NodeTable({"id": [1, 2], "x": np.eye(2)}, "id")}).node
+    assert np.array_equal(nodes["x"], np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("values", "make"),
+    [
+        ([2**53 + 1, None], lambda v: pd.Series(v, dtype="Int64")),
+        ([2**53 + 1, None], pl.Series),
+        ([2**53 + 1, None], pa.array),
+        ([True, None], lambda v: pd.Series(v, dtype="boolean")),
+        ([dt.datetime(2020, 1, 2), None], list),
+        ([dt.datetime(2020, 1, 2), None], lambda v: pd.Series(v).dt.tz_localize("UTC")),
+    ],
+)
+def test_frame_columns_with_gaps_are_graph_columns_too(values, make):
+    assert gf.NodeSet(2, {"v": make(values)})["v"].tolist() == values
 
 
 def test_a_table_without_rows(out):
@@ -347,7 +384,19 @@ BAD_TABLES = {
     "n.csv, row 3, column 'at': '2021-02-30' is not a time": lambda o: build(NODES.replace("03-04", "02-30"), time="at", out=o),
     "n.csv, row 1, column 'score': '#DIV/0!' is not a number (1 in all)": lambda o: build(NODES.replace("1.5", "#DIV/0!"), out=o),
     "row 1,501, column 'v': 'x' is not a number": lambda o: column(["1"] * 1500 + ["x"], out=o),
-    "row 1,501, column 'v': '007' is not": lambda o: column(["1"] * 1500 + ["007"], out=o),
+    "looks like several rows": lambda o: build('id\tv\na\t"Al\nb\tx\nc\t12"\n', out=o),
+    "could be cut at ',' or at 'whitespace'": lambda o: gf.from_tables(edges={"e": gf.EdgeTable(saved("1 2 0,5\n2 3 0,7"), 0, 1)}, out=o),
+    "t.csv could be cut at": lambda o: gf.from_tables(edges={"e": gf.EdgeTable(saved("1 2 {'w': 1, 'c': 2}"), 0, 1)}, out=o),
+    "could be cut at '::'": lambda o: gf.from_tables(edges={"e": gf.EdgeTable(saved("Gene::1 Gene::2"), 0, 1)}, out=o),
+    "'24/01/31' could be 2031-01-24 00:00:00 or 2024-01-31": lambda o: column(["24/01/31"], out=o),
+    "'2024-07-01 10:00:00 BST' is not a time": lambda o: column(["2024-07-01 10:00:00 BST"], "time", out=o),
+    "holds 1700000001, which a float32 stack would change": lambda o: build("id,p,q\nc,1700000001,.5", columns={"x": ["p", "q"]}, out=o),
+    "'9007199254740993' is not a number": lambda o: column(["1.0", "2.0", "9007199254740993"], "int64", out=o),
+    "n.jsonl, row 2, column 'v': 'oops' is not": lambda o: build('{"id":1,"v":1}\n{"id":2,"v":"oops"}', name="n.jsonl", out=o),
+    "column 'v' of the table of 'node' cannot be converted": lambda o: build(pd.DataFrame({"id": ["c"], "v": pd.cut([1], 2)}), out=o),
+    "the time format is not valid": lambda o: column(["1"], {"format": "%Q"}, out=o),
+    "encoding is 'ansi'": lambda o: build(encoding="ansi", out=o),
+    "edges name the node set 'Node'": lambda o: gf.from_tables({"node": gf.NodeTable(size=1)}, {"e": gf.EdgeTable(saved(EDGES), "a", ("Node", "b"))}, o),
     "n.csv, line 5: 'd,Di' is not a row of 5 cells": lambda o: build(NODES + "d,Di\n", out=o),
     "n.csv, line 5: 'd,D,i,1,2,3' is not a row": lambda o: build(NODES + "d,D,i,1,2,3\n", out=o),
     "unterminated quote": lambda o: build(NODES.replace("Cy", '"Cy') + "d,,,,\n", out=o),

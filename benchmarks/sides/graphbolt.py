@@ -9,17 +9,18 @@ from benchmarks.workloads import TYPED, edge_index, load, relations
 
 
 def typed_graph(workload):
+    """With types, GraphBolt 2.3 crashes on int32 ids."""
     triples, size = relations(*TYPED[workload]), len(load(workload, "indptr0")) - 1
     pairs = {
-        triple: tuple(torch.from_numpy(edge_index(workload, at)))
+        triple: tuple(torch.from_numpy(edge_index(workload, at, "int64")))
         for at, triple in enumerate(triples)
     }
     graph = dgl.heterograph(pairs, {name: size for name, _, _ in triples})
-    return gb.from_dglgraph(graph), gb.ItemSetDict({"n0": all_nodes(size)})
+    return gb.from_dglgraph(graph), gb.ItemSetDict({"n0": all_nodes(size, torch.int64)})
 
 
-def all_nodes(count):
-    return gb.ItemSet(torch.arange(count, dtype=torch.int32), names="seeds")
+def all_nodes(count, dtype=torch.int32):
+    return gb.ItemSet(torch.arange(count, dtype=dtype), names="seeds")
 
 
 def values(typed):

@@ -9,10 +9,12 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+
 import graphfeed as gf
 from benchmarks.measure import BATCH_SIZE, forever, median_run, peak_megabytes, read
 from benchmarks.peers import CACHE
-from benchmarks.workloads import TYPED, edge_index, load, relations, table
+from benchmarks.workloads import TYPED, edge_index, load, molecule_budget, relations, table
 
 FIRST_BATCH = """
 import time
@@ -115,6 +117,56 @@ def drop_in(workload, fanouts, features=False, link=False):
 
     data = data_of(workload, features, "int64")
     return map(count_data, forever(loader_of(pyg, data, workload, fanouts, workers=2, link=link)))
+
+
+def molecule_graph(workload):
+    nodes, edges = load(workload, "nodes"), load(workload, "edges")
+    pairs, starts = load(workload, "pairs"), (nodes.cumsum() - nodes).astype(np.int32).repeat(edges)
+    src, dst = (pairs[:, end].astype(np.int32) + starts for end in (0, 1))
+    del pairs, starts
+    data = {
+        kind: {name: load(workload, name).astype(np.int64)}
+        for kind, name in (("node_data", "x"), ("edge_data", "edge_attr"))
+    }
+    return gf.Graph.from_edges(
+        src, dst, context={"y": load(workload, "y")}, node_sizes=nodes, edge_sizes=edges, **data
+    )
+
+
+def molecules(workload, batch_size, pad=None, adapter=None):
+    if adapter == "drop-in":
+        from benchmarks.sides.pyg_data import molecule_batches
+        from graphfeed.interop import pyg
+
+        return molecule_batches(pyg, workload, batch_size)
+    task = gf.GraphTask(molecule_graph(workload), labels="y")
+    budget = gf.Budget(*molecule_budget(workload, batch_size)) if pad == "packed" else bool(pad)
+    most, transform = batch_size * (1 + (pad == "packed")), gf.to_jraph if adapter else None
+    loader = gf.Loader(task, most, shuffle=True, pad=budget, threads=2, transform=transform)
+    # Every epoch holds the same graphs, so a batch's mean work is known without counting masks.
+    sets = {"graphs": task.graph.context, "nodes": task.graph.node, "edges": task.graph.edge}
+    counts = {name: rows.size / len(loader) for name, rows in sets.items()}
+    if pad:
+        counts.update(
+            node_slots=loader.budget.nodes["node"], edge_slots=loader.budget.edges["edge"]
+        )
+
+    def count(batch):
+        if adapter:
+            read(batch.senders, batch.receivers, batch.n_node, batch.n_edge, batch.globals["label"])
+        else:
+            nodes, edges = batch.node, batch.edge
+            read(
+                nodes["x"],
+                edges["edge_attr"],
+                edges.src,
+                edges.dst,
+                nodes.sizes,
+                batch.seed["label"],
+            )
+        return counts
+
+    return map(count, forever(loader))
 
 
 def compact(workload, array):

@@ -43,6 +43,11 @@ def sample(workload, workers, ids, fanouts, features=False, adapter=None, weight
         yield {"nodes": sum(map(len, ids)), "edges": sum(each.shape[1] for each in pairs)}
 
 
+def molecules(workload, batch_size, adapter=None):
+    torch.set_num_threads(1)
+    return pyg_data.molecule_batches(loaders, workload, batch_size)
+
+
 def compact(workload, array, threads):
     torch.set_num_threads(threads)
     ids = torch.from_numpy(load(workload, array))

@@ -3,8 +3,8 @@
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from benchmarks.measure import BATCH_SIZE
-from benchmarks.workloads import TYPED, edge_index, load, relations
+from benchmarks.measure import BATCH_SIZE, forever, read
+from benchmarks.workloads import TYPED, edge_index, load, molecule_dicts, relations
 
 
 def data_of(workload, features=False, ids="int64", weight=None):
@@ -23,6 +23,18 @@ def data_of(workload, features=False, ids="int64", weight=None):
     if workload.endswith("timed"):
         data.time = torch.from_numpy(load(workload, "time"))
     return data
+
+
+def molecule_batches(loaders, workload, batch_size):
+    """Batches from the `DataLoader` of `loaders`. A list is PyG's fastest kind of dataset."""
+    graphs = [
+        {name: torch.from_numpy(array) for name, array in each.items()}
+        for each in molecule_dicts(workload)
+    ]
+    graphs = [Data(edge_index=each.pop("pairs").T.contiguous(), **each) for each in graphs]
+    for batch in forever(loaders.DataLoader(graphs, batch_size, shuffle=True)):
+        read(batch.x, batch.edge_attr, batch.edge_index, batch.y, batch.batch)
+        yield {"graphs": len(batch.y), "nodes": len(batch.x), "edges": len(batch.edge_attr)}
 
 
 def loader_of(loaders, data, workload, fanouts, workers=0, link=False, **options):

@@ -7,7 +7,14 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.dgl import from_dgl, to_dgl
+from graphfeed.interop.dicts import from_dicts, to_dict
+from graphfeed.interop.jraph import from_jraph, to_jraph
+from graphfeed.interop.keras import keras_dataset, tf_dataset
+from graphfeed.interop.kgcnn import to_kgcnn
 from graphfeed.interop.pyg import from_pyg, to_pyg
+from graphfeed.interop.scientific import from_networkx, from_scipy
+from graphfeed.loading.budget import Budget
+from graphfeed.loading.graph_task import GraphTask
 from graphfeed.loading.inference import infer_layer
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.loader import Loader
@@ -29,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch",
     "Block",
+    "Budget",
     "Column",
     "DamagedError",
     "DroppedEdgesWarning",
@@ -36,6 +44,7 @@ __all__ = [
     "EdgeTable",
     "Field",
     "Graph",
+    "GraphTask",
     "Labor",
     "LinkTask",
     "Loader",
@@ -51,9 +60,14 @@ __all__ = [
     "Table",
     "Task",
     "from_dgl",
+    "from_dicts",
+    "from_jraph",
+    "from_networkx",
     "from_pyg",
+    "from_scipy",
     "from_tables",
     "infer_layer",
+    "keras_dataset",
     "open",
     "read_graphbolt",
     "read_matrix_market",
@@ -61,7 +75,11 @@ __all__ = [
     "read_snap",
     "read_tu",
     "split_links",
+    "tf_dataset",
     "to_dgl",
+    "to_dict",
+    "to_jraph",
+    "to_kgcnn",
     "to_pyg",
     "unique_and_compact",
     "unique_and_compact_node_pairs",

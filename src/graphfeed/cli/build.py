@@ -40,6 +40,7 @@ def build(
         bool, _for_a_table("The file has no header: columns are positions from 0.", "--no-header")
     ] = False,
     sep: Annotated[str | None, _for_a_table("The separator, if it is not detected.")] = None,
+    quote: Annotated[str | None, _for_a_table("The quote character; '' for none.")] = None,
     encoding: Annotated[str | None, _for_a_table("If it is not UTF-8.")] = None,
     decimal: Annotated[str | None, _for_a_table("'.' or ',', if cells leave it open.")] = None,
     time_format: Annotated[str | None, _for_a_table("A strptime pattern for --time.")] = None,
@@ -50,7 +51,7 @@ def build(
 ) -> None:
     """Build a store from tables, or from a published data set."""
     columns = {"src": src, "dst": dst, "time": time_column, "relation": relation}
-    table: dict[str, Any] = {"sep": sep, "encoding": encoding, "decimal": decimal}
+    table: dict[str, Any] = {"sep": sep, "quote": quote, "encoding": encoding, "decimal": decimal}
     table["bad_rows"] = "drop" if drop_bad_rows else None
     table.update({role: _column(name, no_header) for role, name in columns.items() if name})
     if time_format is not None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from graphfeed.graph.checks import only
+from graphfeed.graph.columns import take_values
 from graphfeed.graph.deferred import deferred
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.picture import as_svg
@@ -27,10 +28,18 @@ class Seeds(Rows):
     labelled: bool = False  # whether a link task was given labels
     corrupted: tuple[str, ...] = ()  # the ends in which a link task's negatives may differ
 
+    def keys_of(self, rows: Array) -> Any:
+        """The keys of some rows."""
+        if isinstance(self.keys, tuple):
+            return tuple(take_values(end, rows) for end in self.keys)
+        return take_values(self.keys, rows)
+
     def whole_examples(self) -> tuple[Array, Array]:
         """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""
-        count = int(self["positive"].sum())
-        negatives = np.arange(count, self.size).reshape(count, (self.size - count) // max(count, 1))
+        count, real = int(self["positive"].sum()), int((self.example >= 0).sum()) or self.size
+        negatives = np.arange(count, real if count else 0).reshape(
+            count, (real - count) // count if count else 0
+        )
         positives = np.flatnonzero(self.mask[:count] & self.mask[negatives].all(1))
         return positives, negatives[positives]
 
@@ -68,6 +77,13 @@ class Batch(Graph):
 
     seeds: Mapping[str, Seeds]
     disjoint: bool = False  # whether each example is a component of its own
+    whole: bool = False  # whether those are whole graphs, not samples
+    padded: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it was built for no examples."""
+        return not self.context.size or not (self.whole or any(s.size for s in self.seeds.values()))
 
     @property
     def seed(self) -> Seeds:
@@ -120,7 +136,10 @@ class Batch(Graph):
         return self.replace(seeds=seeds)
 
     def _repr_html_(self) -> str:
-        small = 0 < sum(nodes.size for nodes in self.nodes.values()) <= MOST_PICTURED
+        small = (
+            not self.padded
+            and 0 < sum(nodes.size for nodes in self.nodes.values()) <= MOST_PICTURED
+        )
         drawable = small and all(isinstance(n.ids, np.ndarray) for n in self.nodes.values())
         return super()._repr_html_() + (as_svg(self) if drawable else "")
 

@@ -1,5 +1,6 @@
 """Checks on users' arguments. Each error names the value and how to mend it."""
 
+import datetime
 import operator
 import sys
 from collections.abc import Collection, Mapping
@@ -66,6 +67,15 @@ def as_int(value: Any, what: str, least: int | None = 0) -> int:
     if least is not None and not least <= number < 2**62:
         raise ValueError(f"{what} is {number}; give a number from {least} to 2**62 - 1")
     return number
+
+
+def as_moment(value: Any) -> Any:
+    """One time as NumPy has it; anything else as it is."""
+    if hasattr(value, "to_datetime64"):  # pandas has nanoseconds
+        return value.to_datetime64()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(value) if isinstance(value, datetime.date) else value
 
 
 def is_tensor(value: Any) -> bool:

@@ -5,10 +5,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphfeed.graph.arrays import frozen, take
-from graphfeed.graph.checks import as_numpy, is_tensor, refuse
-from graphfeed.graph.deferred import Deferring
-from graphfeed.graph.ragged import Ragged, Sparse, as_dense
+from graphfeed.graph import buffers
+from graphfeed.graph.arrays import BYTE, as_bytes, frozen, row_width, take
+from graphfeed.graph.checks import as_moment, as_numpy, is_tensor, refuse
+from graphfeed.graph.deferred import Deferring, deferred
+from graphfeed.graph.ragged import Ragged, Sparse, as_dense, rows_in_spans
+from graphfeed.kernels.gather import gather_spans
 from graphfeed.kernels.jit import Array
 
 Values: TypeAlias = Array | Ragged | Sparse
@@ -68,6 +70,34 @@ class Column(Deferring):
         """The given rows, in that order."""
         valid = None if self.valid is None else take(self.valid, rows)
         return Column.of(take_values(self.values, rows), valid, self.vocabulary)
+
+    def runs(self, starts: Array, offsets: Array, total: int) -> "Column":
+        """Runs of rows that begin at checked `starts`, end to end; `offsets` end at `total`."""
+        if self.valid is not None or not isinstance(self.values, np.ndarray):
+            return self.take(rows_in_spans(starts, offsets))
+        source, width, shape = self._bytes
+        out = buffers.empty((total, *shape), self.values.dtype)
+        gather_spans(source, width, starts, offsets, out.reshape(-1).view(BYTE))
+        return Column.of(out, None, self.vocabulary)
+
+    @deferred
+    def _bytes(self) -> tuple[Array, int, tuple[int, ...]]:
+        values = np.asarray(self.values)
+        return frozen(as_bytes(values)), row_width(values), values.shape[1:]
+
+    def replace(self, makers: Any = None, /, **fields: Any) -> "Column":
+        """The column with other parts."""
+        return Column.of(
+            **{"values": self.values, "valid": self.valid, "vocabulary": self.vocabulary, **fields}
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column.of, (self.values, self.valid, self.vocabulary)
+
+    def layout(self) -> tuple[Any, ...]:
+        """What columns must share to be joined."""
+        values = self.values
+        return type(values), getattr(values, "kind", None), values.dtype, values.shape[1:]
 
     def head(self, count: int) -> "Column":
         """The first rows; dense ones are shared."""
@@ -135,6 +165,12 @@ def as_column(values: Any, what: str) -> Column:
         array = as_numpy(values, what)
     except ValueError:  # rows of different lengths
         return _from_objects(list(values), what)
+    # pandas, Polars and Arrow give NumPy integers with gaps as floats.
+    declared = str(getattr(values, "type", None) or getattr(values, "dtype", "")).lower()
+    if array.dtype.kind == "f" and declared.startswith(("int", "uint")):
+        return _from_objects(
+            values.to_pylist() if hasattr(values, "to_pylist") else values.to_list(), what
+        )
     if array.dtype.kind in "USOT" and array.ndim:
         return _from_objects(list(values) if isinstance(values, list) else array.tolist(), what)
     return Column.of(as_dense(array, what))
@@ -142,7 +178,7 @@ def as_column(values: Any, what: str) -> Column:
 
 def _from_objects(rows: list[Any], what: str) -> Column:
     """From Python strings, lists or numbers, where None (or NaN among strings) is missing."""
-    valid = np.array([not (row is None or (type(row) is float and row != row)) for row in rows])
+    valid = np.array([not _is_missing(row) for row in rows], bool)
     if not valid.any():
         return Column.of(Ragged.from_rows([""] * len(rows) or [""])[: len(rows)], _gaps(valid))
     example = rows[valid.argmax()]
@@ -151,12 +187,18 @@ def _from_objects(rows: list[Any], what: str) -> Column:
     try:
         if hasattr(example, "__len__"):
             return Column.of(Ragged.from_rows(rows), _gaps(valid))
-        values = np.array(rows)
+        values = np.array([as_moment(row) for row in rows])
         as_dense(values, "it")
     except TypeError as error:
         raise TypeError(f"{what} is not a column: {error}") from None
-    values[~valid] = np.nan if values.dtype.kind == "f" else 0
+    values[~valid] = np.nan if values.dtype.kind == "f" else np.zeros((), values.dtype)
     return Column.of(frozen(values), _gaps(valid))
+
+
+def _is_missing(value: Any) -> bool:
+    if type(value) is float:
+        return value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas has its own
 
 
 def _gaps(valid: Array) -> Array | None:

@@ -1,7 +1,7 @@
 """The graph: named node sets, named edge sets and a context."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -96,6 +96,19 @@ class Graph(Deferring):
         edges = EdgeSet.assemble({}, src_set="node", dst_set="node", shape=(size, size), _in=index)
         edges._fill(len(indices), edge_data, edge_time, None, None, "edge set")
         return Graph({"node": NodeSet(size, node_data, time=node_time)}, {"edge": edges})
+
+    @staticmethod
+    def concat(graphs: Iterable["Graph"]) -> "Graph":
+        """One graph with the components of these, which must have the same sets and columns."""
+        from graphfeed.graph.concat import concat
+
+        return concat(graphs)
+
+    def unbatch(self) -> list[Any]:
+        """A graph for each component; for a batch, a batch for each that is not padding."""
+        from graphfeed.graph.grouping import unbatch
+
+        return unbatch(self)
 
     @property
     def node(self) -> NodeSet:

@@ -26,7 +26,7 @@ from graphfeed.graph.checks import (
     named,
     one_of,
 )
-from graphfeed.graph.columns import Column, as_columns, as_keys
+from graphfeed.graph.columns import Column, as_columns, as_keys, take_values
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.keys import KeyIndex
 from graphfeed.graph.ragged import Ragged
@@ -207,6 +207,10 @@ class NodeSet(Rows):
             raise ValueError("this node set has no keys; give keys= when you make it")
         return KeyIndex.of(self.keys)
 
+    def keys_of(self, rows: Array) -> Any:
+        """The keys of some rows, or None."""
+        return None if self.keys is None else take_values(self.keys, rows)
+
     def lookup(self, keys: Any) -> Any:
         """The row of a key, or an array with the row of each. An unknown key is an error."""
         return self._key_index.lookup(keys)
@@ -316,15 +320,20 @@ class EdgeSet(Rows):
         index = self._in
         assert index.ids is not None
         dst = owners_of(as_offsets(index.indptr, len(index.ids), "indptr", "the index"))
-        mirror = take(self.dst, index.ids) != dst
-        order = np.argsort(2 * index.ids.astype(INT64) + mirror)
-        ids = take(index.ids, order)
+        doubled = np.zeros(self.size, bool)
+        doubled[index.ids[take(self.dst, index.ids) != dst]] = True
+        ids = owners_of(offsets_of(1 + doubled))
+        mirror = np.diff(ids, prepend=-1) == 0
+        src, dst = take(self.src, ids), take(self.dst, ids)
+        makers = {"component": partial(self.component_of, ids)}
+        if not self.interleaved:
+            makers["sizes"] = lambda: np.diff(ids.searchsorted(self.offsets.astype(ids.dtype)))
         return EdgeSet.assemble(
-            {"component": lambda: take(self.component, ids)},
+            makers,
             size=len(ids),
             ids=ids,
-            src=take(index.neighbors, order),
-            dst=take(dst, order),
+            src=np.where(mirror, dst, src),
+            dst=np.where(mirror, src, dst),
             _columns={name: column.take(ids) for name, column in self.columns.items()},
             **{name: getattr(self, name) for name in _KEPT_WHEN_DIRECTED},
         )

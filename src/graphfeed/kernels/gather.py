@@ -92,12 +92,13 @@ def find_spans(offsets: Array, limit: int, rows: Array, starts: Array, counts: A
 @kernel
 def gather_spans(source: Array, width: int, starts: Array, offsets: Array, out: Array) -> None:
     """Copy runs of rows that `find_spans` has checked; run `i` lands at `offsets[i]`."""
-    for i in range(len(starts)):
-        if i + 12 < len(starts):
-            ahead = offsets[U(i + 13)] - offsets[U(i + 12)]
-            _prefetch_span(source, starts[U(i + 12)] * width, ahead * width)
-        length = offsets[U(i + 1)] - offsets[i]
-        copy_bytes(out, offsets[i] * width, source, starts[i] * width, length * width)
+    for i in range(-8, len(starts)):
+        if i + 8 < len(starts):
+            ahead = offsets[U(i + 9)] - offsets[U(i + 8)]
+            _prefetch_span(source, starts[U(i + 8)] * width, ahead * width)
+        if i >= 0:
+            length = offsets[U(i + 1)] - offsets[U(i)]
+            copy_bytes(out, offsets[U(i)] * width, source, starts[U(i)] * width, length * width)
 
 
 @kernel

@@ -119,6 +119,11 @@ class LinkTargets:
             raise ValueError("the negatives' src and dst differ in k; give them one shape")
         return list(np.broadcast_arrays(*ends))
 
+    @property
+    def k(self) -> int:
+        """Negatives for each positive."""
+        return self._sampler.k if self._sampler else self._fixed[0].shape[1] if self._fixed else 0
+
     def rows(
         self, local: Array, examples: Array, times: Array | None, keys: Keys
     ) -> tuple[Array, ...]:

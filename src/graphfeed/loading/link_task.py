@@ -95,6 +95,11 @@ class LinkTask(Task):
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
         self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
+        self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+
+    def most_seeds(self, batch_size: int) -> dict[str, int]:
+        """Any batch may be all of one set."""
+        return {name: batch_size * (1 + each.k) for name, each in self._targets.items()}
 
     def __len__(self) -> int:
         return self._sections.total
@@ -124,7 +129,7 @@ class LinkTask(Task):
         moments = self._timing.moments(timed)
         rules = Rules(moments, {name: Pairs(*_joined(parts)) for name, parts in hidden.items()})
         joined = {name: _joined(parts) for name, parts in roots.items()}
-        walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules)
+        walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules, keys.depth)
         used = dict.fromkeys(roots, 0)
         for seeds in tables.values():
             for end, node_set in seeds.refs.items():

@@ -9,6 +9,10 @@ import numpy as np
 
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_flag, as_int
+from graphfeed.graph.stacking import StackedBatch
+from graphfeed.kernels.jit import Array
+from graphfeed.kernels.random import derive_key
+from graphfeed.loading.budget import Budget, StaticShape
 from graphfeed.loading.order import Order
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
 from graphfeed.loading.task import Keys, Task
@@ -25,10 +29,13 @@ class Loader:
         shuffle: Take the examples in a new order each epoch.
         seed: The key to every random choice.
         drop_last: Leave out the examples that do not fill a last step.
+        pad: Give every batch one shape: True finds it from the data, and a `Budget` sets it.
+            `batch_size` is then the most examples in a batch.
         threads: How many build batches ahead. The default is the cores that the process may use;
             0 builds each batch in the caller's thread, when it is asked for.
         rank: Which of the `world_size` processes this is.
         world_size: How many processes share the examples.
+        devices: Stack this many padded batches along a leading axis, for `pmap` or sharding.
         transform: Applied to each batch on its thread, such as `gf.to_pyg`.
     """
 
@@ -40,9 +47,11 @@ class Loader:
         shuffle: bool = False,
         seed: int = 0,
         drop_last: bool = False,
+        pad: bool | Budget | None = None,
         threads: int | None = None,
         rank: int = 0,
         world_size: int = 1,
+        devices: int | None = None,
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
         if not isinstance(task, Task):
@@ -59,9 +68,20 @@ class Loader:
             as_flag(shuffle, "shuffle"),
             as_flag(drop_last, "drop_last"),
             as_int(world_size, "world_size", least=1),
+            1 if devices is None else as_int(devices, "devices", least=1),
         )
         if self.rank >= world_size:
             raise ValueError(f"rank is {rank}; with world_size={world_size} it must be below that")
+        self._stacked = devices is not None
+        self.padded = isinstance(pad, Budget) or (
+            self._stacked if pad is None else as_flag(pad, "pad")
+        )
+        if self._stacked and not self.padded:
+            raise ValueError("devices= stacks batches of one shape; leave pad=False out")
+        budget = pad if isinstance(pad, Budget) else Budget()
+        self._static = StaticShape(task, self._order, budget) if self.padded else None
+        self._schedule = self._order if self._static is None else self._static.schedule
+        self.trimmed = 0  # batches delivered that took fewer draws, to fit the budget
         self._prefetcher = Prefetcher(self.threads)
         self._next = 0, 0  # the epoch and step at which the next pass starts
         self._place = 0, 0  # what a checkpoint holds: the epoch, and its steps delivered
@@ -69,8 +89,13 @@ class Loader:
         self._pass: object = None
 
     def __len__(self) -> int:
-        """The steps of the running epoch, or else the next."""
-        return self._order.steps
+        """The steps of an epoch. Every epoch has as many."""
+        return self._schedule.steps
+
+    @property
+    def budget(self) -> Budget | None:
+        """The rows of each set in a padded batch."""
+        return None if self._static is None else self._static.budget
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming a loaded state's epoch keeps its place."""
@@ -100,7 +125,12 @@ class Loader:
         self._next = (epoch + 1, 0) if step and step == len(self) else (epoch, step)
 
     def _settings(self) -> dict[str, Any]:
-        return {"seed": self.seed, **asdict(self._order)}
+        shape = (
+            None
+            if self._static is None
+            else derive_key(repr(sorted(map(repr, self._static.shape.items()))))
+        )
+        return {"seed": self.seed, **asdict(self._order), "pad": shape and f"{shape:x}"}
 
     def __iter__(self) -> Iterator[Any]:
         epoch, first = self._place = self._next
@@ -108,22 +138,38 @@ class Loader:
         return self._deliver(epoch, first, self._pass)
 
     def _deliver(self, epoch: int, first: int, this_pass: object) -> Iterator[Any]:
-        keys = Keys.of(self.seed, epoch)
-        steps = range(first, self._order.steps)
-        with closing(self._prefetcher.run(lambda step: self._build(keys, step), steps)) as results:
+        keys, steps = Keys.of(self.seed, epoch), range(first, len(self))
+        examples = self._schedule.epoch(keys.epoch)
+        results = self._prefetcher.run(
+            lambda step: self._build(examples(step, self.rank), keys), steps
+        )
+        with closing(results):
             for step in steps:
-                ready = [next(results)]
+                ready = next(results)
+                self.trimmed += ready[0]
                 if self._pass is this_pass:
                     self._place = epoch, step + 1
                 yield ready.pop()  # this frame must not keep the batch from being recycled
             next(results, None)
 
-    def _build(self, keys: Keys, step: int) -> Any:
-        order = self._order
-        number = step * order.world_size + self.rank
-        examples = order.examples(keys.epoch, order.start(number), order.start(number + 1))
-        if len(examples):
-            batch = self.task.build(examples, keys)
+    def take(self, indices: Any) -> Any:
+        """These examples as the loader would deliver them in epoch 0: padded and transformed."""
+        examples, size = self.task.checked(indices), self._order.batch_size
+        if self.padded and len(examples) > size * self._order.devices:
+            raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
+        lanes = [examples[at * size : (at + 1) * size] for at in range(self._order.devices)]
+        return self._build(lanes if self.padded else [examples], Keys.of(self.seed, 0), True)[1]
+
+    def _build(self, lanes: list[Array], keys: Keys, given: bool = False) -> list[Any]:
+        """How many of a step's batches were trimmed, and what the caller gets."""
+        trimmed = 0
+        if self._static is not None:
+            batches, flags = zip(
+                *[self._static.build(each, keys, given) for each in lanes], strict=True
+            )
+            batch, trimmed = StackedBatch.of(batches) if self._stacked else batches[0], sum(flags)
+        elif len(lanes[0]) or given:
+            batch = self.task.build(lanes[0], keys)
         else:
             batch = self.task.build(np.zeros(1, np.int64), keys).as_filler()
-        return batch if self.transform is None else self.transform(batch)
+        return [trimmed, batch if self.transform is None else self.transform(batch)]

@@ -24,7 +24,7 @@ from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
 from graphfeed.sampling.eligible import Rules
 from graphfeed.sampling.plan import Sampler
-from graphfeed.sampling.subgraphs import Subgraphs, keys_of
+from graphfeed.sampling.subgraphs import Subgraphs
 
 
 class NodeTask(Task):
@@ -73,6 +73,11 @@ class NodeTask(Task):
         self._disjoint = plan.disjoint or self._timing.varies or bool(self._own)
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
+        self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+
+    def most_seeds(self, batch_size: int) -> dict[str, int]:
+        """Any batch may be all of one set."""
+        return dict.fromkeys(self._ids, batch_size)
 
     def __len__(self) -> int:
         return self._sections.total
@@ -86,7 +91,7 @@ class NodeTask(Task):
             times = {name: self._timing.of(name, local) for name, _, local, _ in parts}
             timed = [(places, times[name], name in self._own) for name, _, _, places in parts]
             rules = Rules(self._timing.moments(timed), {})
-        walk = self._subgraphs.walker.walk(roots, examples, keys.epoch, rules)
+        walk = self._subgraphs.walker.walk(roots, examples, keys.epoch, rules, keys.depth)
         seeds = {}
         for name, own, local, _ in parts:
             columns = {"node": Column.of(walk.seed_rows[name])}
@@ -113,4 +118,4 @@ def as_ids(ids: Any, size: int, name: str) -> Array:
 
 def seed_keys(nodes: NodeSet, ids: Array) -> Any:
     """The users' keys of these rows; the rows themselves where the set has none."""
-    return ids if nodes.keys is None else keys_of(nodes, ids)
+    return ids if nodes.keys is None else nodes.keys_of(ids)

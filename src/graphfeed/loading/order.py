@@ -1,5 +1,6 @@
 """Which examples each step of each rank gets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,39 +8,66 @@ import numpy as np
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, shuffled
 
+Epoch = Callable[[int, int], list[Array]]  # from a step and a rank to each device's examples
+
 
 @dataclass(frozen=True)
 class Order:
-    """An epoch's order, cut into batches. Batch `step * world_size + rank` goes to that rank."""
+    """An epoch's order, cut evenly. A rank's share of a step fills its devices one after another."""
 
     size: int
     batch_size: int
     shuffle: bool
     drop_last: bool
     world_size: int
+    devices: int
+
+    @property
+    def kept(self) -> int:
+        """How many examples an epoch delivers."""
+        step = self.batch_size * self.devices * self.world_size
+        return self.size - self.size % step * self.drop_last
 
     @property
     def steps(self) -> int:
         """Steps an epoch, the same on every rank."""
-        full, rest = divmod(self.size, self.batch_size * self.world_size)
-        return full + (rest > 0 and not self.drop_last)
+        return -(-self.kept // (self.batch_size * self.devices * self.world_size))
 
-    def start(self, batch: int) -> int:
-        """Where a batch begins in the epoch's order.
+    def epoch(self, epoch_key: int) -> Epoch:
+        """The examples of one epoch.
 
-        The examples of a short last step are spread over the ranks; if they are too few to go
-        round, so are those of the step before it.
+        Those of a short last step are spread over the ranks; if they are too few to go round, so
+        are those of the step before it.
         """
-        full, rest = divmod(self.size, self.batch_size * self.world_size)
-        if rest and not self.drop_last:
-            whole = (full - (full > 0 and rest < self.world_size)) * self.world_size
-            if batch > whole:
-                left, batches = self.size - whole * self.batch_size, self.steps * self.world_size
-                return whole * self.batch_size - (-left * (batch - whole) // (batches - whole))
-        return batch * self.batch_size
+        key, size, share = (
+            derive_key(epoch_key, "order"),
+            self.batch_size,
+            self.batch_size * self.devices,
+        )
+        full, rest = divmod(self.kept, share * self.world_size)
+        whole = (full - (full > 0 and 0 < rest < self.world_size)) * self.world_size
+        left, spread_over = self.kept - whole * share, self.steps * self.world_size - whole
 
-    def examples(self, epoch_key: int, start: int, stop: int) -> Array:
-        """The examples at these places of the epoch's order."""
+        def start(turn: int) -> int:
+            return (
+                turn * share
+                if turn <= whole
+                else whole * share - (-left * (turn - whole) // spread_over)
+            )
+
+        def examples(step: int, rank: int) -> list[Array]:
+            turn = step * self.world_size + rank
+            mine = self.places(key, start(turn), start(turn + 1))
+            return (
+                [mine]
+                if self.devices == 1
+                else [mine[at : at + size] for at in range(0, share, size)]
+            )
+
+        return examples
+
+    def places(self, key: int, start: int, stop: int) -> Array:
+        """The examples at these places of the order that `key` picks."""
         if self.shuffle:
-            return shuffled(derive_key(epoch_key, "order"), self.size, start, stop)
+            return shuffled(key, self.size, start, stop)
         return np.arange(start, stop, dtype=np.int64)

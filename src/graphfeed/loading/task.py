@@ -1,5 +1,6 @@
 """What every task offers."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_integers, as_rows
+from graphfeed.graph.padding import Axis
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.random import derive_key
@@ -17,6 +19,7 @@ class Keys(NamedTuple):
 
     epoch: int  # for what changes from one epoch to the next
     run: int  # for what does not
+    depth: float = math.inf  # the hops to draw; a fraction keeps that share of the last one's draws
 
     @staticmethod
     @lru_cache(64)
@@ -28,6 +31,9 @@ class Keys(NamedTuple):
 class Task(ABC):
     """Numbered examples, and the way to build a batch of any of them."""
 
+    takes_all_edges = False  # whether a fanout is -1
+    spans_components = False  # whether a batch that is not disjoint may have several components
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -35,9 +41,21 @@ class Task(ABC):
     def build(self, examples: Array, keys: Keys) -> Batch:
         """The batch of these checked int64 example numbers. Threads call this at once."""
 
-    def take(self, indices: Any, seed: int = 0) -> Batch:
-        """The batch of these examples, as a loader with this seed builds it in epoch 0."""
+    def sizes(self) -> dict[Axis, Array] | None:
+        """What each example adds to a batch's shape, where that is known beforehand."""
+        return None
+
+    def most_seeds(self, batch_size: int) -> dict[str, int]:
+        """The most rows that each seed table has in a batch."""
+        return {}
+
+    def checked(self, indices: Any) -> Array:
+        """Example numbers as `build` takes them."""
         examples = as_integers(indices, "indices").astype(INT64)
         if find_outside(examples, len(self)) != OK:
             as_rows(examples, len(self), "indices", "the task")
-        return self.build(examples, Keys.of(as_int(seed, "seed", least=None), 0))
+        return examples
+
+    def take(self, indices: Any, seed: int = 0) -> Batch:
+        """The batch of these examples, as a loader with this seed builds it in epoch 0."""
+        return self.build(self.checked(indices), Keys.of(as_int(seed, "seed", least=None), 0))

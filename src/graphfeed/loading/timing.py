@@ -1,11 +1,11 @@
 """The examples' times, checked against the graph and the sampler."""
 
-import datetime
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from graphfeed.graph.checks import as_moment
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.times import check_same_kind, check_times, floor_to
 from graphfeed.kernels.jit import Array
@@ -14,15 +14,6 @@ from graphfeed.sampling.clock import Clock, Moments, graph_unit
 from graphfeed.sampling.plan import Plan
 
 ALL = "all"
-
-
-def as_moment(value: Any) -> Any:
-    """One time as NumPy has it; anything else as it is."""
-    if hasattr(value, "to_datetime64"):  # pandas has nanoseconds
-        return value.to_datetime64()
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    return np.datetime64(value) if isinstance(value, datetime.date) else value
 
 
 def is_all(value: Any) -> bool:

@@ -66,8 +66,9 @@ class Neighborhoods:
         states: Array,
         rules: Rules | None,
         seeds: Mapping[str, tuple[Array, Array]],
+        share: float,
     ) -> Draws:
-        """Draw for each node, from its own random stream."""
+        """Draw for each node, from its own random stream; below 1, only that `share` as often."""
         step, neighbors = self.step, self.view.index.neighbors
         whole = eligible = Eligible(*self.view.spans(frontier.nodes))
         counts = whole.counts
@@ -75,6 +76,8 @@ class Neighborhoods:
             eligible = self._narrowed(whole, frontier, rules, seeds)
             counts = eligible.totals()
         offsets = lay_out(counts, step.fanout, step.replace)
+        if share < 1:  # rounding the running total spreads the remainders over the nodes
+            offsets = (offsets * max(share, 0)).astype(INT64)
         total = int(offsets[-1])
         if total > MOST_DRAWS:
             raise ValueError(

@@ -107,6 +107,11 @@ class Plan(Sampler):
             self.hops += [[]] * (depth > len(self.hops))
             self.hops[depth - 1].append(step)
 
+    @property
+    def takes_all_edges(self) -> bool:
+        """Whether any fanout is -1."""
+        return any(step.fanout < 0 for hop in self.hops for step in hop)
+
     def lower(self, graph: Graph) -> "Plan":
         """The plan itself, once its steps are seen to join up on `graph`."""
         reached: dict[str | None, str] = {}

@@ -10,7 +10,6 @@ import numpy as np
 from graphfeed.graph.arrays import INT32, frozen, id_dtype, joined
 from graphfeed.graph.batch import Batch, Block, Seeds
 from graphfeed.graph.binding import context_of
-from graphfeed.graph.columns import take_values
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.numbering import Numbering, find_rows
 from graphfeed.graph.refs import point_into
@@ -80,7 +79,7 @@ class Subgraphs:
         ids = numbered.ids()
         ends = walk.ends.get(name) or [0] * (len(self._plan.hops) + 1)
         makers: dict[str, Callable[[], Any]] = {
-            "keys": partial(keys_of, source, ids),
+            "keys": partial(source.keys_of, ids),
             "hop_sizes": partial(_steps, ends),
         }
         if groups:
@@ -124,11 +123,6 @@ class Subgraphs:
             )
             for hops in range(len(self._plan.hops), 0, -1)
         )
-
-
-def keys_of(nodes: NodeSet, ids: Array) -> Any:
-    """The users' keys of these rows, or None."""
-    return None if nodes.keys is None else take_values(nodes.keys, ids)
 
 
 def _steps(ends: list[int]) -> tuple[int, ...]:

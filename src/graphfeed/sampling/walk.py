@@ -81,10 +81,12 @@ class Walker:
         examples: Array,
         key: int,
         rules: Rules | None,
+        depth: float,
     ) -> Walk:
         """Sample from each set's seed ids and their groups.
 
-        A group is a position in `examples`; with no groups, the batch is one whole.
+        A group is a position in `examples`; with no groups, the batch is one whole. Only
+        `depth` hops are drawn, the last in part.
         """
         try:
             tables = self._idle_tables.pop()
@@ -124,7 +126,9 @@ class Walker:
                         continue
                     drawers = np.zeros_like(ids) if step.strategy == "labor" else ids
                     states = node_streams(key, salt, examples, groups, drawers)
-                    draws = source.draw(Frontier(ids, groups, num_seeds), states, rules, seeds)
+                    draws = source.draw(
+                        Frontier(ids, groups, num_seeds), states, rules, seeds, depth - hop
+                    )
                     if not len(draws.reached):
                         continue
                     homes = take(groups, owners_of(draws.offsets)) if grouped else NO_ROWS

@@ -16,6 +16,7 @@ from graphfeed.graph.keys import KeyIndex
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.graph.spool import Spool, concat_columns
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, read_beside
 from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
 from graphfeed.tables.problems import Problems
@@ -66,15 +67,15 @@ class Builder:
             keyed, kind = name not in nodes or nodes[name].key is not None, key_kind(found)
             index = KeyIndex(kind, self._space.allocate) if keyed else None
             self._nodes[name] = Nodes(name, index, kind, grows=name not in nodes)
-        unused = nodes.keys() - {end[0] for each in edges.values() for end in (each.src, each.dst)}
-        if unused and (implied := [name for name in self._nodes if name not in nodes]):
-            for name in implied:
-                if twin := get_close_matches(name.lower(), unused, 1, 0.8) or list(unused) * (
-                    name == "node"
-                ):
+        used = {end[0] for each in edges.values() for end in (each.src, each.dst)}
+        for name in self._nodes.keys() - nodes.keys():
+            for other in nodes:
+                misspelled = name.casefold().rstrip("s") == other.casefold().rstrip("s")
+                likely = name == "node" or get_close_matches(name.lower(), [other], 1, 0.8)
+                if misspelled or (likely and other not in used):
                     raise ValueError(
-                        f"edges name the node set {name!r}, which has no table, and none names "
-                        f"{twin[0]!r}; give src and dst as ({twin[0]!r}, column)"
+                        f"edges name the node set {name!r}, which has no table, and {other!r} has "
+                        f"one; give src and dst as ({other!r}, column), or a more distinct name"
                     )
 
     def _open(self, name: str, table: Table) -> Source | None:
@@ -104,12 +105,14 @@ class Builder:
         if context is None:
             return graph
         source = self._open("context", context)
-        columns, _ = self._columns(context, source and Problems(source), graph.num_components)
+        columns, _ = self._columns(
+            context, None if source is None else Problems(source), graph.num_components
+        )
         return Graph(graph.nodes, graph.edges, columns)
 
     def _read_nodes(self, name: str, table: NodeTable) -> tuple[dict[str, Column], str | None]:
         source, nodes = self._node_sources.pop(name), self._nodes[name]
-        problems = source and Problems(source)
+        problems = None if source is None else Problems(source)
         if source is not None:
             nodes.numbered = source.rows
         elif table.size is not None:
@@ -141,7 +144,10 @@ class Builder:
             elif problems is None:
                 raise ValueError(f"column {name!r} needs a file, since its table has no source")
             else:
-                columns[name] = make_column(name, field, problems, bool(time and name == time[0]))
+                with naming(f"column {name!r} of {problems.source.parts[0].label}"):
+                    columns[name] = make_column(
+                        name, field, problems, bool(time and name == time[0])
+                    )
         return columns, time[0] if time else None
 
     def _read_edges(self, name: str, table: EdgeTable) -> Iterator[tuple[str, EdgeSet]]:
@@ -163,7 +169,7 @@ class Builder:
         names, relations = [name], None
         if table.relation is not None:
             names, relations = self._read_relations(table.relation, problems)
-        if dropping and (count := int(np.count_nonzero(problems.dropped))):
+        if problems.dropped is not None and (count := int(np.count_nonzero(problems.dropped))):
             warnings.warn(DroppedEdgesWarning(name, count, problems.reports), stacklevel=5)
         for each, picks in self._split(names, relations, problems, origins, len(dst)):
             rows = picks if origins is None or picks is None else self._picked(origins, picks)
@@ -205,7 +211,7 @@ class Builder:
             if given.offsets is not None:
                 origins = origins or Spool(self._space)
                 origins.append(given.rows(np.arange(len(given.values))))
-        return ids.finish(), origins and origins.finish()
+        return ids.finish(), None if origins is None else origins.finish()
 
     def _read_relations(self, name: Name, problems: Problems) -> tuple[list[str], Array]:
         index, column, codes = KeyIndex("text"), KeyColumn(name, problems), Spool(self._space)

@@ -1,5 +1,7 @@
 """Between Arrow arrays and the graph's own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -77,8 +79,12 @@ def split(cells: pa.Array, sep: str | None) -> tuple[pa.Array, Array]:
     if not is_list(cells.type):
         text = trimmed(cells.cast(pa.large_string()))
         text = empty_as_null(trimmed(pc.replace_substring_regex(text, r"(?s)^\[(.*)\]$", r"\1")))
+        if sep is None:  # among values with blanks between them, a comma within digits is decimal
+            spaced = pc.match_substring_regex(text, r"\d\s+[-+\d]")
+            commas = (pc.replace_substring_regex(text, each, " ") for each in (r"\s*,\s+", ","))
+            text = pc.if_else(spaced, *commas)
         if sep is None or not sep.strip():
-            cells = pc.split_pattern_regex(text, r"\s*,\s*|\s+" if sep is None else r"\s+")
+            cells = pc.utf8_split_whitespace(text)
         else:
             cells = pc.split_pattern(text, sep)
         quoted = r"""(?s)^"(.*)"$|^'(.*)'$"""
@@ -115,6 +121,17 @@ def as_array(cells: pa.Array) -> Array:
     if cells.null_count and (types.is_integer(cells.type) or types.is_boolean(cells.type)):
         cells = pc.fill_null(cells, pa.scalar(0).cast(cells.type))
     return cells.to_numpy(zero_copy_only=False)
+
+
+@contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Say which column Arrow could not convert."""
+    try:
+        yield
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise ValueError(
+            f"{what} cannot be converted ({error}); leave it out, or retype it"
+        ) from None
 
 
 def shown(cells: pa.Array, at: int) -> str:

@@ -9,7 +9,8 @@ from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table, check_key
 
 def load_yaml(path: Path) -> Any:
     """A YAML file's content. In YAML 1.2 a repeated key is refused, and `on` and `no` are text."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return YAML(typ="safe", pure=True).load(path)

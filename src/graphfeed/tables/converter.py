@@ -15,7 +15,7 @@ from graphfeed.graph.ragged import Ragged
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.readings import Reading, choose, readings_for, without_missing
+from graphfeed.tables.readings import Reading, choose, has_codes, readings_for, without_missing
 from graphfeed.tables.sources import Chunk
 from graphfeed.tables.specs import Field, Name
 
@@ -67,7 +67,8 @@ class Converter:
         self.kind = field.kind
         if self.kind is None and any(map(types.is_dictionary, source.types(name))):
             self.kind = "category"
-        typed = source.parts[0].separator is None and field.sep is None
+        first = source.parts[0]
+        typed = not (first.separator or field.sep or first.position(name) in first.mixed)
         if self.kind == "category":
             self._learn_vocabulary(item)
         elif self.kind == "text" or (self.kind is None and typed and _is_text(item)):
@@ -91,22 +92,36 @@ class Converter:
     def _choose_reading(self) -> None:
         source, kind = self._source, self.kind
         options = source.table.decimal, source.parts[0].separator, self._field.format
-        self._reading = choose(
-            readings_for(kind, source.workspace, *options),
-            lambda: (without_missing(each.values) for each in self._all_values()),
-            self._what,
-            must=kind is not None,
+        exact = kind in (None, "time") or (
+            self._field.dtype is not None and self._field.dtype.kind in "iu"
         )
-        self.kind = kind if self._reading else "text"
+
+        def column() -> Iterator[pa.Array]:
+            return (without_missing(each.values) for each in self._all_values())
+
+        readings = readings_for(kind, source.workspace, *options, exact)
+        self._reading = choose(readings, column, self._what, must=kind is not None)
+        if kind is None and (self._reading is None or has_codes(column())):
+            self._reading, self.kind = None, "text"
 
     def _learn_vocabulary(self, item: pa.DataType) -> None:
         index = KeyIndex(
             INT64 if types.is_integer(item) else "text", self._source.workspace.space.allocate
         )
-        for each in self._all_values():
-            index.add(_as_keys(arrow.empty_as_null(each.values).drop_null()))
+        ordered = all(
+            types.is_dictionary(kind) and kind.ordered for kind in self._source.types(self._name)
+        )
+        if ordered:
+            parts = (
+                arrow.plain(chunk.cells[0].dictionary)
+                for chunk in self._source.chunks([self._name])
+            )
+        else:
+            parts = (each.values for each in self._all_values())
+        for values in parts:
+            index.add(_as_keys(arrow.empty_as_null(values).drop_null()))
         found = arrow.as_arrow(index.keys)
-        self._vocabulary = _as_keys(found.take(pc.sort_indices(found)))
+        self._vocabulary = _as_keys(found if ordered else found.take(pc.sort_indices(found)))
         self._codes = KeyIndex.of(self._vocabulary)
 
     def _vector_width(self, item: pa.DataType) -> int | None:
@@ -163,13 +178,10 @@ class Converter:
         if self._reading is not None:
             text = without_missing(values)
             values = self._reading.parse(text)
-            mend = "mend the cell" + ", or give the column as 'text'" * (self.kind is None)
-            self._note(
-                arrow.nulls(values) & ~arrow.nulls(text),
-                given,
-                f"is not {self._reading.name}",
-                mend,
-            )
+            others = {None: ", or give the column as 'text'", "time": ", or give its format"}
+            fault = "is not a time" if self.kind == "time" else f"is not {self._reading.name}"
+            bad = arrow.nulls(values) & ~arrow.nulls(text)
+            self._note(bad, given, fault, "mend the cell" + others.get(self.kind, ""))
         elif types.is_decimal(values.type):
             values = values.cast(pa.float64() if values.type.scale else pa.int64())
         array, missing = arrow.as_array(values), arrow.nulls(values)

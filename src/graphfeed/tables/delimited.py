@@ -79,15 +79,21 @@ class DelimitedFile:
             )
         return []
 
+    def _quote(self, sep: str) -> str:
+        if self._table.quote is not None:
+            return self._table.quote
+        return "" if sep in ("whitespace", "::") else '"'
+
     def _records(self, sep: str) -> list[list[str]]:
         """The head's cells. A record that holds no data has none."""
         if sep == "whitespace":
             records = [line.split() for line in self._head]
         else:
             lines = (line.replace(sep, "\x1f") for line in self._head)
-            records = []
+            records, quote = [], self._quote(sep)
+            quoting: dict[str, Any] = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
             with suppress(csv.Error):  # a cell too long for this look at the head
-                records.extend(csv.reader(lines, delimiter="\x1f"))
+                records.extend(csv.reader(lines, delimiter="\x1f", **quoting))
         for at, cells in enumerate(records):
             comment = self._table.comment and "".join(cells).startswith(self._table.comment)
             if at < self._table.skip or comment or not "".join(cells).strip():
@@ -132,7 +138,24 @@ class DelimitedFile:
                 f"{self._path} needs at least {least} columns, but its first row is "
                 f"{self._head[filled[0]].strip()[:200]!r}; give sep=, or skip= to pass over a title"
             )
-        return max(options, key=lambda option: option[0])[1]
+        best = max(options, key=lambda option: option[0])[1]
+        for (even, _), other in options:
+            if even and self._are_rivals(best, other):
+                raise ValueError(
+                    f"{self._path} could be cut at {best.sep!r} or at {other.sep!r}, as in "
+                    f"{self._head[filled[0]].strip()[:200]!r}; give sep="
+                )
+        return best
+
+    def _are_rivals(self, best: Layout, other: Layout) -> bool:
+        """Tabs, blanks beside a separator, and commas among semicolons leave no doubt."""
+        if best.sep in (other.sep, "\t") or {best.sep, other.sep} == {";", ","}:
+            return False
+        if other.sep == "whitespace" and all(
+            f"{best.sep} " in line for line in self._head[best.skip :] if line.strip()
+        ):
+            return other.width > 2 * best.width
+        return other.width >= best.width or best.sep == "::"
 
     def schema(self) -> pa.Schema:
         """Text columns, named by position."""
@@ -146,7 +169,7 @@ class DelimitedFile:
         plain = plain or any(line.count('"') % 2 for line in self._head[: layout.skip])
         copied = plain or spaced or self._table.comment or self._table.encoding != "utf-8"
         path = self._plain_copy(spaced) if copied else self._path
-        quote = "" if spaced or layout.sep == "::" else '"'
+        quote = self._quote(layout.sep)
         options: dict[str, Any] = {
             "columns": dict.fromkeys(self.schema().names, "VARCHAR"),
             "sep": " " if spaced else layout.sep,
@@ -163,10 +186,24 @@ class DelimitedFile:
         database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
         rows = self._workspace.rows_a_chunk(row_bytes)
         for batch in database.read_csv(literal(path), **options).to_arrow_reader(rows):
+            if layout.sep == "\t" and self._table.quote is None:
+                self._refuse_swallowed_rows(batch)
             yield batch if keep_blank else _without_blank_rows(batch)
         self._refuse_rejects()
         if copied:
             path.unlink()
+
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
+        """Many tab-separated files do not quote, and two stray quotes would join the rows between."""
+        for cells in batch.columns:
+            swallowed = pc.match_substring(cells, "\n")
+            if pc.any(swallowed).as_py():
+                for cell in cells.filter(swallowed).to_pylist():
+                    if cell.count("\t") >= self.layout.width - 1:
+                        raise ValueError(
+                            f"{self._path} has a quoted cell that looks like several rows, "
+                            f"{cell[:200]!r}; give quote='' if they are, or else quote='\"'"
+                        )
 
     def _plain_copy(self, spaced: bool) -> Path:
         path, comment = self._workspace.new_path(), self._table.comment
@@ -193,7 +230,7 @@ class DelimitedFile:
             raise ValueError(
                 f"{self._path}, line {line:,}: {text.strip()[:200]!r} is not a row of "
                 f"{self.layout.width} cells separated by {self.layout.sep!r} ({why.rstrip('.')}); "
-                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep= or skip="
+                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep=, skip= or quote=''"
             )
 
     def _not_decodable(self, where: str) -> ValueError:

@@ -26,7 +26,17 @@ def _stacked(columns: list[Column], names: list[Name], dtype: np.dtype[Any] | No
                 f"column {name!r} does not hold single numbers, so it cannot be stacked"
             )
     floats = any(array.dtype.kind == "f" for array in arrays)
-    matrix = np.stack(arrays, dtype=dtype or (FLOAT32 if floats else None), casting="unsafe").T
+    dtype = dtype or (FLOAT32 if floats else np.result_type(*arrays))
+    for at, (name, array) in enumerate(zip(names, arrays, strict=True)):
+        arrays[at], lost = narrowed(array, dtype)
+        if array.dtype.kind in "iu":
+            lost |= narrowed(arrays[at], array.dtype)[0] != array
+        if lost.any():
+            raise ValueError(
+                f"column {name!r} holds {array[lost][0]}, which a {dtype} stack would change; "
+                "give the stack a dtype"
+            )
+    matrix = np.stack(arrays).T
     if all(column.valid is None for column in columns):
         return Column.of(np.ascontiguousarray(matrix))
     full = np.ones(len(matrix), bool)

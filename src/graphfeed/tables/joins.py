@@ -61,7 +61,8 @@ class KeyColumn:
         if not isinstance(kind, str):
             return arrow.as_array(values.cast(pa.from_numpy_dtype(kind))), usable
         if not types.is_large_binary(values.type):
-            values = values.cast(pa.large_string())
+            with arrow.naming(f"the key column {self.name!r}"):
+                values = values.cast(pa.large_string())
         return arrow.as_ragged(values), usable
 
 
@@ -92,9 +93,9 @@ class Nodes:
             highest = np.maximum.accumulate(np.r_[before - 1, rows])[:-1]
 
             def mend(
-                at: int, rows: Array = rows, exact: bool = not skipped and usable.all()
+                at: int, rows: Array = rows, exact: bool = bool(not skipped and usable.all())
             ) -> str:
-                first = f" (the first is at {source.where(rows[at])})" * bool(exact)
+                first = f" (the first is at {source.where(rows[at])})" * exact
                 return f"give each node one row{first}"
 
             column.note(usable & (rows <= highest), given, "is a duplicate key", mend)
@@ -122,6 +123,8 @@ class Nodes:
         values = whole_numbers(values) if types.is_large_string(values.type) else values
         rows, lost = narrowed(arrow.as_array(values), INT64)
         rows -= first
+        start: Any
+        size: Any
         start, size, within = (
             0,
             self.size,

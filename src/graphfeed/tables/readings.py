@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,10 +15,16 @@ from graphfeed.tables.workspace import Workspace
 SAMPLE = 1000
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 GROUPING = " \u00a0\u202f'"  # between thousands, besides a point or a comma
+# Not zones such as BST, which name several.
+ISO_TIME = r"\d{4}[-/]\d\d?[-/]\d\d?([ T][\d:.]+ ?(Z|UTC|GMT|[+-][\d:]+)?)?"
+DATE = r"(\d\d?|[a-z]{3,9})[ ./-](\d\d?|[a-z]{3,9}),?[ ./-](\d\d|\d{4})( .*)?"
+YEAR_FIRST = r"(\d\d|\d{4})[./-]\d\d?[./-]\d\d?( .*)?"
+CODE = r"^(0\d+|0[xX][0-9a-fA-F]+|\+\d{6,})$"  # a number would not give these back
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-DATES = {  # by name; the first two are rivals
+DATES = {
     "day first": [f"%d{sep}%m{sep}{year}" for sep in "/.-" for year in ("%y", "%Y")],
     "month first": [f"%m{sep}%d{sep}{year}" for sep in "/-" for year in ("%y", "%Y")],
+    "year first": [f"{year}{sep}%m{sep}%d" for sep in "/-." for year in ("%y", "%Y")[sep == "." :]],
     "month by name": [
         pattern.replace("%b", month)
         for pattern in ("%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
@@ -42,13 +49,6 @@ def without_missing(cells: pa.Array) -> pa.Array:
 
 def _matching(cells: pa.Array, pattern: str) -> pa.Array:
     return null_where(cells, pc.invert(pc.match_substring_regex(cells, f"(?i)^({pattern})$")))
-
-
-def _unlike_codes(cells: pa.Array) -> pa.Array:
-    """Nulls for cells such as 007, which a number would not give back."""
-    if not pc.any(pc.starts_with(cells, "0")).as_py():
-        return cells
-    return null_where(cells, pc.match_substring_regex(cells, r"^0[0-9xX]"))
 
 
 def whole_numbers(cells: pa.Array) -> pa.Array:
@@ -93,7 +93,7 @@ def _in_duckdb(
 def _iso_times(workspace: Workspace, cells: pa.Array) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.timestamp("us"))
-    cells = _matching(cells, r"[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}([ T].*)?")
+    cells = _matching(cells, ISO_TIME)
     cells = null_where(cells, pc.match_substring_regex(cells, r":[0-9]{2}\.[0-9]{6}0*[1-9]"))
     return _in_duckdb(workspace, "TRY_CAST(cell AS TIMESTAMPTZ)", cells).cast(pa.timestamp("us"))
 
@@ -111,7 +111,10 @@ def _formatted_times(
     cells = _matching(cells, shape)
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.timestamp("us"))
-    times = _in_duckdb(workspace, "try_strptime(cell, ?)", cells, formats)
+    try:
+        times = _in_duckdb(workspace, "try_strptime(cell, ?)", cells, formats)
+    except duckdb.InvalidInputException as error:
+        raise ValueError(f"the time format is not valid: {error}") from None
     return times.cast(pa.timestamp(times.type.unit))
 
 
@@ -121,47 +124,51 @@ def readings_for(
     decimal: str | None,
     separator: str | None,
     format: str | None,
+    exact: bool,
 ) -> list[Reading]:
-    """The readings of one kind of field, the preferred first. With no kind, those of all kinds."""
+    """The readings of one kind of field, the preferred first. With no kind, those of all kinds.
+
+    With `exact`, no long integer is read through a float.
+    """
     if format is not None:
         return [
             Reading(f"a time like {format}", partial(_formatted_times, workspace, [format], ".*"))
         ]
     # In a file cut at commas, 1.234 is never a thousand; 1,234 can be either anywhere.
-    point = partial(_decimals, point=".", thousands=",", exact=kind is None)
+    point = partial(_decimals, point=".", thousands=",", exact=exact)
     comma = partial(
         _decimals,
         point=",",
         thousands="." * (separator == ";" or decimal == ","),
-        exact=kind is None,
+        exact=exact,
     )
     option = "decimal='.' or decimal=','"
-    numbers = [Reading("a whole number", whole_numbers)]
+    numbers = [Reading("a number", whole_numbers)]
     numbers += [Reading("a number", point, option)] * (decimal != ",")
     numbers += [Reading("a number with a decimal comma", comma, option)] * (decimal != ".")
-    shape = r"([0-9]{1,2}|[a-z]{3,9})[ ./-]([0-9]{1,2}|[a-z]{3,9}),?[ ./-]([0-9]{2}|[0-9]{4})( .*)?"
     times = [
         Reading("a time", partial(_iso_times, workspace)),
         Reading("a time in nanoseconds", _nanosecond_times),
     ]
     for name, dates in DATES.items():
         formats = [date + clock for clock in CLOCKS for date in dates]
-        parse = partial(_formatted_times, workspace, formats, shape)
+        parse = partial(
+            _formatted_times, workspace, formats, YEAR_FIRST if name == "year first" else DATE
+        )
         times.append(Reading(f"a date, {name}", parse, "a format such as '%d/%m/%Y'"))
     if kind == "bool":
         words = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
         return [Reading("true or false", partial(_booleans, **words))]
     if kind is not None:
         return [*numbers[:2], *times] if kind == "time" else numbers
-    cautious = [each._replace(parse=partial(_after, _unlike_codes, each.parse)) for each in numbers]
     boolean = Reading("true or false", partial(_booleans, true=["true"], false=["false"]))
-    return [*cautious, boolean, *times]
+    return [*numbers, boolean, *times]
 
 
-def _after(
-    first: Callable[[pa.Array], pa.Array], then: Callable[[pa.Array], pa.Array], cells: pa.Array
-) -> pa.Array:
-    return then(first(cells))
+def has_codes(column: Iterator[pa.Array]) -> bool:
+    """Whether any cell is like 007 or a phone number."""
+    suspects = (cells for cells in column if pc.any(pc.less(cells, "1")).as_py())
+    return any(pc.any(pc.match_substring_regex(cells, CODE)).as_py() for cells in suspects)
 
 
 def choose(
@@ -193,7 +200,7 @@ def choose(
         return live[0]
     chosen = next((reading for reading in live if not any(failures(reading))), None)
     if chosen is None:
-        return min(reversed(live[:2]), key=lambda reading: sum(failures(reading)))
+        return min(live[:2], key=lambda reading: sum(failures(reading)))
     for rival in live[live.index(chosen) + 1 :]:
         if chosen.rivalry and rival.rivalry == chosen.rivalry and not any(failures(rival)):
             for cells in column():

@@ -2,18 +2,20 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.tables.cells import naming
 from graphfeed.tables.delimited import DelimitedFile, compression_of, fold, literal
 from graphfeed.tables.specs import Name, Table, default_name
 from graphfeed.tables.workspace import Workspace
@@ -33,6 +35,7 @@ class Part:
     rows: int
     read: Read
     separator: str | None = None  # of a text file, all of whose cells are text
+    mixed: Collection[int] = ()  # columns of JSON values of several types, read as text
 
     def position(self, name: Name) -> int:
         """Where a column stands. An exact match goes before one of other case or blanks."""
@@ -84,7 +87,7 @@ class Source:
         if isinstance(table.source, str | os.PathLike):
             self.parts = [self._file(path, wanted, blanks) for path in _paths(table.source)]
         else:
-            self.parts = [self._frame(table.source, f"the table of {label}")]
+            self.parts = [self._frame(table.source, wanted, f"the table of {label}")]
         self.rows = sum(part.rows for part in self.parts)
         if (size := getattr(table, "size", None)) not in (None, self.rows):
             raise ValueError(
@@ -104,8 +107,11 @@ class Source:
         taken, columns = {first.position(name) for name in used}, dict[str, Name]()
         for at in sorted(set(range(len(first.types))) - taken):
             name = first.names[at] if first.names else ""
+            if name.startswith("__index_level_"):  # the row labels of a filtered pandas frame
+                continue
             if name:
-                columns[name.lower() if first.separator else name] = name
+                twins = sum(fold(each) == fold(name) for each in first.names or ())
+                columns[name.lower() if first.separator and twins == 1 else name] = name
             elif not first.names or any(len(c) > c.null_count for (c,) in first.read([at])):
                 columns[default_name(at)] = at
         for part in self.parts[1:]:
@@ -180,17 +186,19 @@ class Source:
         scan = partial(
             database.read_json,
             literal(path),
-            compression=compression_of(path) or "uncompressed",
+            compression=cast(Any, compression_of(path) or "uncompressed"),
             hive_partitioning=False,
         )
         found = scan(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0.0)
         types = {}
         for name, kind in zip(found.columns, map(str, found.types), strict=True):
-            item, nested = kind.removesuffix("[]"), kind.endswith("[]")
-            item = "UBIGINT" if item == "HUGEINT" else item if item in TYPED_IN_JSON else "VARCHAR"
-            types[name] = item + "[]" * nested
+            item = kind.rstrip("[]")
+            kept = "UBIGINT" if item == "HUGEINT" else item if item in TYPED_IN_JSON else "VARCHAR"
+            types[name] = kept + kind[len(item) :]
         reader = scan(columns=types).to_arrow_reader(self.workspace.rows_a_chunk(1024))
-        return self._staged(path, reader.schema, reader)
+        part = self._staged(path, reader.schema, reader)
+        part.mixed = [at for at, kind in enumerate(found.types) if str(kind) == "JSON"]
+        return part
 
     def _parquet(self, path: Path) -> Part:
         with pq.ParquetFile(path) as file:
@@ -206,9 +214,22 @@ class Source:
 
         return Part(str(path), schema.names, schema.types, about.num_rows, read)
 
-    def _frame(self, frame: Any, label: str) -> Part:
+    def _frame(self, frame: Any, wanted: list[Name], label: str) -> Part:
+        if (
+            hasattr(frame, "iloc")
+            and self.table.columns is not None
+            and all(isinstance(n, str) for n in wanted)
+        ):
+            names = set(map(fold, map(str, wanted)))  # pandas converts every column, or fails
+            kept = [name for name in frame.columns if fold(str(name)) in names]
+            frame = (
+                frame[kept]
+                if names <= {fold(str(n)) for n in (*kept, *frame.index.names)}
+                else frame
+            )
         if isinstance(frame, Mapping):
-            frame = pa.table(dict(frame))
+            with naming(label):
+                frame = pa.table({name: _as_cells(values) for name, values in frame.items()})
         if not hasattr(frame, "__arrow_c_stream__"):
             raise TypeError(
                 f"{label} is a {type(frame).__name__}; give a path, a glob, "
@@ -247,6 +268,12 @@ class Source:
                     yield [batch.column(at) for at in positions]
 
         return Part(str(label), schema.names, schema.types, rows, read)
+
+
+def _as_cells(values: Any) -> Any:
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    return values
 
 
 def _paths(source: str | os.PathLike[str]) -> list[Path]:

@@ -1,5 +1,6 @@
 """What users say of their tables."""
 
+import codecs
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -79,7 +80,7 @@ def as_name(name: Any, what: str) -> Name:
 
 
 def from_mapping(kind: type[Spec], given: Any, what: str, **renamed: str) -> Spec:
-    """A spec from a dict, as YAML gives one. `renamed` maps a field to the key that stands for it."""
+    """A spec from a dict, as YAML gives one. `renamed` gives some fields other keys."""
     keys = {renamed.get(field.name, field.name): field.name for field in fields(kind)}  # type: ignore[arg-type]
     check_keys(given, list(keys), what)
     try:
@@ -131,6 +132,7 @@ class Table:
         columns: A list of columns, or `{name: field}`, where a field is a `Field`, its arguments as
             a dict, a kind, a dtype, a position, or a list to stack. The default is all the others.
         sep: The separator in a text file, or `"whitespace"`. The default is to detect it.
+        quote: The character that quotes a cell, or `""` for none. The default is `"`.
         skip: Lines to pass over at the top of a file without a header.
         comment: What the lines that are comments start with.
         decimal: `"."` or `","`. The default is the one that fits the cells.
@@ -141,6 +143,7 @@ class Table:
     _: KW_ONLY
     columns: Any = None
     sep: str | None = None
+    quote: str | None = None
     skip: int = 0
     comment: str | None = None
     decimal: str | None = None
@@ -155,6 +158,12 @@ class Table:
                 raise TypeError(f"columns is {given!r}; give a list, or {{name: field}}")
             object.__setattr__(self, "columns", {n: _as_field(n, f) for n, f in given.items()})
         as_int(self.skip, "skip")
+        if self.quote is not None and len(self.quote) > 1:
+            raise ValueError(f"quote is {self.quote!r}; give one character, or '' for none")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"encoding is {self.encoding!r}; give one such as 'cp1252'") from None
         if self.decimal is not None:
             one_of(self.decimal, (".", ","), "decimal")
         if self.sep == "\\t":  # as a shell or YAML passes it on
@@ -271,7 +280,7 @@ class EdgeTable(SetTable):
 
     def roles(self) -> list[Name]:
         """The two ends, and the relation."""
-        return [self.src[1], self.dst[1], *[self.relation] * (self.relation is not None)]
+        return [name for name in (self.src[1], self.dst[1], self.relation) if name is not None]
 
 
 class DroppedEdgesWarning(UserWarning):

@@ -7,6 +7,7 @@ from graphfeed.graph.batch import Batch, Block
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.stacking import per_device
 from graphfeed.interop.extras import require
 from graphfeed.interop.torch import as_long, as_tensor, dense_tensors
 
@@ -49,6 +50,7 @@ def make_block(layer: Layer, num_src: Mapping[str, int], num_dst: Mapping[str, i
     return dgl.create_block(formats, dict(num_src), dict(num_dst), node_count_check=False)
 
 
+@per_device(list)
 def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
     """A sampled batch as DGL blocks; any other graph, or with `blocks=False`, as one `DGLGraph`.
 
@@ -56,8 +58,6 @@ def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
     `dgl.NID`, and each one's `edata` has `dgl.EID` and the edge columns. The result's `seeds` is
     the table of seeds as a dict of tensors, by set if the graph has types.
     """
-    if not isinstance(batch, Graph):
-        raise TypeError(f"to_dgl takes a batch or a graph, not a {type(batch).__name__}")
     untyped = is_homogeneous(batch)
     types = {name: "_N" if untyped else name for name in batch.nodes}
     if isinstance(batch, Batch) and blocks and batch.blocks:
@@ -83,6 +83,7 @@ def _columns(rows: Rows) -> dict[str, Any]:
 
 
 def _data(rows: Rows) -> dict[str, Any]:
+    """Padding is where the id is -1."""
     return {**_columns(rows), ID: as_long(rows.ids)}
 
 

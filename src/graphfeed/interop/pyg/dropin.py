@@ -24,7 +24,13 @@ class DropIn:
     data: Any
     transform: Callable[[Any], Any] | None
 
-    def _start(self, task: Task, convert: Callable[[Any], Any], options: dict[str, Any]) -> None:
+    def _start(
+        self,
+        task: Task,
+        convert: Callable[[Any], Any],
+        options: dict[str, Any],
+        threads: int | None = None,
+    ) -> None:
         torch = require("torch", "torch")
         self.batch_size, self.dataset = options.pop("batch_size", 1), range(len(task))
         self.drop_last = bool(options.pop("drop_last", False))
@@ -39,7 +45,7 @@ class DropIn:
             self.batch_size,
             shuffle=shuffle,
             drop_last=self.drop_last,
-            threads=self.num_workers or None,
+            threads=(self.num_workers or None) if threads is None else threads,
             transform=self._convert,
         )
 

@@ -11,37 +11,45 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.stacking import per_device
 from graphfeed.interop.extras import require
 from graphfeed.interop.torch import as_long, as_tensor
 
 Fields = dict[str, Any]
 
 
+@per_device(list)
 def to_pyg(batch: Graph) -> Any:
     """A `Data` (for the sets `"node"` and `"edge"`) or a `HeteroData`, sharing the columns' memory.
 
     It has the fields of PyG's own loaders, plus `seed_index` (the seeds' rows) and `seed_label`.
     """
-    if not isinstance(batch, Graph):
-        raise TypeError(f"to_pyg takes a batch or a graph, not a {type(batch).__name__}")
     pyg = require("torch_geometric.data", "pyg")
     sampled = isinstance(batch, Batch)
     if not sampled:
         batch = batch.replace(edges={name: rows.directed() for name, rows in batch.edges.items()})
     nodes = {name: _node_fields(rows, batch) for name, rows in batch.nodes.items()}
     edges = {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
+    shared: Fields = {}
     if isinstance(batch, Batch):
         for name, seeds in batch.seeds.items():
-            if name in nodes:
-                nodes[name].update(_seed_fields(seeds), batch_size=batch.nodes[name].hop_sizes[0])
-            else:
-                edges[name].update(_seed_fields(seeds))
+            own = nodes.get(name) or edges.get(name) or shared
+            own.update(_seed_fields(seeds, batch.padded))
+            if name in nodes and not batch.whole:
+                own["batch_size"] = batch.nodes[name].hop_sizes[0]
+        if batch.padded:
+            shared["graph_mask"] = as_tensor(batch.context.mask)
+            for name, rows in batch.sets.items():
+                own, field = (
+                    (nodes[name], "node_mask") if name in nodes else (edges[name], "edge_mask")
+                )
+                own[field] = as_tensor(rows.mask)
     if is_homogeneous(batch):
-        data, fields = pyg.Data(), {**nodes["node"], **edges["edge"]}
+        data, fields = pyg.Data(), {**nodes["node"], **edges["edge"], **shared}
         _add_columns(fields, batch.node.columns, "node")
         _add_columns(fields, batch.edge.columns, "edge")
     else:
-        data, fields = pyg.HeteroData(), {}
+        data, fields = pyg.HeteroData(), shared
         for name, rows in batch.nodes.items():
             _add_columns(nodes[name], rows.columns, "node")
             _fill(data[name], nodes[name])
@@ -64,6 +72,8 @@ def _node_fields(nodes: NodeSet, graph: Graph) -> Fields:
         fields.update(n_id=as_long(nodes.ids), num_sampled_nodes=list(nodes.hop_sizes))
     if graph.num_components != 1 or (isinstance(graph, Batch) and graph.disjoint):
         fields["batch"] = as_long(nodes.component)
+        if not nodes.interleaved:
+            fields["ptr"] = as_long(nodes.offsets)
     return fields
 
 
@@ -74,16 +84,20 @@ def _edge_fields(edges: EdgeSet, sampled: bool) -> Fields:
     return fields
 
 
-def _seed_fields(seeds: Seeds) -> Fields:
+def _seed_fields(seeds: Seeds, padded: bool) -> Fields:
     columns, examples = seeds.columns, seeds.example
-    if "mask" in vars(seeds):
+    if not padded and "mask" in vars(seeds):
         kept = np.flatnonzero(seeds.mask)
         columns, examples = {n: each.take(kept) for n, each in columns.items()}, examples[kept]
-    rows = as_long(*(columns.pop(name).read() for name in seeds.refs))
+    rows = as_long(*(columns.pop(name).read() for name in seeds.refs or ["graph"]))
     fields = {"input_id": as_long(examples), "seed_index": rows}
+    if padded:
+        fields["seed_mask"] = as_tensor(seeds.mask)
     _add_columns(fields, {f"seed_{name}": column for name, column in columns.items()}, "")
     if "positive" in columns:  # as PyG's link loaders have them
-        positives = as_long(examples[columns["positive"].read()])
+        positives = (
+            as_long(examples[columns["positive"].read()]) if not padded else fields["input_id"]
+        )
         fields.update(seed_example=fields["input_id"], input_id=positives, edge_label_index=rows)
         aliases = {"edge_label": "seed_label", "edge_label_time": "seed_time"}
         fields.update({alias: fields[name] for alias, name in aliases.items() if name in fields})

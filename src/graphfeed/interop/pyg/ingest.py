@@ -10,6 +10,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, names_of
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.extras import require
+from graphfeed.interop.pyg.datasets import from_dataset
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")
 Fields = dict[str, Any]
@@ -70,10 +71,18 @@ def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None =
     An edge set is named by its relation, or `"src:relation:dst"` where several share one.
 
     Args:
-        data: A `Data` or `HeteroData`.
+        data: A `Data` or `HeteroData`; or a list, dataset or `Batch`, for a component each.
         node_time: The attribute that holds node times, in the node types that have it.
         edge_time: Likewise for edges.
     """
+    pyg = require("torch_geometric.data", "pyg")
+    data = data.to_data_list() if isinstance(data, pyg.Batch) else data
+    if isinstance(data, list | tuple | pyg.Dataset):
+        if len(data) and isinstance(data[0], pyg.Data):
+            return from_dataset(data, node_time, edge_time)
+        return Graph.concat(
+            from_pyg(each, node_time=node_time, edge_time=edge_time) for each in data
+        )
     stores = Stores(data)
     context = {name: _one_row(value) for name, value in stores.others.items()}
     return check_times_found(

@@ -17,7 +17,8 @@ def _existing(files: dict[str, Path]) -> dict[str, Field]:
 
 
 def read_tu(folder: PathLike, **options: Any) -> Graph:
-    """A TU data set: a component per graph, with `label` and `attributes` where there are any.
+    """A TU data set: a component per graph, with `label`, `node_label`, `edge_label` and their
+    `attributes` kin where there are any.
 
     The options are those of `from_tables`: `out`, `memory` and `progress`.
     """
@@ -29,9 +30,11 @@ def read_tu(folder: PathLike, **options: Any) -> Graph:
         return found[0].with_name(f"{found[0].name.removesuffix('A.txt')}{part}.txt")
 
     def columns(owner: str) -> dict[str, Field]:
-        return _existing(
-            {"label": file(f"{owner}_labels"), "attributes": file(f"{owner}_attributes")}
-        )
+        prefix = f"{owner}_" * (
+            owner != "graph"
+        )  # `labels="label"` keeps that name from all inputs
+        names = {f"{prefix}label": f"{owner}_labels", f"{prefix}attributes": f"{owner}_attributes"}
+        return _existing({name: file(part) for name, part in names.items()})
 
     homes = read_integers(file("graph_indicator"))
     mend = "graphs must be numbered from 1, and their nodes listed together"

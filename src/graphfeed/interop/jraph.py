@@ -1,0 +1,122 @@
+"""jraph's `GraphsTuple`, for JAX."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of
+from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.checks import as_numpy
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.grouping import regroup, seed_components
+from graphfeed.graph.sets import Rows
+from graphfeed.graph.stacking import per_device, stack
+from graphfeed.interop.dicts import end_to_end, flat_columns, within_32_bits
+from graphfeed.interop.extras import require
+from graphfeed.kernels.jit import Array
+
+
+@per_device(stack)
+def to_jraph(batch: Graph) -> Any:
+    """A `GraphsTuple` of NumPy arrays, its rows grouped by component.
+
+    `nodes`, `edges` and `globals` are dicts of the columns, with a `"mask"`. Labels and example
+    numbers are `"label"` and `"example"` in the one that they are for. A sampled batch has its
+    seeds in `globals`, as `"seed_node"`, `"seed_label"` and so on, of shape `[graphs, seeds]`.
+    """
+    jraph, jax = require("jraph", "jraph"), require("jax", "jraph")
+    graph = regroup(batch)
+    nodes, edges = graph.node, graph.edge.directed()
+    tables = {"nodes": nodes, "edges": edges, "globals": graph.context}
+    parts = {what: _dense(rows, "mask") for what, rows in tables.items()}
+    for name, seeds in graph.seeds.items() if isinstance(graph, Batch) else ():
+        if not graph.whole:
+            parts["globals"].update(_by_component(graph, seeds))
+            continue
+        what = "globals" if "graph" in seeds else "nodes" if name in graph.nodes else "edges"
+        for key, array in _dense(seeds, "example").items():
+            if key.startswith(("label", "example")):
+                filler = np.full(
+                    (tables[what].size - len(array), *array.shape[1:]), -(key == "example")
+                )
+                own = f"#{key}" if key in parts[what] else key
+                parts[what][own] = np.concatenate([array, filler.astype(array.dtype)])
+    if not jax.config.jax_enable_x64:
+        parts = {
+            w: {k: within_32_bits(a, f"{w}[{k!r}]") for k, a in each.items()}
+            for w, each in parts.items()
+        }
+    counts = {"n_node": nodes.sizes.astype(INT32), "n_edge": edges.sizes.astype(INT32)}
+    return jraph.GraphsTuple(senders=edges.src, receivers=edges.dst, **counts, **parts)
+
+
+def _dense(rows: Rows, *fields: str) -> dict[str, Array]:
+    for name, column in rows.columns.items():
+        if not isinstance(column.values, np.ndarray):
+            raise TypeError(
+                f"jraph holds only dense arrays, and column {name!r} is {column.describe()}; "
+                "leave it out with columns=, or use gf.to_dict"
+            )
+    return flat_columns(rows, *fields)
+
+
+def _by_component(batch: Batch, seeds: Seeds) -> dict[str, Array]:
+    """jraph wants a row per graph in every global. The width depends only on the batch's shape."""
+    count = batch.num_components
+    width = seeds.size // max(count - batch.padded, 1) if batch.disjoint else seeds.size
+    real = np.flatnonzero(seeds.example >= 0) if batch.padded else np.arange(seeds.size)
+    homes = seed_components(batch, seeds)[real]
+    indptr, rows, _ = group_by(homes, real, count)
+    owners = owners_of(indptr)
+    places, arrays = (owners, np.arange(len(rows)) - indptr[owners]), {}
+    for name, array in _dense(seeds, *seeds.ARRAYS).items():
+        spare = batch.node.size - 1 if name in seeds.refs else -(name == "example")
+        arrays[f"seed_{name}"] = np.full((count, width, *array.shape[1:]), spare, array.dtype)
+        arrays[f"seed_{name}"][places] = array[rows]
+    return arrays
+
+
+def from_jraph(graphs: Any) -> Graph:
+    """A component for each graph in a `GraphsTuple`, or in a list of them.
+
+    Features that are dicts keep their names; bare ones become `"x"`, `"edge_attr"` and `"globals"`.
+    """
+    tuples = [graphs] if hasattr(graphs, "n_node") else list(graphs)
+    if not tuples or not all(hasattr(each, "n_node") for each in tuples):
+        raise TypeError("from_jraph takes a GraphsTuple, or a list of one or more")
+
+    def joined(parts: list[Any], name: str) -> Any:
+        return end_to_end([as_numpy([] if part is None else part, name) for part in parts], name)
+
+    def columns(field: str, bare: str) -> dict[str, Any]:
+        flat = [_named(getattr(each, field), "", bare) for each in tuples]
+        return {name: joined([each.get(name) for each in flat], name)[0] for name in flat[0]}
+
+    (node_sizes, graph_counts), (edge_sizes, _) = (
+        joined([getattr(t, f) for t in tuples], f) for f in ("n_node", "n_edge")
+    )
+    starts = offsets_of(node_sizes.values)[offsets_of(graph_counts)[:-1]]
+    ends = [
+        joined([getattr(each, end) for each in tuples], end) for end in ("senders", "receivers")
+    ]
+    src, dst = (ids.values.astype(INT64) + starts.repeat(counts) for ids, counts in ends)
+    data = {"node_data": columns("nodes", "x"), "edge_data": columns("edges", "edge_attr")}
+    sizes = {"node_sizes": node_sizes.values, "edge_sizes": edge_sizes.values}
+    return Graph.from_edges(src, dst, context=columns("globals", "globals"), **data, **sizes)
+
+
+def _named(features: Any, prefix: str, bare: str) -> dict[str, Any]:
+    """Nested features by dotted name."""
+    if hasattr(features, "_asdict"):
+        features = features._asdict()
+    if isinstance(features, list | tuple):
+        features, prefix = dict(enumerate(features)), prefix or f"{bare}."
+    if not isinstance(features, Mapping):
+        return {} if features is None else {prefix[:-1] or bare: features}
+    return {
+        n: v
+        for key, each in features.items()
+        for n, v in _named(each, f"{prefix}{key}.", bare).items()
+    }

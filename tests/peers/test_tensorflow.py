@@ -1,0 +1,315 @@
+"""Against the real JAX, jraph, TensorFlow, Keras and kgcnn."""
+
+import os
+import re
+import sys
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import ROOT, contents, molecule, molecules, random_graph, run_python
+from kgcnn.io.loader import tf_dataset_disjoint_generator as theirs
+
+import graphfeed as gf
+from graphfeed.interop.kgcnn import tf_dataset_disjoint_generator as ours
+
+
+def as_tuple(m):
+    counts = {"n_node": np.array([len(m["x"])]), "n_edge": np.array([len(m["pairs"])])}
+    features = {
+        "nodes": {"x": m["x"], "z": m["z"]},
+        "edges": {"order": m["order"]},
+        "globals": {"y": m["y"][None]},
+    }
+    return jraph.GraphsTuple(
+        senders=m["pairs"][:, 0], receivers=m["pairs"][:, 1], **counts, **features
+    )
+
+
+def test_batches_equal_jraphs():
+    dicts, graph = molecules()
+    tuples = list(map(as_tuple, dicts))
+    assert (
+        contents(gf.from_jraph(tuples))
+        == contents(gf.from_jraph(jraph.batch_np(tuples)))
+        == contents(graph)
+    )
+    for batch in gf.Loader(gf.GraphTask(graph), 8, shuffle=True):
+        got, expected = (
+            gf.to_jraph(batch),
+            jraph.batch_np([tuples[at] for at in batch.seed.example]),
+        )
+        assert got.globals["example"].tolist() == batch.seed.example.tolist()
+        trimmed = {
+            f: {k: getattr(got, f)[k] for k in getattr(expected, f)}
+            for f in ("nodes", "edges", "globals")
+        }
+        jax.tree.map(np.testing.assert_array_equal, got._replace(**trimmed), expected)
+
+
+def cora_task(shared_data, **mode):
+    sys.path.insert(0, str(ROOT / "examples"))
+    from cora import read_cora
+
+    graph, splits = read_cora(shared_data / "cora")
+    graph = graph.with_columns(
+        {"node": {"x": graph.node["x"].reshape(2708, -1)[:, :1400].reshape(2708, 4, -1).sum(2)}}
+    )
+    return gf.NodeTask(graph, splits["train"], gf.Neighbors([5, 5], **mode), labels="y")
+
+
+def forward(graphs):
+    """Two rounds of messages; then each seed's state, or each graph's sum."""
+    h = graphs.nodes["x"]
+    for _ in range(2):
+        h = jnp.tanh(h + jraph.segment_sum(h[graphs.senders], graphs.receivers, len(h)))
+    if "seed_node" in graphs.globals:
+        return h[graphs.globals["seed_node"]], graphs.globals["seed_example"]
+    homes = jnp.repeat(jnp.arange(len(graphs.n_node)), graphs.n_node, total_repeat_length=len(h))
+    return jraph.segment_sum(h, homes, len(graphs.n_node)), graphs.globals["example"]
+
+
+@pytest.mark.parametrize("kind", ["molecules", "packed", "cora", "layered", "disjoint"])
+def test_a_jitted_model_compiles_once_and_padding_does_not_show(kind, request):
+    if kind in ("molecules", "packed"):
+        task = gf.GraphTask(molecules(100)[1])
+    else:
+        task = cora_task(
+            request.getfixturevalue("shared_data"), **({} if kind == "cora" else {kind: True})
+        )
+    traces = []
+    model = jax.jit(lambda graphs: traces.append(1) or forward(graphs))
+    loader = gf.Loader(task, 32, shuffle=True, pad=gf.Budget(60) if kind == "packed" else True)
+    for epoch in range(20):
+        for step, batch in enumerate(loader):
+            graphs = gf.to_jraph(batch)
+            out, examples = map(np.asarray, model(graphs))
+            assert sorted(examples[examples >= 0]) == sorted(batch.seed.example[batch.seed.mask])
+            if epoch == 0 and step in (0, len(loader) - 1):
+                alone, order = map(
+                    np.asarray, forward(gf.to_jraph(task.take(examples[examples >= 0])))
+                )
+                np.testing.assert_allclose(out[examples >= 0], alone[order >= 0], atol=1e-5)
+                assert np.array_equal(jraph.get_node_padding_mask(graphs), graphs.nodes["mask"])
+                assert np.array_equal(jraph.get_edge_padding_mask(graphs), graphs.edges["mask"])
+                assert np.array_equal(jraph.get_graph_padding_mask(graphs), graphs.globals["mask"])
+    assert len(traces) == 1
+
+
+def test_pmap_over_stacked_batches():
+    script = (
+        "import jax, numpy as np, graphfeed as gf, helpers\n"
+        "task = gf.GraphTask(helpers.molecules()[1], labels='y')\n"
+        "total = jax.pmap(lambda g: jax.lax.psum((g.globals['label'][:, 0] * g.globals['mask']).sum(), 'd'), 'd')\n"
+        "print(sum(total(g)[0] for g in gf.Loader(task, 4, devices=4, shuffle=True, transform=gf.to_jraph)))"
+    )
+    printed = run_python(
+        "-c", script, env={**os.environ, "XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+    )
+    assert float(printed) == pytest.approx(molecules()[1].context["y"].sum(), 1e-5)
+
+
+def test_a_timestamp_is_not_wrapped_to_32_bits():
+    graph = gf.Graph.from_edges([0], [1], edge_data={"at": np.array(["2020-01-01"], "M8[ms]")})
+    with pytest.raises(ValueError, match=r"edges\['at'\].*JAX would wrap"):
+        gf.to_jraph(graph)
+    with jax.enable_x64():
+        assert jnp.asarray(gf.to_jraph(graph).edges["at"]).tolist() == [1577836800000]
+
+
+@pytest.mark.parametrize("pad", [None, True, gf.Budget(30)], ids=str)
+@pytest.mark.parametrize("transform", [None, gf.to_kgcnn])
+def test_tf_dataset_has_the_right_signature_and_length(pad, transform):
+    graph = molecules()[1]
+    dataset = gf.tf_dataset(
+        gf.Loader(gf.GraphTask(graph, labels="y"), 8, shuffle=True, pad=pad, transform=transform)
+    )
+    x = dataset.element_spec[0][0 if transform else "node.x"]
+    assert x.shape[1] == 3 and (x.shape[0] is None) == (pad is None) and x.dtype == tf.float32
+    epochs = [list(dataset.as_numpy_iterator()) for _ in range(3)]
+    assert {len(epoch) for epoch in epochs} == {len(dataset)}
+    labels = [np.concatenate([y[weights > 0] for _, y, weights in epoch]) for epoch in epochs]
+    assert not np.array_equal(*labels[:2]) and sorted(labels[2].ravel()) == sorted(
+        graph.context["y"].ravel()
+    )
+
+
+def test_tf_dataset_of_samples():
+    dataset = gf.tf_dataset(
+        gf.Loader(gf.NodeTask(random_graph(), None, gf.Neighbors([2, 2]), labels="y"), 150)
+    )
+    assert [len(labels) for _, labels, _ in dataset] == [150, 50]
+
+
+def spec(name, shape=(), dtype="int64"):
+    return {"name": name, "shape": shape, "dtype": dtype}
+
+
+INPUTS = [
+    spec("x", (3,), "float32"),
+    spec("order", (2,), "float32"),
+    spec("pairs", (None,)),
+    spec("y", (1,), "float32"),
+]
+INPUTS += [
+    spec(name)
+    for name in (
+        "graph_id_node",
+        "graph_id_edge",
+        "node_id",
+        "edge_id",
+        "count_nodes",
+        "count_edges",
+    )
+]
+ROLES = {
+    "assignment_to_id": [0, 1, 1],
+    "assignment_of_indices": [None, None, 0],
+    "pos_batch_id": [4, 5],
+    "pos_subgraph_id": [6, 7],
+    "pos_count": [8, 9],
+    "batch_size": 8,
+}
+
+
+def assert_same(got, expected):
+    for mine, other in zip(got, expected, strict=True):
+        tf.nest.map_structure(
+            lambda a, b: np.testing.assert_array_equal(a, b, strict=True), mine, other
+        )
+
+
+def test_batches_equal_kgcnns():
+    dicts, graph = molecules()
+    expected = list(theirs(dicts, INPUTS, shuffle=False, **ROLES).as_numpy_iterator())
+    assert_same(ours(dicts, INPUTS, shuffle=False, **ROLES).as_numpy_iterator(), expected)
+    native = [gf.to_kgcnn(batch, nodes="x").inputs for batch in gf.Loader(gf.GraphTask(graph), 8)]
+    assert_same([(*inputs[:2], inputs[2][::-1], *inputs[3:]) for inputs in native], expected)
+
+
+def test_other_forms_of_inputs_and_indices_into_edges():
+    dicts = molecules()[0]
+    inputs = {"n": INPUTS[0], "e": INPUTS[2], "a": spec("angles", (None,)), "count": spec("count")}
+    roles = {
+        "assignment_to_id": {"n": 0, "e": 1, "a": 2},
+        "assignment_of_indices": {"e": "n", "a": "e"},
+        "pos_count": {2: "count"},
+    }
+    for arguments, options in ((inputs, roles), (INPUTS[3], {})):
+        assert_same(
+            *(
+                make(dicts, arguments, shuffle=False, **options).as_numpy_iterator()
+                for make in (ours, theirs)
+            )
+        )
+
+
+def without_padding(batch):
+    x, order, pairs, y, node_graphs, edge_graphs, node_ids, edge_ids, nodes, edges = batch
+    n, m = nodes[0], edges[0]
+    assert n and m and (pairs[:, :m] < n).all() and (pairs[:, m:] >= n).all()
+    assert not (x[:n].any() or y[0].any() or node_graphs[:n].any()) and node_ids[
+        :n
+    ].tolist() == list(range(n))
+    return (
+        x[n:],
+        order[m:],
+        pairs[:, m:] - n,
+        y[1:],
+        node_graphs[n:],
+        edge_graphs[m:],
+        node_ids[n:],
+        edge_ids[m:],
+        nodes[1:],
+        edges[1:],
+    )
+
+
+def test_padded_batches_equal_kgcnns_but_for_the_amount_of_padding():
+    dicts, graph = molecules(48)
+    options = {"shuffle": False, "padded_disjoint": True, **ROLES}
+    expected = [
+        without_padding(b) for b in theirs(dicts, INPUTS, epochs=1, **options).as_numpy_iterator()
+    ]
+    assert_same(map(without_padding, ours(dicts, INPUTS, **options).as_numpy_iterator()), expected)
+    native = [
+        gf.to_kgcnn(batch, nodes="x").inputs
+        for batch in gf.Loader(gf.GraphTask(graph), 8, pad=True)
+    ]
+    assert_same(
+        [without_padding((*each[:2], each[2][::-1], *each[3:])) for each in native], expected
+    )
+
+
+def test_the_shape_holds_for_a_short_last_batch_and_more_epochs_than_declared():
+    dataset, seen = ours(molecules()[0], INPUTS, padded_disjoint=True, epochs=1, **ROLES), set()
+    for batch in dataset.repeat(30).as_numpy_iterator():
+        without_padding(batch)
+        seen.add(tuple(array.shape for array in batch))
+    assert len(seen) == 1 and len(dataset) == 7
+
+
+@pytest.mark.parametrize("peeked", [0, 1])
+@pytest.mark.parametrize("count", [5, 50])
+def test_a_peek_leaves_features_and_labels_in_step(peeked, count):
+    dicts = molecules(count)[0]
+    datasets = ours(dicts, INPUTS, **ROLES), ours(dicts, INPUTS[3], batch_size=8)
+    next(iter(datasets[peeked]))
+    firsts = set()
+    for _ in range(3):
+        pairs = list(tf.data.Dataset.zip(datasets).as_numpy_iterator())
+        assert all(np.array_equal(features[3], labels) for features, labels in pairs)
+        firsts.add(pairs[0][1].tobytes())
+    assert len(firsts) == (3 if count > 8 else 1)
+
+
+def test_an_index_out_of_range_and_an_edgeless_graph():
+    rng = np.random.default_rng(0)
+    edgeless = {**molecule(rng, 2), "pairs": [], "order": []}
+    one = {**edgeless, "pairs": [[1, 0]], "order": [[1, 2]]}
+    for dicts, pairs in (([edgeless, one], [[3], [2]]), ([edgeless], [[], []])):
+        (batch,) = ours(dicts, INPUTS, shuffle=False, **ROLES).as_numpy_iterator()
+        assert batch[2].tolist() == pairs and batch[1].shape[1] == 2
+    with pytest.raises(ValueError, match="graph 0 has 2 in 'pairs', but only 2 rows"):
+        ours([{**one, "pairs": [[2, 0]]}, one], INPUTS, **ROLES)
+
+
+KGCNN = """
+import keras, numpy as np, graphfeed as gf, helpers
+from kgcnn.literature.GIN import make_model
+keras.utils.set_random_seed(0)
+dicts, graph = helpers.molecules(203)
+task = gf.GraphTask(graph, labels=np.float32([[each["x"][:, 0].sum()] for each in dicts]), columns=["x"])
+shapes = [{"shape": (3,), "dtype": "float32"}, {"shape": (None,), "dtype": "int64"}] + [{"shape": (), "dtype": "int64"}] * 6
+model = make_model(
+    inputs=shapes, input_tensor_type="disjoint", cast_disjoint_kwargs={"padded_disjoint": True}, depth=2, verbose=40,
+    gin_mlp={"units": [16, 16], "use_normalization": False, "padded_disjoint": True},
+    last_mlp={"units": [16, 16, 16]}, output_mlp={"units": 1, "activation": "linear"},
+)
+model.compile(keras.optimizers.Adam(0.01), "mse")
+loader = gf.Loader(task, 16, shuffle=True, pad=True, transform=gf.to_kgcnn)
+losses = model.fit(gf.keras_dataset(loader), epochs=15, verbose=0).history["loss"]
+print(losses[0], losses[-1])
+"""
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_a_kgcnn_model_trains(backend):
+    first, last = map(
+        float, run_python("-c", KGCNN, env={**os.environ, "KERAS_BACKEND": backend}).split()[-2:]
+    )
+    assert last < 0.2 and last < first / 5
+
+
+def test_the_mutag_example(shared_data):
+    printed = run_python(ROOT / "examples/mutag_gin_jax.py", shared_data / "MUTAG", "--folds", 5)
+    assert float(re.search(r"accuracy ([\d.]+)", printed)[1]) > 75
+
+
+def test_the_molbace_example(shared_data):
+    arguments = ROOT / "examples/molbace_keras.py", shared_data / "ogbg_molbace", "--epochs", 15
+    printed = run_python(*arguments, env={**os.environ, "KERAS_BACKEND": "jax"})
+    assert float(re.search(r"test ROC-AUC ([\d.]+)", printed)[1]) > 62
