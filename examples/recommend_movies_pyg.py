@@ -2,7 +2,8 @@
 
     python examples/recommend_movies_pyg.py path/to/movietweetings-100k
 
-Each held-out rating is ranked against 100 movies that its user never rates. The model sees only what
+Each held-out rating is ranked against 100 movies that its user never rates. The model sees only
+what
 happened before the rating, and nothing from the held-out period.
 """
 

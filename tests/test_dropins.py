@@ -6,6 +6,7 @@ import torch
 from helpers import random_graph
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
+from torch_geometric.transforms import RandomLinkSplit
 
 import graphfeed as gf
 from graphfeed.interop.dgl import MiniBatch, to_minibatch
@@ -47,6 +48,24 @@ def test_every_kind_of_attribute():
     assert torch.equal(batch.hop_index, data.hop_index[:, batch.e_id])
     batch.learned.sum().backward()
     assert learned.grad.sum() == batch.learned.numel() and "n_id" not in data
+
+
+def test_attributes_set_later_are_followed():
+    data = data_of()
+    loader = NeighborLoader(data, [1], (None, torch.tensor([3, 4])), batch_size=2, timeout=0)
+    data.x, data.score = data.x + 100, torch.arange(30) * 10
+    (batch,) = loader
+    assert batch.score[:2].tolist() == [30, 40] and torch.equal(batch.x, data.x[batch.n_id])
+
+
+def test_from_pyg_takes_a_link_split():
+    train = RandomLinkSplit(add_negative_train_samples=False)(data_of())[0]
+    assert np.array_equal(gf.from_pyg(train).edge["edge_label_index"].T, train.edge_label_index)
+
+
+def test_an_adapter_refuses_a_batch_that_was_moved():
+    with pytest.raises(TypeError, match=r"before \.to"):
+        gf.to_pyg(gf.NodeTask(random_graph(), [0], gf.Neighbors([1])).take([0]).to("cpu"))
 
 
 def test_torchs_seed_repeats_a_pass():

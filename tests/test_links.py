@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphfeed as gf
+from graphfeed.interop.dgl import to_minibatch
 
 NONE = gf.Neighbors([])
 
@@ -110,6 +111,18 @@ def test_the_distribution_of_negatives(by, shares, bought):
         graph, ([0], [3]), NONE, time=5, negatives=gf.Negatives(20_000, by=by)
     ).take([0])
     assert chi_square_passes(np.bincount(batch.seed.keys[1][1:]), shares)
+
+
+def test_negatives_avoid_the_tasks_pairs_in_a_reverse_set():
+    graph = gf.Graph(
+        {"u": gf.NodeSet(1), "i": gf.NodeSet(4)}, {"b": gf.EdgeSet("u", [0], "i", [0], reverse="r")}
+    )
+    task = gf.LinkTask(
+        graph, {"b": ([0], [1]), "r": ([2], [0])}, NONE, negatives={"b": 30, "r": None}
+    )
+    assert set(pairs_of(task.take([0]), "b")[1:]) == {(0, 3)}
+    pairs, labels = to_minibatch(task.take([0, 1])).node_pairs_with_labels
+    assert (len(pairs["u:b:i"][0]), labels["i:r:u"].tolist()) == (31, [1])
 
 
 def test_resampling():

@@ -180,7 +180,7 @@ class Pair(Data):
 
 def typed(molecule):
     data = HeteroData(y=torch.from_numpy(molecule["y"]))
-    data["atom"].x, data["site"].num_nodes = torch.from_numpy(molecule["x"]), 9
+    data["atom"].x, data["site"].x = torch.from_numpy(molecule["x"]), torch.rand(9)
     data["atom", "at", "site"].edge_index = torch.from_numpy(molecule["pairs"].T.copy())
     return data
 

@@ -105,16 +105,19 @@ def test_examples_that_differ_in_time_are_disjoint_in_every_batch():
 
 
 @pytest.mark.parametrize("seeds", [1, 200])
-def test_seeds_are_eligible_whatever_their_own_times(seeds):
+def test_an_example_sees_its_own_late_seeds_and_no_others(seeds):
     """Node 0 is old, and joined to 400 nodes that come after the cut."""
     data = {"born": [0] + [9] * 400}
     graph = gf.Graph.from_edges(
         np.arange(1, 401), [0] * 400, node_data=data, node_time="born", undirected=True
     )
-    batch = gf.NodeTask(graph, np.arange(seeds) + 1, gf.Neighbors([-1, -1]), time=5).take(
-        range(seeds)
-    )
-    assert (batch.node.hop_sizes, batch.edge.hop_sizes) == ((seeds, 1, 0), (seeds, seeds))
+    late, sampler = np.arange(seeds) + 1, gf.Neighbors([-1, -1])
+    batch = gf.NodeTask(graph, late, sampler, time=5).take(range(seeds))
+    assert (batch.node.hop_sizes, batch.edge.hop_sizes) == ((seeds, seeds, 0), (seeds, seeds))
+    batch = gf.LinkTask(graph, ([400], [399]), sampler, time=5, negatives=[late]).take([0])
+    assert batch.edge.hop_sizes == (seeds + 2, seeds + 2)
+    degrees = gf.infer_layer(graph, lambda b: np.diff(b.blocks[0].edge.indptr), "degree", time=5)
+    assert degrees.node["degree"].tolist() == [0] + [1] * 400
 
 
 DAYS = star(np.array(["2020"], "M8[D]"))

@@ -33,7 +33,7 @@ def _bytes_of(batch: gf.Batch) -> int:
     ids = [nodes.ids for nodes in batch.nodes.values()]
     ids += [end for edges in batch.edges.values() for end in (edges.src, edges.dst)]
     columns = [column for rows in batch.sets.values() for column in rows.columns.values()]
-    return sum(part.nbytes for part in (*ids, *columns))
+    return sum(part.nbytes for part in ids) + sum(part.nbytes for part in columns)
 
 
 def bench(
@@ -95,7 +95,7 @@ def bench(
 
 
 def _print(result: dict[str, Any]) -> None:
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (name, f"{each['mean']:,.0f}", f"{each['max']:,}") for name, each in result["rows"].items()
     ]
     rows.append(("(memory)", *map(megabytes, result["batch_bytes"].values())))

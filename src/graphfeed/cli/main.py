@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -32,7 +33,7 @@ def _options(
     """Turn graphs into mini-batches for graph neural networks."""
 
 
-for _command, _examples in {
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
     demo: ["demo", "demo --nodes 1000000"],
     build: [
         "build edges.csv --src payer --dst payee --time at -o g.gf",
@@ -43,7 +44,8 @@ for _command, _examples in {
     check: ["check g.gf"],
     show: ["show g.gf --set user --seed 42 --fanouts 5,3 -o user42.svg"],
     bench: ["bench g.gf --fanouts 15,10,5 --batch-size 1024"],
-}.items():
+}
+for _command, _examples in _EXAMPLES.items():
     _lines = [f"graphfeed {example}" for example in _examples]
     app.command(epilog="\n\n".join(["Examples:", *_lines]))(_command)
 

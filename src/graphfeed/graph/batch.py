@@ -79,6 +79,7 @@ class Batch(Graph):
     disjoint: bool = False  # whether each example is a component of its own
     whole: bool = False  # whether those are whole graphs, not samples
     padded: bool = False
+    mapped: bool = False  # whether its arrays may be anything but NumPy's
 
     @property
     def is_empty(self) -> bool:
@@ -117,7 +118,9 @@ class Batch(Graph):
         }
         ready = {name: maker() for name, maker in makers.items() if name in self.__dict__}
         tables = {"nodes": each(self.nodes), "seeds": each(self.seeds)}
-        return self.replace(makers, context=self.context.map(function), **tables, **ready)
+        return self.replace(
+            makers, mapped=True, context=self.context.map(function), **tables, **ready
+        )
 
     def to(self, device: Any, *, non_blocking: bool = False) -> "Batch":
         """The batch as torch tensors on `device`. Datetimes become int64."""
@@ -140,8 +143,7 @@ class Batch(Graph):
             not self.padded
             and 0 < sum(nodes.size for nodes in self.nodes.values()) <= MOST_PICTURED
         )
-        drawable = small and all(isinstance(n.ids, np.ndarray) for n in self.nodes.values())
-        return super()._repr_html_() + (as_svg(self) if drawable else "")
+        return super()._repr_html_() + (as_svg(self) if small and not self.mapped else "")
 
     def _tables(self) -> list[tuple[str, str, Rows]]:
         return super()._tables() + [("seeds", *item) for item in self.seeds.items()]

@@ -25,7 +25,7 @@ def concat(given: Iterable[Graph]) -> Graph:
     graphs = [regroup(graph) for graph in graphs]
     first = graphs[0]
     _check_alike([(list(g.nodes), sorted(g.edges)) for g in graphs], "the sets")
-    tables = {name: [g.nodes[name] for g in graphs] for name in first.nodes}
+    tables: dict[str, list[Any]] = {name: [g.nodes[name] for g in graphs] for name in first.nodes}
     tables |= {name: [g.edges[name] for g in graphs] for name in first.edges}
     counts = {
         name: np.array([rows.size for rows in parts], INT64) for name, parts in tables.items()
@@ -38,7 +38,7 @@ def concat(given: Iterable[Graph]) -> Graph:
             f"the roles in {name!r}",
         )
         like, sizes = parts[0], np.concatenate([rows.sizes for rows in parts])
-        options = {
+        options: dict[str, Any] = {
             "data": _columns(parts, repr(name)),
             "time": like.time,
             "sizes": sizes,
@@ -96,7 +96,8 @@ def joined_columns(columns: list[Column], what: str) -> Column:
     for at, column in filled.items():
         if column.layout() != like.layout():
             raise ValueError(
-                f"{what} is {like.describe()} in graph {first} and {column.describe()} in graph {at}; "
+                f"{what} is {like.describe()} in graph {first} and {column.describe()} in graph "
+                f"{at}; "
                 "give it one dtype and shape"
             )
         if column.vocabulary is not like.vocabulary and _listed(column) != _listed(like):

@@ -39,7 +39,7 @@ def regroup(graph: Any) -> Any:
             for name, rows in tables.items()
         }
 
-    fields = {"nodes": each(graph.nodes), "edges": each(graph.edges)}
+    fields: dict[str, Any] = {"nodes": each(graph.nodes), "edges": each(graph.edges)}
     if isinstance(graph, Batch):
         fields.update(seeds={n: rewrite_refs(s, moved) for n, s in graph.seeds.items()}, blocks=())
     return (
@@ -86,7 +86,7 @@ def unbatch(whole: Graph) -> list[Any]:
     tables = graph.seeds if isinstance(graph, Batch) else {}
     homes = {name: seed_components(graph, seeds) for name, seeds in tables.items()}
     by_home = {name: group_by(each, each, graph.num_components) for name, each in homes.items()}
-    for component in np.flatnonzero(graph.context.mask):
+    for component in np.flatnonzero(graph.context.mask).tolist():
         nodes, edges, context = picker.pick(np.array([component]))
         if not isinstance(graph, Batch):
             parts.append(Graph(nodes, edges, context))

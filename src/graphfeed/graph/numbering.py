@@ -96,7 +96,7 @@ class Numbering:
 
 def writable(ids: Array, dtype: np.dtype = INT64) -> Array:
     """The ids as the kernels are compiled for them: of this dtype, contiguous and writable."""
-    return np.require(ids, dtype, "CAW")
+    return np.require(ids, dtype, ["C", "A", "W"])
 
 
 def find_rows(

@@ -50,7 +50,10 @@ def _text(x: float, y: float, words: str, style: str = "") -> str:
     words = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", words)  # XML forbids these
     short = words if len(words) <= LONGEST_LABEL else words[: LONGEST_LABEL - 1] + "…"
     halo = 'stroke="white" stroke-width="3" paint-order="stroke"'
-    return f'<text x="{x}" y="{y + 4}" {halo} {style}>{escape(short)}<title>{escape(words)}</title></text>'
+    return (
+        f'<text x="{x}" y="{y + 4}" {halo} '
+        f"{style}>{escape(short)}<title>{escape(words)}</title></text>"
+    )
 
 
 def _stroke(number: int) -> str:

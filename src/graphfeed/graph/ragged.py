@@ -33,7 +33,7 @@ def as_dense(values: Any, what: str) -> Array:
     if array.dtype.kind not in "biufcmM" and array.dtype.name != "bfloat16":
         raise TypeError(f"{what} has dtype {array.dtype}; give numbers, booleans, times or text")
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    return frozen(np.require(array, native, "CA"))
+    return frozen(np.require(array, native, ["C", "A"]))
 
 
 class Ragged(Deferring):

@@ -325,7 +325,7 @@ class EdgeSet(Rows):
         ids = owners_of(offsets_of(1 + doubled))
         mirror = np.diff(ids, prepend=-1) == 0
         src, dst = take(self.src, ids), take(self.dst, ids)
-        makers = {"component": partial(self.component_of, ids)}
+        makers: dict[str, Any] = {"component": partial(self.component_of, ids)}
         if not self.interleaved:
             makers["sizes"] = lambda: np.diff(ids.searchsorted(self.offsets.astype(ids.dtype)))
         return EdgeSet.assemble(

@@ -32,17 +32,17 @@ class StackedBatch(Batch):
         )
 
     @deferred
-    def nodes(self) -> Mapping[str, NodeSet]:  # type: ignore[override]
+    def nodes(self) -> Mapping[str, NodeSet]:
         """Node sets by name."""
         return {}
 
     @deferred
-    def seeds(self) -> Mapping[str, Seeds]:  # type: ignore[override]
+    def seeds(self) -> Mapping[str, Seeds]:
         """Seed tables by name."""
         return {}
 
     @deferred
-    def context(self) -> Rows:  # type: ignore[override]
+    def context(self) -> Rows:
         """A row per component."""
         return self.devices[0].context
 
@@ -105,6 +105,10 @@ def per_device(join: Callable[[list[Any]], Any]) -> Callable[[Adapter], Adapter]
     def decorate(adapter: Adapter) -> Adapter:
         @functools.wraps(adapter)
         def convert(batch: Any, *args: Any, **options: Any) -> Any:
+            if isinstance(batch, Batch) and batch.mapped:
+                raise TypeError(
+                    f"call {adapter.__name__} before .to() or .map(), and move its result"
+                )
             if isinstance(batch, StackedBatch):
                 return join([adapter(each, *args, **options) for each in batch.devices])
             if not isinstance(batch, Graph):

@@ -58,7 +58,10 @@ def _ticks_in(dtype: np.dtype[Any], finer: np.dtype[Any]) -> int:
 
 
 def floor_to(times: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """Times in the ticks of `dtype`, rounded down, and where that is exact. They never wrap round."""
+    """Times in the ticks of `dtype`, rounded down, and where that is exact.
+
+    They never wrap round.
+    """
     own = finest(times.dtype)
     common = finest(own, dtype)
     up, down = _ticks_in(own, common), _ticks_in(dtype, common)

@@ -164,7 +164,8 @@ def from_dicts(
             if len(differing := np.flatnonzero(joined[key][1] != sizes[name])):
                 at = differing[0]
                 raise ValueError(
-                    f"graph {at} has {sizes[name][at]} {name}s, but {joined[key][1][at]} rows of {key!r}"
+                    f"graph {at} has {sizes[name][at]} {name}s, but {joined[key][1][at]} rows of "
+                    f"{key!r}"
                 )
     starts, pairs = {name: offsets_of(each)[:-1] for name, each in sizes.items()}, []
     for key, column in ends:

@@ -102,7 +102,10 @@ def from_jraph(graphs: Any) -> Graph:
         joined([getattr(each, end) for each in tuples], end) for end in ("senders", "receivers")
     ]
     src, dst = (ids.values.astype(INT64) + starts.repeat(counts) for ids, counts in ends)
-    data = {"node_data": columns("nodes", "x"), "edge_data": columns("edges", "edge_attr")}
+    data: dict[str, Any] = {
+        "node_data": columns("nodes", "x"),
+        "edge_data": columns("edges", "edge_attr"),
+    }
     sizes = {"node_sizes": node_sizes.values, "edge_sizes": edge_sizes.values}
     return Graph.from_edges(src, dst, context=columns("globals", "globals"), **data, **sizes)
 

@@ -19,7 +19,8 @@ def _for_fit(item: Any) -> Any:
         inputs = to_dict(item)
         labels, mask = inputs.pop("seed.label", None), inputs.get("seed.mask")
         if (valid := inputs.pop("seed.label.valid", None)) is not None:
-            mask = mask & valid.reshape(*valid.shape[: np.ndim(mask)], -1).all(-1)
+            mask = inputs["seed.mask"]
+            mask = mask & valid.reshape(*mask.shape, -1).all(-1)
     elif isinstance(item, KgcnnBatch):
         inputs, labels, mask, _ = item  # type: ignore[assignment]
     else:
@@ -78,7 +79,8 @@ def tf_dataset(loader: Loader) -> Any:
 
 
 def keras_dataset(loader: Loader) -> Any:
-    """What `model.fit`, `evaluate` and `predict` take, on any backend; elements as in `tf_dataset`."""
+    """What `model.fit`, `evaluate` and `predict` take, on any backend; elements as in
+    `tf_dataset`."""
     if require("keras", "keras").backend.backend() == "tensorflow":
         return tf_dataset(loader)  # Keras would guess the signature from two batches
     return _dataset_class()(loader)

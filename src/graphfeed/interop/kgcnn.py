@@ -168,7 +168,8 @@ class _DisjointBatches:
             if key in self._targets:
                 if self._targets[key] not in joined:
                     raise ValueError(
-                        f"input {key!r} indexes input {indices[key]!r}, which has no assignment_to_id"
+                        f"input {key!r} indexes input {indices[key]!r}, which has no "
+                        "assignment_to_id"
                     )
                 limits, refs = joined[self._targets[key]][1], {"values": self._targets[key]}
                 values = as_integers(

@@ -22,7 +22,7 @@ def from_networkx(graphs: Any) -> Graph:
         raise TypeError("from_networkx takes a NetworkX graph, or a list of one or more")
     if len({graph.is_directed() for graph in graphs}) > 1:
         raise ValueError("some of the graphs are directed and some are not; give one kind")
-    keys, pairs, node_rows, edge_rows, sizes = [], [], [], [], []
+    keys, node_rows, pairs, edge_rows, sizes = list[Any](), list[Any](), [], [], []
     for graph in graphs:
         rows = {node: len(keys) + at for at, node in enumerate(graph)}
         keys += rows

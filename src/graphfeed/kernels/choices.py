@@ -219,7 +219,8 @@ def draw_ranked(
 
 @helper
 def _first_above(sums: Array, start: int, stop: int, guess: int, mean: float, mass: float) -> int:
-    """The first entry whose running sum exceeds `mass`, or `stop`; searched outward from a guess."""
+    """The first entry whose running sum exceeds `mass`, or `stop`; searched outward from a
+    guess."""
     guess += I(max(min((mass - sums[U(guess)]) / mean + 1.0, stop - 1.0 - guess), start - guess))
     low, high, step = guess, guess, 1  # the answer will be in low..high
     while low > start and sums[U(low - 1)] > mass:

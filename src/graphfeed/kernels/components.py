@@ -10,7 +10,7 @@ WINDOW = 24  # graphs ahead from which a batch's last ones are chosen
 
 @kernel
 def place_runs(offsets: Array, limit: int, picks: Array, places: Array) -> int:
-    """Write where each picked run starts (`places[0]`) and lands (`places[1]`, with the total last).
+    """Write where each picked run starts, in `places[0]`, and where it lands, in `places[1]`.
 
     Returns the total, or `~i` if run `i` does not lie within `limit` rows.
     """
@@ -58,7 +58,10 @@ def move_ends(
     out_src: Array,
     out_dst: Array,
 ) -> int:
-    """Copy placed runs of edges, pointed at the placed nodes. Returns OK, or a run that leaves them."""
+    """Copy placed runs of edges, pointed at the placed nodes.
+
+    Returns OK, or a run that leaves them.
+    """
     return max(_move_end(src, edges, src_nodes, out_src), _move_end(dst, edges, dst_nodes, out_dst))
 
 

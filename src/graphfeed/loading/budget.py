@@ -77,7 +77,8 @@ class StaticShape:
         for axis, room in self._room.items():
             if room < 0:
                 raise ValueError(
-                    f"the budget for {axis[1]!r} must exceed the {self._reserved[axis]} rows that padding needs"
+                    f"the budget for {axis[1]!r} must exceed the {self._reserved[axis]} rows that "
+                    "padding needs"
                 )
         seeds = {("seeds", name): rows for name, rows in task.most_seeds(order.batch_size).items()}
         self._room |= {
@@ -106,8 +107,10 @@ class StaticShape:
         for axis, each in sizes.items():
             if len(each) and each.max() > self._room.get(axis, UNLIMITED):
                 raise ValueError(
-                    f"example {each.argmax()} has {each.max():,} {_title(axis)}, and can never fit a budget "
-                    f"of {self._room[axis] + self._reserved[axis]:,}, where padding needs {self._reserved[axis]}; "
+                    f"example {each.argmax()} has {each.max():,} {_title(axis)}, and can never "
+                    "fit a budget "
+                    f"of {self._room[axis] + self._reserved[axis]:,}, where padding needs "
+                    f"{self._reserved[axis]}; "
                     "raise the budget, or leave the example out"
                 )
         spare = np.array(
@@ -188,7 +191,10 @@ class StaticShape:
         return room
 
     def build(self, examples: Array, keys: Keys, unplanned: bool) -> tuple[Batch, bool]:
-        """The padded batch, and whether it had to take fewer draws. Packed examples are known to fit."""
+        """The padded batch, and whether it had to take fewer draws.
+
+        Packed examples are known to fit.
+        """
         batch = self._task.build(examples, keys)
         if (self._sizes is not None and not unplanned) or (excess := self._excess(batch)) is None:
             return self._padder.pad(batch), False
@@ -198,7 +204,10 @@ class StaticShape:
         for axis, size in shape_of(batch).items():
             if size > self._room.get(axis, size):
                 total, padding = self._room[axis] + self._reserved[axis], self._reserved[axis]
-                return f"a batch has {size:,} {_title(axis)}, over the budget of {total:,} less {padding} for padding"
+                return (
+                    f"a batch has {size:,} {_title(axis)}, over the budget of {total:,} less "
+                    f"{padding} for padding"
+                )
         return None
 
     def _trimmed(self, examples: Array, keys: Keys, excess: str) -> Batch:

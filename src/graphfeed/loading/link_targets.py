@@ -1,5 +1,6 @@
 """The pairs that a link task predicts in one edge set, and their negatives."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,18 @@ class LinkTargets:
         self._edges.column(given)
         view = PairSet(self._edges, self._name).view
         pairs, positions = view.all_between(self.dst, self.src)
-        mend = f"with its dst it is not exactly one edge of {self._name!r}, so give the values of {given!r}, not its name"
+        mend = (
+            f"with its dst it is not exactly one edge of {self._name!r}, so give the values of "
+            f"{given!r}, not its name"
+        )
         refuse(self.src, np.bincount(pairs, minlength=count) != 1, "the pairs' src", mend)
         return self._edges, view.edge_ids(positions), count
 
-    def set_negatives(self, given: Any, timing: Timing) -> None:
-        """Take a `Negatives`, fixed lists or None."""
+    def set_negatives(
+        self, given: Any, timing: Timing, twins: Mapping[str, tuple["LinkTargets", bool]]
+    ) -> None:
+        """Take a `Negatives`, fixed lists or None. `twins` are the task's targets in sets that
+        mirror this one, and whether each is swapped."""
         self._clock = timing.clock
         if isinstance(given, int | np.integer):
             given = Negatives(given)  # type: ignore[arg-type]
@@ -84,6 +91,9 @@ class LinkTargets:
             self.corrupted = ("src", "dst") if given.corrupt == "both" else (given.corrupt,)
             unit = None if timing.clock is None else timing.clock.unit
             avoided = self._avoided(given, timing.ticks(self._name), unit)
+            for name, (twin, swapped) in twins.items():
+                src, dst = (twin.dst, twin.src) if swapped else (twin.src, twin.dst)
+                avoided.append(PairSet.listed(self._edges, src, dst, timing.ticks(name)))
             self._sampler = NegativeSampler(self._graph, self._name, given, avoided, unit)
         elif given is not None:
             self._fixed = self._as_fixed(given if isinstance(given, tuple) else (None, given))

@@ -80,7 +80,13 @@ class LinkTask(Task):
         sources = {name: self._targets[name].source(value) for name, value in times.items()}
         self._timing = Timing(graph, plan, times, sources)
         for name, value in per_target(negatives, given, "negatives").items():
-            self._targets[name].set_negatives(value, self._timing)
+            swaps = mirrors_of(graph, name) if value is not None and len(given) > 1 else {}
+            twins = {
+                other: (self._targets[other], swaps[other])
+                for other in swaps
+                if other in given and other != name
+            }
+            self._targets[name].set_negatives(value, self._timing, twins)
             labelled = self._labels.get(name)
             if (
                 value is not None
@@ -91,7 +97,14 @@ class LinkTask(Task):
         hiding = given if as_flag(hide_targets, "hide_targets") else ()
         self._mirrors = {name: mirrors_of(graph, name) for name in hiding}
         withheld = [labels.name for labels in self._labels.values() if labels.name]
-        self._disjoint = plan.disjoint or self._timing.varies
+        late = (
+            self._timing.precedes(
+                name, graph.nodes[getattr(graph.edges[name], f"{end}_set")], getattr(target, end)
+            )
+            for name, target in self._targets.items()
+            for end in ("src", "dst")
+        )
+        self._disjoint = plan.disjoint or self._timing.varies or any(late)
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
         self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})

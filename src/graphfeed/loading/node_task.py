@@ -69,8 +69,10 @@ class NodeTask(Task):
         sources = {name: (graph.nodes[name], ids, len(ids)) for name, ids in self._ids.items()}
         self._timing = Timing(graph, plan, times, sources)
         self._own = {n for n, t in times.items() if isinstance(t, str) and t == graph.nodes[n].time}
-        # Seeds of one time would see one another through their own edges, were they not apart.
-        self._disjoint = plan.disjoint or self._timing.varies or bool(self._own)
+        late = (
+            self._timing.precedes(name, graph.nodes[name], ids) for name, ids in self._ids.items()
+        )
+        self._disjoint = plan.disjoint or self._timing.varies or bool(self._own) or any(late)
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
         self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1

@@ -13,7 +13,10 @@ Epoch = Callable[[int, int], list[Array]]  # from a step and a rank to each devi
 
 @dataclass(frozen=True)
 class Order:
-    """An epoch's order, cut evenly. A rank's share of a step fills its devices one after another."""
+    """An epoch's order, cut evenly.
+
+    A rank's share of a step fills its devices one after another.
+    """
 
     size: int
     batch_size: int

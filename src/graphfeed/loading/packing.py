@@ -48,10 +48,10 @@ class Packing:
             derive_key(epoch_key, "order", *[turn] * (turn > 0)) for turn in range(MOST_ATTEMPTS)
         ]
         for key in (*keys, self._good_key):
-            examples, offsets = self._pack(key)
-            if len(offsets) - 1 <= self.steps * world * devices:
+            examples, cuts = self._pack(key)
+            if len(cuts) - 1 <= self.steps * world * devices:
                 break
-        offsets = _split(offsets, max((self.steps - 1) * devices + 1, 0) * world)
+        offsets = _split(cuts, max((self.steps - 1) * devices + 1, 0) * world)
 
         def of(step: int, rank: int) -> list[Array]:
             batches = range(step * devices * world + rank, (step + 1) * devices * world, world)

@@ -7,10 +7,11 @@ import numpy as np
 
 from graphfeed.graph.checks import as_moment
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import Rows
 from graphfeed.graph.times import check_same_kind, check_times, floor_to
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.examples import PerExample
-from graphfeed.sampling.clock import Clock, Moments, graph_unit
+from graphfeed.sampling.clock import Clock, Moments, graph_unit, ticks_of
 from graphfeed.sampling.plan import Plan
 
 ALL = "all"
@@ -76,6 +77,15 @@ class Timing:
     def ticks(self, name: str) -> Array | None:
         """The times of all of a set's examples in the graph's unit, rounded down."""
         return None if self.clock is None else floor_to(self._times[name], self.clock.unit)[0]
+
+    def precedes(self, name: str, nodes: Rows, ids: Array) -> bool:
+        """Whether one of these seeds is itself too late for its example's time.
+
+        Seeds are always eligible, so such examples must be kept apart, or they would see each other.
+        """
+        if self.clock is None or (ticks := ticks_of(nodes, self.clock.unit)) is None:
+            return False
+        return bool((ticks[ids] >= self.clock.moments(self._times[name]).before).any())
 
     def moments(self, parts: list[tuple[Array, Array, bool]]) -> Moments | None:
         """A batch's limits, from each target set's places, times and whether they are its own."""

@@ -49,7 +49,8 @@ class Frontier(NamedTuple):
 
 
 class Eligible(NamedTuple):
-    """A span of entries for each node, less `skips`, plus `extras`: the kernels' first arguments."""
+    """A span of entries for each node, less `skips`, plus `extras`: the kernels' first
+    arguments."""
 
     starts: Array
     counts: Array

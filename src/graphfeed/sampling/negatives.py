@@ -45,7 +45,8 @@ class Negatives:
 
 
 class _Urn:
-    """Entries that each name a node, in order of time, so that those up to any time are a prefix."""
+    """Entries that each name a node, in order of time, so that those up to any time are a
+    prefix."""
 
     def __init__(self, size: int, nodes: Array | None, ticks: Array | None) -> None:
         self._size, self._nodes, self._ticks = size, nodes, ticks
@@ -94,7 +95,10 @@ class NegativeSampler:
     def draw(
         self, src: Array, dst: Array, examples: Array, through: Array | None, key: int
     ) -> tuple[Array, Array, Array]:
-        """`k` pairs for each positive, and a mask. A slot with no pair to take repeats the positive."""
+        """`k` pairs for each positive, and a mask.
+
+        A slot with no pair to take repeats the positive.
+        """
         owners = np.arange(len(src), dtype=INT32).repeat(self.k)
         slots = np.tile(np.arange(self.k), len(src))
         states = node_streams(key, self._salt, examples, owners, slots)

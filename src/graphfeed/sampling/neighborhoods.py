@@ -154,7 +154,8 @@ class Neighborhoods:
     def _importance(
         self, counts: Array, offsets: Array, positions: Array, cutoffs: Array | None
     ) -> Array:
-        """One over each draw's chance; with weights, given the others' ranks (priority sampling)."""
+        """One over each draw's chance; with weights, given the others' ranks (priority
+        sampling)."""
         drawn = np.diff(offsets)
         if self.view.weights is None or cutoffs is None:
             return (counts / np.maximum(drawn, 1)).astype(np.float32).repeat(drawn)

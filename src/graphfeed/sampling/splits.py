@@ -138,6 +138,7 @@ def _by_time(ticks: Array, val: float, test: float, name: str) -> Array:
     for part, title in enumerate(("training", "validation", "testing")):
         if wanted[part] and not got[part]:
             raise ValueError(
-                f"so many edges of {name!r} share a time that none is left for {title}; change val and test"
+                f"so many edges of {name!r} share a time that none is left for {title}; change "
+                "val and test"
             )
     return parts

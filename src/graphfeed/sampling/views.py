@@ -76,7 +76,8 @@ class View(Deferring):
         return frozen(self.weights.astype(np.float64, copy=False).view(INT64))
 
     def sorted_by(self, keys: Array) -> Array:
-        """The positions that sort each node's entries by integer keys, stably; empty if they are."""
+        """The positions that sort each node's entries by integer keys, stably; empty if they
+        are."""
         if runs_are_sorted(self.indptr, keys):
             return IN_PLACE
         order = np.empty(len(keys), id_dtype(len(keys)))
@@ -138,7 +139,10 @@ def view_of(
     unit: np.dtype[Any] | None = None,
     far: NodeSet | None = None,
 ) -> View:
-    """A view, made once an edge set. With `unit` it is in order of time, that of `far` nodes too."""
+    """A view, made once an edge set.
+
+    With `unit` it is in order of time, that of `far` nodes too.
+    """
     far_times = far.column(far.time) if far is not None and far.time and unit is not None else None
     unit = unit if edges.time or far_times is not None else None
     key = direction, weight, where, heaviest_last and unit is None, str(unit), far_times

@@ -30,7 +30,8 @@ def from_tables(
         out: Stream into a store at this path, and return it opened.
         context: A table with a row per component.
         memory: With `out`, the most memory that the process needs, whatever the graph's size.
-        progress: Whether to show it. By default it shows with `out`, on a terminal or in a notebook.
+        progress: Whether to show it. By default it shows with `out`, on a terminal or in a
+            notebook.
     """
     from graphfeed.tables.builder import Builder
     from graphfeed.tables.progress import progress_bar

@@ -194,7 +194,8 @@ class DelimitedFile:
             path.unlink()
 
     def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
-        """Many tab-separated files do not quote, and two stray quotes would join the rows between."""
+        """Many tab-separated files do not quote, and two stray quotes would join the rows
+        between."""
         for cells in batch.columns:
             swallowed = pc.match_substring(cells, "\n")
             if pc.any(swallowed).as_py():
@@ -230,7 +231,8 @@ class DelimitedFile:
             raise ValueError(
                 f"{self._path}, line {line:,}: {text.strip()[:200]!r} is not a row of "
                 f"{self.layout.width} cells separated by {self.layout.sep!r} ({why.rstrip('.')}); "
-                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep=, skip= or quote=''"
+                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep=, skip= or "
+                "quote=''"
             )
 
     def _not_decodable(self, where: str) -> ValueError:

@@ -78,7 +78,9 @@ def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Col
         if source.rows < rows:  # a blank row is a missing value here
             source = Source(Table(path), names, f"column {name!r}", workspace, blanks=True)
         width = len(source.parts[0].types)
-        given = field.source if field.source is not None else list(range(width)) if width > 1 else 0
+        given: Any = (
+            field.source if field.source is not None else list(range(width)) if width > 1 else 0
+        )
         column = make_column(name, replace(field, file=None, source=given), Problems(source))
     if len(column) != rows:
         raise ValueError(

@@ -44,12 +44,14 @@ def _each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     if not isinstance(first, dict):
         return function(first, *others)
     return {
-        key: function(value, *(None if o is None else o[key] for o in others))
+        key: function(value, *(None if o is None else o.get(key) for o in others))
         for key, value in first.items()
     }
 
 
 def _negative_pairs(pairs: Any, srcs: Any, dsts: Any) -> tuple[Any, Any]:
+    if srcs is None and dsts is None:  # a type without negatives, among others with
+        srcs = pairs[0].new_empty((len(pairs[0]), 0))
     shape = (dsts if srcs is None else srcs).shape
     src, dst = (
         own[:, None].expand(shape).contiguous() if drawn is None else drawn
@@ -105,7 +107,7 @@ class MiniBatch(_Movable):
         """DGL blocks, with `dgl.NID` on the first one's sources and `dgl.EID` on each."""
         if not self.sampled_subgraphs:
             return None
-        blocks = []
+        blocks: list[Any] = []
         for subgraph in self.sampled_subgraphs:
             parts = [subgraph.sampled_csc, subgraph.original_edge_ids]
             ids = [subgraph.original_row_node_ids, subgraph.original_column_node_ids]

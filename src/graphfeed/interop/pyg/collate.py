@@ -75,7 +75,7 @@ class _Collated(Task):
             raise _Irregular
         self._class = pyg.Batch
         by_key = [{store._key: store for store in graph.stores} for graph in graphs]
-        self._stores = {}
+        self._stores: dict[Any, tuple[dict[str, Any], Array | None]] = {}
         for name, first in by_key[0].items():
             if any(name not in each or set(each[name]) != set(first) for each in by_key):
                 raise _Irregular
@@ -96,7 +96,11 @@ class _Collated(Task):
         return self._count
 
     def build(self, examples: Array, keys: Keys) -> Any:
-        out, slices, increments = self._class(_base_cls=type(self._like)), {}, {}
+        out, slices, increments = (
+            self._class(_base_cls=type(self._like)),
+            dict[Any, Any](),
+            dict[Any, Any](),
+        )
         out.stores_as(self._like)
         zeros = as_tensor(np.zeros(len(examples), INT64))
         for store in out.stores:
@@ -124,7 +128,7 @@ class _Collated(Task):
                     )
                     own_slices[key] = as_tensor(np.arange(len(examples) + 1))
                     own_increments[key] = zeros if numbers else None
-            if store._key is not None and own_slices:
+            if store._key is not None:
                 slices[store._key], increments[store._key] = own_slices, own_increments
             if node_counts is not None:
                 offsets = offsets_of(node_counts[examples])
@@ -142,7 +146,8 @@ def _picked(joined: _Joined, examples: Array) -> tuple[Any, Array, Array | None]
     if joined.dim % values.ndim:
         values = np.ascontiguousarray(np.moveaxis(values, 0, joined.dim))
     if shifts is not None:
-        # A graph's increment lines up with the last axes of its value; spread it along the joined one.
+        # A graph's increment lines up with the last axes of its value; spread it along the joined
+        # one.
         axis = joined.dim % values.ndim
         each = shifts.reshape(
             len(shifts), *[1] * (values.ndim - shifts.ndim + 1), *shifts.shape[1:]
@@ -154,7 +159,8 @@ def _picked(joined: _Joined, examples: Array) -> tuple[Any, Array, Array | None]
 
 
 class _ByPyG(Task):
-    """Fetch each graph and let PyG collate them: for datasets that make graphs as they are asked."""
+    """Fetch each graph and let PyG collate them: for datasets that make graphs as they are
+    asked."""
 
     def __init__(self, dataset: Any, follow_batch: Any, exclude_keys: Any) -> None:
         self._dataset = dataset

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 from graphfeed.graph.checks import is_tensor, listed, one_of
 from graphfeed.graph.graph import Graph
@@ -24,6 +24,21 @@ class DropIn:
     data: Any
     transform: Callable[[Any], Any] | None
 
+    _attributes: "Attributes | None" = None
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        loader = super().__new__(cls)
+        loader._arguments = args, kwargs
+        return loader
+
+    def _follow_data(self) -> None:
+        """PyG reads the data's attributes anew for each batch, so users assign to them at any time."""
+        if self._attributes is not None and self._attributes.are_stale():
+            transform = self.transform
+            type(self).__init__(self, *self._arguments[0], **self._arguments[1])
+            self.transform = transform
+
     def _start(
         self,
         task: Task,
@@ -39,7 +54,9 @@ class DropIn:
         shuffle, generator = bool(options.pop("shuffle", False)), options.pop("generator", None)
         refuse_options(self, {n: v for n, v in options.items() if n not in ABOUT_WORKERS})
         self._task, self._generator = task, generator
-        self._convert = (lambda batch: convert(batch).pin_memory()) if pinned else convert
+        self._convert: Callable[[Any], Any] = (
+            (lambda batch: convert(batch).pin_memory()) if pinned else convert
+        )
         self._loader = Loader(
             task,
             self.batch_size,
@@ -61,11 +78,13 @@ class DropIn:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Any]:
+        self._follow_data()
         self._loader.set_epoch(self._next_seed())
         return map(self._finish, self._loader)
 
     def __call__(self, index: Any) -> Any:
         """The batch of these inputs."""
+        self._follow_data()
         return self._finish(self._convert(self._task.take(index, self._next_seed())))
 
     def __repr__(self) -> str:
@@ -75,7 +94,9 @@ class DropIn:
 def refuse_options(loader: Any, options: Mapping[str, Any]) -> None:
     """Raise for each option that is set."""
     if given := [
-        name for name, value in options.items() if value is not None and value is not False
+        name
+        for name, value in options.items()
+        if value is not None and not (isinstance(value, int) and value == 0)
     ]:
         raise TypeError(f"graphfeed's {type(loader).__name__} does not support {listed(given)}")
 
@@ -87,7 +108,8 @@ class Attributes:
     """
 
     def __init__(self, data: Any, time_attr: str | None, weight_attr: str | None) -> None:
-        self._data, self._stores = data, Stores(data)
+        self._live, self._data = data, copy.copy(data)
+        self._stores = Stores(self._data)
         self.typed, self.edge_types = self._stores.typed, self._stores.triples
         self._owned = {
             name: {
@@ -111,6 +133,14 @@ class Attributes:
         self.graph = self._stores.graph(needed, time_attr, time_attr)
         if time_attr is not None and not any(rows.time for rows in self.graph.sets.values()):
             raise ValueError(f"time_attr is {time_attr!r}, but no node or edge type has it")
+
+    def are_stale(self) -> bool:
+        """Whether an attribute was set or removed since."""
+        now, then = (
+            [{k: id(v) for k, v in s.items()} for s in each.stores]
+            for each in (self._live, self._data)
+        )
+        return now != then
 
     def edge_set(self, edge_type: Any) -> str:
         """The name of an edge type, given in any of PyG's ways."""

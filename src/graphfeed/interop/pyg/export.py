@@ -36,7 +36,7 @@ def to_pyg(batch: Graph) -> Any:
             own = nodes.get(name) or edges.get(name) or shared
             own.update(_seed_fields(seeds, batch.padded))
             if name in nodes and not batch.whole:
-                own["batch_size"] = batch.nodes[name].hop_sizes[0]
+                own["batch_size"] = batch.nodes[name].hop_sizes[0] * bool(len(own["input_id"]))
         if batch.padded:
             shared["graph_mask"] = as_tensor(batch.context.mask)
             for name, rows in batch.sets.items():

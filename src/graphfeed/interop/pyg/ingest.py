@@ -17,7 +17,8 @@ Fields = dict[str, Any]
 
 
 class Stores:
-    """The stores of a `Data` or `HeteroData` by set name, and the attributes that belong to each."""
+    """The stores of a `Data` or `HeteroData` by set name, and the attributes that belong to
+    each."""
 
     def __init__(self, data: Any) -> None:
         pyg = require("torch_geometric.data", "pyg")
@@ -84,6 +85,10 @@ def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None =
             from_pyg(each, node_time=node_time, edge_time=edge_time) for each in data
         )
     stores = Stores(data)
+    for name, store in {**stores.nodes, **stores.edges}.items():
+        for key, value in stores.owned[name].items():
+            if is_tensor(value) and (dim := data.__cat_dim__(key, value, store)):
+                stores.owned[name][key] = value.movedim(dim, 0)
     context = {name: _one_row(value) for name, value in stores.others.items()}
     return check_times_found(
         stores.graph(stores.owned, node_time, edge_time, context), node_time, edge_time

@@ -21,6 +21,8 @@ from graphfeed.sampling.negatives import Negatives
 class NeighborLoader(DropIn):
     """PyG's `NeighborLoader`: its arguments, fields and conventions, with no pyg-lib."""
 
+    _attributes: Attributes
+
     def __init__(
         self,
         data: Any,
@@ -58,6 +60,8 @@ class NeighborLoader(DropIn):
             if not isinstance(input_nodes, str | tuple | list):
                 raise ValueError("give input_nodes as a node type, or as (node type, nodes)")
             self._name, ids = (input_nodes, None) if isinstance(input_nodes, str) else input_nodes
+        elif isinstance(ids, tuple) and len(ids) == 2 and ids[0] is None:
+            ids = ids[1]
         ids = None if ids is None else as_numpy(ids, "input_nodes")
         # With a mask, PyG's input_id is the node's own index.
         self._input_ids = np.flatnonzero(ids) if ids is not None and ids.dtype == bool else None
@@ -131,6 +135,8 @@ def _with_repeated_seeds(batch: Batch, name: str) -> Batch:
 class LinkNeighborLoader(DropIn):
     """PyG's `LinkNeighborLoader`, but target edges are hidden and negatives are true non-edges."""
 
+    _attributes: Attributes
+
     def __init__(
         self,
         data: Any,
@@ -174,6 +180,8 @@ class LinkNeighborLoader(DropIn):
                 raise ValueError("give edge_label_index as an edge type, or as (edge type, pairs)")
             edge_type, pairs = (pairs, None) if isinstance(pairs[-1], str) else pairs
             self._name = attributes.edge_set(edge_type)
+        elif isinstance(pairs, tuple) and pairs[0] is None:
+            pairs = pairs[1]
         edges = attributes.graph.edges[self._name]
         negatives = None
         if wanted is not None:

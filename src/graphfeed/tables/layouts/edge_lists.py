@@ -20,7 +20,7 @@ def read_snap(path: PathLike, *, undirected: bool = False, **options: Any) -> Gr
 
 
 def read_matrix_market(path: PathLike, **options: Any) -> Graph:
-    """A Matrix Market coordinate file. Entry `(i, j)` is an edge from `i` to `j`, with its `weight`.
+    """A Matrix Market coordinate file. Entry `(i, j)` is an edge from `i` to `j`, as `weight`.
 
     A symmetric matrix is undirected, and one that is not square has the node sets `"row"` and
     `"column"`. The options are those of `from_tables`.
@@ -45,7 +45,8 @@ def read_matrix_market(path: PathLike, **options: Any) -> Graph:
             pass
         case _:
             raise ValueError(
-                f"{path} starts with {' '.join(banner)[:100]!r} and the sizes {shape.strip()[:100]!r}; "
+                f"{path} starts with {' '.join(banner)[:100]!r} and the sizes "
+                f"{shape.strip()[:100]!r}; "
                 "graphfeed reads '%%MatrixMarket matrix coordinate', real, integer or pattern, "
                 "general or symmetric, with rows, columns and entries"
             )
