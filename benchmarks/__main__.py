@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -35,7 +36,10 @@ def run(side: str, name: str, configuration: dict[str, Any]) -> Result:
     command = [python, "-m", "benchmarks.measure", side, name, json.dumps(configuration)]
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{side} failed on {name} with {configuration}:\n{done.stderr[-4000:]}")
+        print(
+            f"{side} failed on {name} with {configuration}:\n{done.stderr[-2000:]}", file=sys.stderr
+        )
+        return {"seconds": math.inf, "megabytes": 0, "label": f"{SIDES[side].title} FAILED"}
     result = json.loads(done.stdout.splitlines()[-1])
     print(f"  {name}: {side} {configuration} {duration(result['seconds'])}", file=sys.stderr)
     settings = ", ".join(f"{key}={value}" for key, value in configuration.items())

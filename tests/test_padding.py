@@ -10,6 +10,7 @@ from test_small_graphs import rich_graph
 from torch_geometric.nn import GraphSAGE
 
 import graphfeed as gf
+from graphfeed.loading.task import Keys
 
 
 def shapes(batch):
@@ -172,6 +173,28 @@ def test_packing_is_tight_and_mixes_anew():
     )
     first, second = ({frozenset(examples_of(batch)) for batch in loader} for _ in range(2))
     assert len(first) == len(second) == len(loader) <= 127 and not first & second
+
+
+@given(SEEDS, st.sampled_from([None, True, gf.Budget(30)]), st.sampled_from([1, 3]))
+def test_batches_cut_from_one_gather_equal_those_built_alone(seed, pad, batch_size):
+    rng = np.random.default_rng(seed)
+    graph = molecules(20, seed, undirected=seed % 2 == 0)[1]
+    graph = gf.Graph(
+        {"node": graph.node.replace(keys=rng.permutation(graph.node.size))},
+        graph.edges,
+        graph.context,
+    )
+    task, keys = gf.GraphTask(graph, labels=rng.random((20, 2))), Keys.of(0, 0)
+    loader = gf.Loader(task, batch_size, pad=pad, threads=0)
+    alone = list(loader)
+    steps = [batch.seed.example[batch.seed.mask] for batch in alone]
+    run = list(task.build_run(steps, keys, loader._static and loader._static.shape))
+    assert digest(run) == digest(alone) and list(map(repr, run)) == list(map(repr, alone))
+    for got, expected in zip(run, alone, strict=True):
+        assert np.array_equal(got.seed.keys, expected.seed.keys) and np.array_equal(
+            got.node.keys, expected.node.keys
+        )
+        assert (got.edge.hop_sizes, got.padded) == (expected.edge.hop_sizes, expected.padded)
 
 
 def test_padding_resumes_and_repeats():

@@ -1,16 +1,15 @@
 """Check that sets fit together as one graph."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, frozen, pieces
+from graphfeed.graph.arrays import INT64, frozen, pieces
 from graphfeed.graph.checks import as_rows, named, refuse
 from graphfeed.graph.columns import Column, as_columns
 from graphfeed.graph.refs import check_refs
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.sets import Context, EdgeSet, NodeSet, Rows
 from graphfeed.graph.times import check_same_kind
 
 Set = TypeVar("Set", bound=Rows)
@@ -46,8 +45,7 @@ def bind(
 
 def context_of(columns: dict[str, Column], count: int, **fields: Any) -> Rows:
     """A context table: each row is a component."""
-    makers = {"component": partial(np.arange, count, dtype=INT32)}
-    return Rows.assemble(makers, size=count, num_components=count, _columns=columns, **fields)
+    return Context.assemble({}, size=count, num_components=count, _columns=columns, **fields)
 
 
 def _as_sets(sets: Any, kind: type[Set], what: str) -> dict[str, Set]:

@@ -37,9 +37,11 @@ def named(options: Mapping[str, T], name: Any, kind: str) -> T:
 
 def only(options: Mapping[str, T], kind: str, mend: str) -> T:
     """The only entry, or an error that lists them all."""
-    if len(options) != 1:
-        raise ValueError(f"there are {len(options)} {kind}s ({listed(options)}); {mend}")
-    return next(iter(options.values()))
+    try:
+        (entry,) = options.values()
+    except ValueError:
+        raise ValueError(f"there are {len(options)} {kind}s ({listed(options)}); {mend}") from None
+    return entry
 
 
 def one_of(value: Any, choices: tuple[str, ...], what: str) -> str:

@@ -88,9 +88,10 @@ def _padded_sizes(rows: Rows, real: int, total: int, size: int) -> Array:
     return sizes
 
 
-def _padded_keys(keys: Any, size: int) -> Any:
+def padded_keys(keys: Any, size: int) -> Any:
+    """Keys, and then -1 or empty text."""
     if isinstance(keys, tuple):
-        return tuple(_padded_keys(each, size) for each in keys)
+        return tuple(padded_keys(each, size) for each in keys)
     if isinstance(keys, Ragged):
         return keys.replace(offsets=_padded(keys.offsets, size + 1, keys.offsets[-1]))
     return None if keys is None else _padded(keys, size, -(keys.dtype.kind == "i"))
@@ -147,7 +148,7 @@ class Padder:
             "mask": partial(_padded_field, bare, "mask", size, False)
         }
         if not isinstance(rows, EdgeSet):
-            makers["keys"] = lambda: _padded_keys(bare.keys, size)
+            makers["keys"] = lambda: padded_keys(bare.keys, size)
         if isinstance(rows, Seeds):
             fields.update(
                 example=_padded(rows.example, size, -1),

@@ -97,6 +97,8 @@ class Rows(Deferring):
 
     def __getitem__(self, name: str) -> Any:
         """A column's values: an array (masked, if it has gaps), a `Ragged` or a `Sparse`."""
+        if self._verify is None and type(name) is str and name in self._columns:
+            return self._columns[name].read()
         return self.column(name).read()
 
     def __contains__(self, name: object) -> bool:
@@ -165,6 +167,15 @@ class Rows(Deferring):
 
 def _apply(function: Callable[[Array], Any], rows: Rows, name: str) -> Any:
     return function(getattr(rows, name))
+
+
+class Context(Rows):
+    """The table with a row per component."""
+
+    @deferred
+    def component(self) -> Array:
+        """Each row is its own."""
+        return np.arange(self.size, dtype=INT32)
 
 
 class NodeSet(Rows):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphfeed.kernels.intrinsics import prefetch
+from graphfeed.kernels.intrinsics import copy_bytes, prefetch
 from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
 
 WINDOW = 24  # graphs ahead from which a batch's last ones are chosen
@@ -87,6 +87,45 @@ def pad_ends(
         share += targets
         while share >= extra:
             share, place, other = share - extra, place + 1, other + 1 if other + 1 < sources else 0
+
+
+@kernel
+def spread_runs(source: Array, width: int, bounds: Array, size: int, out: Array) -> None:
+    """Copy each run of rows to the start of its own `size` rows, and zero the rest."""
+    for run in range(len(bounds) - 1):
+        start, length = run * size * width, (bounds[run + 1] - bounds[run]) * width
+        copy_bytes(out, start, source, bounds[run] * width, length)
+        for at in range(start + length, start + size * width):
+            out[U(at)] = 0
+
+
+@kernel
+def cut_ends(
+    src: Array,
+    dst: Array,
+    bounds: Array,
+    size: int,
+    src_bounds: Array,
+    src_size: int,
+    dst_bounds: Array,
+    dst_size: int,
+    out_src: Array,
+    out_dst: Array,
+) -> None:
+    """Make each run's ends count from its own first nodes, in place; with a `size`, pad them out."""
+    for run in range(len(bounds) - 1):
+        own_src, own_dst = src[bounds[run] : bounds[run + 1]], dst[bounds[run] : bounds[run + 1]]
+        src_first, dst_first = src_bounds[run], dst_bounds[run]
+        for i in range(len(own_src)):
+            own_src[i] -= src_first
+            own_dst[i] -= dst_first
+        if size > 0:
+            src_count, dst_count = src_bounds[run + 1] - src_first, dst_bounds[run + 1] - dst_first
+            to_src, to_dst = (
+                out_src[run * size : (run + 1) * size],
+                out_dst[run * size : (run + 1) * size],
+            )
+            pad_ends(own_src, own_dst, src_count, src_size, dst_count, dst_size, to_src, to_dst)
 
 
 @helper

@@ -76,18 +76,20 @@ def shuffled(key: int, size: int, start: int, stop: int) -> Array:
     while (U(1) << (half + half)) < U(size):
         half += U(1)
     low = (U(1) << half) - U(1)
-    round_keys = np.empty(FEISTEL_ROUNDS, np.uint64)
-    for turn in range(FEISTEL_ROUNDS):
-        round_keys[turn] = combine(U(key), U(turn))
-    out = np.empty(stop - start, np.int64)
-    for i in range(len(out)):
-        value = U(start + i)
-        while True:
-            left, right = value >> half, value & low
-            for turn in range(FEISTEL_ROUNDS):
-                left, right = right, (left + mix(round_keys[turn] ^ right)) & low
-            value = (left << half) | right
-            if value < U(size):
-                break
-        out[i] = value
+    out, waiting = np.empty(stop - start, np.int64), stop - start
+    values, places = np.empty(waiting, np.uint64), np.empty(waiting, np.int64)
+    for i in range(waiting):
+        values[i], places[i] = start + i, i
+    while waiting:
+        for turn in range(FEISTEL_ROUNDS):  # round by round, so that the inner loop vectorises
+            round_key = combine(U(key), U(turn))
+            for i in range(waiting):
+                left, right = values[i] >> half, values[i] & low
+                values[i] = (right << half) | ((left + mix(round_key ^ right)) & low)
+        kept = 0
+        for i in range(waiting):
+            out[U(places[i])] = values[i]
+            values[U(kept)], places[U(kept)] = values[i], places[i]
+            kept += values[i] >= U(size)
+        waiting = kept
     return out

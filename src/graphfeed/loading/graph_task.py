@@ -1,17 +1,19 @@
 """Predict something of whole graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, take
+from graphfeed.graph.arrays import INT32, INT64, offsets_of, take
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.checks import named, only
 from graphfeed.graph.columns import Column
+from graphfeed.graph.cutting import can_cut, cut
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup
-from graphfeed.graph.padding import CONTEXT, Axis, levels
+from graphfeed.graph.padding import CONTEXT, Axis, Shape, levels
 from graphfeed.graph.picking import Picker
 from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, Rows
@@ -21,6 +23,7 @@ from graphfeed.loading.node_task import as_ids
 from graphfeed.loading.task import Keys, Task
 
 GRAPH = "graph"
+RUN_BYTES = 6 << 20  # gathered at once for small batches; one that is kept keeps its run alive
 
 
 class GraphTask(Task):
@@ -53,6 +56,29 @@ class GraphTask(Task):
         withheld = [name for name in (own, *given.values()) if isinstance(name, str)]
         self._selection = Selection(graph, columns, withheld)
         self._picker = Picker(graph, self._selection)
+        sample = self.build(np.arange(0, len(self), max(len(self) // 64, 1)), Keys.of(0, 0))
+        columns = [column for rows in sample.sets.values() for column in rows.columns.values()]
+        example_bytes = (
+            sum(column.nbytes for column in columns) / max(sample.num_components, 1) + 512
+        )
+        self._run_examples = RUN_BYTES / example_bytes if can_cut(sample) else 0
+
+    def build_run(
+        self, steps: list[Array], keys: Keys, shape: Shape | None
+    ) -> Iterator[Batch] | None:
+        """Gather for several small batches at once, and cut the result."""
+        length = int(self._run_examples // max(*map(len, steps), 1))
+        if min(length, len(steps)) < 2:
+            return None
+        runs = (steps[at : at + length] for at in range(0, len(steps), length))
+        return chain.from_iterable(
+            cut(
+                self.build(np.concatenate(run), keys),
+                offsets_of(np.array([len(each) for each in run])),
+                shape,
+            )
+            for run in runs
+        )
 
     def __len__(self) -> int:
         return len(self._ids)

@@ -1,8 +1,10 @@
 """The loader: epochs, ranks and resuming."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from graphfeed.graph.stacking import StackedBatch
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
 from graphfeed.loading.budget import Budget, StaticShape
-from graphfeed.loading.order import Order
+from graphfeed.loading.order import Epoch, Order
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
 from graphfeed.loading.task import Keys, Task
 
@@ -140,9 +142,7 @@ class Loader:
     def _deliver(self, epoch: int, first: int, this_pass: object) -> Iterator[Any]:
         keys, steps = Keys.of(self.seed, epoch), range(first, len(self))
         examples = self._schedule.epoch(keys.epoch)
-        results = self._prefetcher.run(
-            lambda step: self._build(examples(step, self.rank), keys), steps
-        )
+        results = self._prefetcher.run(partial(self._build_steps, examples, keys), steps)
         with closing(results):
             for step in steps:
                 ready = next(results)
@@ -160,16 +160,29 @@ class Loader:
         lanes = [examples[at * size : (at + 1) * size] for at in range(self._order.devices)]
         return self._build(lanes if self.padded else [examples], Keys.of(self.seed, 0), True)[1]
 
+    def _build_steps(self, epoch: Epoch, keys: Keys, steps: range) -> Iterator[list[Any]]:
+        lanes, static, run = [epoch(step, self.rank) for step in steps], self._static, None
+        flat = list(chain.from_iterable(lanes))
+        if all(map(len, flat)) and not (static and static.budget.fill):
+            run = self.task.build_run(flat, keys, static.shape if static else None)
+        if run is None:
+            return (self._build(each, keys) for each in lanes)
+        return (
+            [0, self._finished(batches)]
+            for batches in zip(*[run] * self._order.devices, strict=True)
+        )
+
     def _build(self, lanes: list[Array], keys: Keys, given: bool = False) -> list[Any]:
         """How many of a step's batches were trimmed, and what the caller gets."""
-        trimmed = 0
         if self._static is not None:
-            batches, flags = zip(
+            batches, trimmed = zip(
                 *[self._static.build(each, keys, given) for each in lanes], strict=True
             )
-            batch, trimmed = StackedBatch.of(batches) if self._stacked else batches[0], sum(flags)
-        elif len(lanes[0]) or given:
-            batch = self.task.build(lanes[0], keys)
-        else:
-            batch = self.task.build(np.zeros(1, np.int64), keys).as_filler()
-        return [trimmed, batch if self.transform is None else self.transform(batch)]
+            return [sum(trimmed), self._finished(batches)]
+        if len(lanes[0]) or given:
+            return [0, self._finished([self.task.build(lanes[0], keys)])]
+        return [0, self._finished([self.task.build(np.zeros(1, np.int64), keys).as_filler()])]
+
+    def _finished(self, batches: Sequence[Batch]) -> Any:
+        batch = StackedBatch.of(batches) if self._stacked else batches[0]
+        return batch if self.transform is None else self.transform(batch)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +16,8 @@ from graphfeed.graph.buffers import BufferPool
 T = TypeVar("T")
 
 JOB_SECONDS = 0.002  # quick steps are grouped into jobs this long, to spread the hand-over's cost
-MOST_STEPS_A_JOB = 32
-QUICK_STEP_SECONDS = 0.00015  # mostly Python, so a second thread would only fight for the GIL
+MOST_STEPS_A_JOB = 64
+QUICK_STEP_SECONDS = 0.00015  # mostly Python, so more than two threads would only fight for the GIL
 
 
 def usable_cores() -> int:
@@ -37,21 +37,21 @@ class _Job(Generic[T]):
         self.steps = steps
         self.results: deque[T] = deque()
         self.error: BaseException | None = None
-        self.quickest = math.inf
+        self.step_seconds = math.inf
 
-    def run(self, build: Callable[[int], T], pool: BufferPool, stop: threading.Event) -> "_Job[T]":
-        with pool.serving(len(self.steps)):
-            began = time.perf_counter()
-            for step in self.steps:
-                if stop.is_set():
-                    break
-                try:
-                    self.results.append(build(step))
-                except BaseException as error:
-                    self.error = error
-                    break
-                ended = time.perf_counter()
-                self.quickest, began = min(self.quickest, ended - began), ended
+    def run(
+        self, build: Callable[[range], Iterator[T]], pool: BufferPool, stop: threading.Event
+    ) -> "_Job[T]":
+        began = time.perf_counter()
+        try:
+            with pool.serving(len(self.steps)):
+                for result in build(self.steps):
+                    self.results.append(result)
+                    if stop.is_set():
+                        break
+        except BaseException as error:
+            self.error = error
+        self.step_seconds = (time.perf_counter() - began) / len(self.steps)
         return self
 
 
@@ -66,8 +66,8 @@ class Prefetcher:
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Prefetcher, (self._threads,)
 
-    def run(self, build: Callable[[int], T], steps: range) -> Generator[T, None, None]:
-        """`build(step)` for each step, with at most one job more than threads under way."""
+    def run(self, build: Callable[[range], Iterator[T]], steps: range) -> Generator[T, None, None]:
+        """What `build` gives for each step, with at most one job more than threads under way."""
         stop = threading.Event()
         executor = ThreadPoolExecutor(max(self._threads, 1), "graphfeed")
         ahead: deque[Future[_Job[T]]] = deque()
@@ -76,7 +76,7 @@ class Prefetcher:
             nonlocal steps
             quick = self._step_seconds < QUICK_STEP_SECONDS
             count = max(1, min(int(JOB_SECONDS / self._step_seconds), MOST_STEPS_A_JOB))
-            while steps and len(ahead) < (1 if quick else self._threads + 1):
+            while steps and len(ahead) < 1 + (min(self._threads, 2) if quick else self._threads):
                 ahead.append(executor.submit(_Job[T](steps[:count]).run, build, self._pool, stop))
                 steps = steps[count:]
 
@@ -85,7 +85,7 @@ class Prefetcher:
                 if self._threads:
                     submit()
                     job = ahead.popleft().result()
-                    self._step_seconds = max(job.quickest, 1e-6)
+                    self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
                     submit()
                 else:
                     job, steps = _Job[T](steps[:1]).run(build, self._pool, stop), steps[1:]

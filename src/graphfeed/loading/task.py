@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_integers, as_rows
-from graphfeed.graph.padding import Axis
+from graphfeed.graph.padding import Axis, Shape
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.random import derive_key
@@ -40,6 +41,12 @@ class Task(ABC):
     @abstractmethod
     def build(self, examples: Array, keys: Keys) -> Batch:
         """The batch of these checked int64 example numbers. Threads call this at once."""
+
+    def build_run(
+        self, steps: list[Array], keys: Keys, shape: Shape | None
+    ) -> Iterator[Batch] | None:
+        """The batches of several steps, zero-padded to any `shape`, where that is quicker at once."""
+        return None
 
     def sizes(self) -> dict[Axis, Array] | None:
         """What each example adds to a batch's shape, where that is known beforehand."""
