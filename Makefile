@@ -12,9 +12,9 @@ test: .venv/dev
 
 # The tests against peers, each in that peer's own environment. They need micromamba, mamba or conda.
 test-all: test
-	set -e; for peer in pyg dgl tensorflow; do \
-		python=$$($(BIN)/python -m benchmarks.peers $$peer); \
-		PYTHONPATH=$(CURDIR)/src $$python -m pytest tests/peers/test_$$peer.py; \
+	set -e; for pair in pyg:pyg dgl:dgl tensorflow:tensorflow tensorflow:tfgnn_library; do \
+		python=$$($(BIN)/python -m benchmarks.peers $${pair%:*}); \
+		PYTHONPATH=$(CURDIR)/src $$python -m pytest tests/peers/test_$${pair#*:}.py; \
 	done
 
 lint: .venv/dev

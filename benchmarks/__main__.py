@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import peers, workloads
+from benchmarks import peers, records, workloads
 from benchmarks.cases import CASES, Case
 from benchmarks.configurations import SIDES, TUNED_ALLOCATOR, configurations
 
@@ -87,6 +87,8 @@ def main() -> None:
         workloads.prepare(case.workload)
         if case.options.keys() & {"link", "weight"}:
             workloads.prepare("large-extras")
+        if "size" in case.options:
+            records.prepare(case.workload, case.options["size"])
         theirs = [
             min((run(side, name, each) for each in configurations(side, case)), key=_seconds)
             for side in case.peers * (not arguments.ours)

@@ -62,5 +62,11 @@ CASES = {
     "molecules-drop-in": molecules("pyg", None, 32, adapter="drop-in"),
     "tables": Case("tables", "tables", ("polars",), 1.5),
     "tables-10x": Case("tables", "tables-10x", (), None, {"runs": 1}),
+    "write-tfgnn": Case("write_tfgnn", "small", ("graphflow",), 5, {"fanouts": (10, 10)}),
+    "read-tfgnn": Case("read_tfgnn", "small", ("tfdata",), 2, {"size": "51kB"}),
+    "read-tfgnn-2kB": Case("read_tfgnn", "small", ("tfdata",), 2, {"size": "2kB"}),
+    "read-agl": Case("read_agl", "small", ("protobuf",), 5, {"size": "51kB", "epochs": 1}),
+    "read-agl-2kB": Case("read_agl", "small", ("protobuf",), 5, {"size": "2kB", "epochs": 1}),
+    "read-agl-5": Case("read_agl", "small", ("protobuf",), 5, {"size": "51kB", "epochs": 5}),
     "start-up": Case("start_up", "large", ("pyg",), None, {"fanouts": (15, 10, 5)}),
 }

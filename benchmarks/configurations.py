@@ -55,6 +55,10 @@ SIDES = {
         None,
         {"tables": [{"how": how} for how in ("join", "streaming", "enum")]},
     ),
+    "tfdata": Side(
+        "tf.data", "tensorflow", {"read_tfgnn": [{"parallel": p} for p in (False, True)]}
+    ),
+    "protobuf": Side("protobuf and NumPy", None),
     "graphflow": Side("Graph Flow", "graphflow"),
 }
 

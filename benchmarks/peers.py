@@ -9,7 +9,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfeed"))
 
 # With these, graphfeed runs from its source folder beside a peer.
-FOR_TESTS = ["numba", "xxhash", "ml-dtypes", "pytest", "hypothesis", "scipy"]
+FOR_TESTS = ["numba", "xxhash", "crc32c", "ml-dtypes", "pytest", "hypothesis", "scipy"]
 FOR_TABLES = ["duckdb", "pyarrow", "rich"]
 # Packages from conda-forge, if any, then the arguments of each `pip install`.
 RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
@@ -34,7 +34,7 @@ RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
         [
             ["tensorflow-cpu==2.22.1", "keras", "jax", "jraph", "networkx", "dm-tree", *FOR_TESTS],
             ["scikit-learn", "pandas", "matplotlib", "sympy", "pyyaml", *FOR_TABLES],
-            ["--no-deps", "kgcnn==4.0.2"],
+            ["--no-deps", "kgcnn==4.0.2", "tf-keras==2.22.0", "tensorflow-gnn==1.0.3"],
         ],
     ),
     "graphflow": ([], [["dgf==0.1.0", "tensorflow-cpu"]]),

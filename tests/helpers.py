@@ -157,3 +157,32 @@ def molecules(count=50, seed=0, **options):
     dicts = [molecule(rng) for _ in range(count)]
     roles = {"nodes": ["x", "z"], "edges": ["order"], "context": ["y"], **options}
     return dicts, gf.from_dicts(dicts, src=("pairs", 0), dst=("pairs", 1), **roles)
+
+
+def random_schema_graph(rng):
+    """A few components, with random sets and columns of each kind that records can hold."""
+    count = int(rng.integers(1, 6))
+
+    def columns(size):
+        lengths = rng.integers(0, 3, size)
+        offsets = np.r_[0, lengths.cumsum()]
+        every = {
+            "floats": rng.random((size, 2, 3), np.float32),
+            "ints": rng.integers(-(2**63), 2**63, size),
+            "small": rng.integers(-128, 128, (size, 2), np.int8),
+            "flag": rng.random(size) < 0.5,
+            "lists": gf.Ragged(rng.integers(0, 300, offsets[-1]), offsets),
+            "text": gf.Ragged.from_rows([*("é" * n for n in lengths), "x"])[:-1],
+        }
+        return {name: values for name, values in every.items() if rng.random() < 0.5}
+
+    sizes = {name: rng.integers(1, 4, count) for name in "ab"[: rng.integers(1, 3)]}
+    nodes = {n: gf.NodeSet(int(s.sum()), columns(s.sum()), sizes=s) for n, s in sizes.items()}
+    edges = {}
+    for name in "ef"[: rng.integers(1, 3)]:
+        own, ends = rng.integers(0, 4, count), []
+        homes = np.arange(count).repeat(own)
+        for of in map(str, rng.choice(list(nodes), 2)):
+            ends += of, nodes[of].offsets[homes] + rng.integers(0, sizes[of][homes])
+        edges[name] = gf.EdgeSet(*ends, columns(own.sum()), sizes=own)
+    return gf.Graph(nodes, edges, columns(count))

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 import graphfeed as gf
 from graphfeed.graph import numbering
+from graphfeed.loading.task import Keys
 
 
 def hop_rows(rows, hop):
@@ -131,8 +132,25 @@ def test_a_disjoint_example_does_not_depend_on_its_batch():
             assert np.array_equal(batch.edge.ids[batch.edge.component == place], alone.edge.ids)
 
 
+@given(SEEDS, st.lists(st.integers(1, 60), min_size=1, max_size=2), st.booleans(), st.booleans())
+def test_a_short_walk_equals_the_full_one(seed, fanouts, replace, undirected):
+    graph = random_graph(30, seed % 3000, seed, undirected=undirected)
+    task = gf.NodeTask(
+        graph, np.arange(40) % 30, gf.Neighbors(fanouts, replace=replace), labels="y"
+    )
+    examples, keys = np.array([seed % 10 + 30, seed % 10]), Keys.of(seed, 1)
+    assert task._short.most_examples >= len(examples)
+    short, full = task.build(examples, keys), task._build_in_full(examples, keys)
+    assert digest([short]) == digest([full]) and repr(short) == repr(full)
+    assert (short.node.hop_sizes, short.edge.hop_sizes) == (
+        full.node.hop_sizes,
+        full.edge.hop_sizes,
+    )
+    assert np.array_equal(short.seed.keys, full.seed.keys)
+
+
 def test_both_kinds_of_table_give_the_same_batch(monkeypatch):
-    task = gf.NodeTask(random_graph(), None, gf.Neighbors([5, 5, 5]))
+    task = gf.NodeTask(random_graph(), None, gf.Neighbors([5, 5, 5], layered=True))
     direct = digest(gf.Loader(task, 16))
     monkeypatch.setattr(numbering, "SMALL_TABLE", 0)
     monkeypatch.setattr(numbering, "SLOTS_AN_ID", 0)

@@ -14,6 +14,7 @@ import numpy as np
 import graphfeed as gf
 from benchmarks.measure import BATCH_SIZE, forever, median_run, peak_megabytes, read
 from benchmarks.peers import CACHE
+from benchmarks.records import RECORDS, RECORDS_A_BATCH, folder_of
 from benchmarks.workloads import TYPED, edge_index, load, molecule_budget, relations, table
 
 FIRST_BATCH = """
@@ -215,3 +216,34 @@ def start_up(workload, cache, fanouts):
     importing, first, megabytes = map(float, printed.split())
     parts = {"import": f"{importing:.2f} s", "open": f"{opening * 1e3:.1f} ms"}
     return {"seconds": first, "megabytes": megabytes, **parts}
+
+
+def write_tfgnn(workload, fanouts):
+    seeds = np.arange(RECORDS)
+    task = gf.NodeTask(in_memory(workload), seeds, gf.Neighbors(fanouts, direction="out"))
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            gf.write_tfgnn(task, f"{folder}/records")
+            return {"records": RECORDS, "bytes": os.path.getsize(f"{folder}/records")}
+
+    return median_run(run)
+
+
+def _read_records(batch):
+    read(batch.node["x"], batch.edge.src, batch.edge.dst)
+    return {"nodes": batch.node.size, "edges": batch.edge.size}
+
+
+def read_tfgnn(workload, size):
+    loader = gf.Loader(gf.read_tfgnn(folder_of(size) / "records"), RECORDS_A_BATCH)
+    return map(_read_records, forever(loader))
+
+
+def read_agl(workload, size, epochs):
+    def run():
+        loader = gf.Loader(gf.read_agl(folder_of(size) / "agl.csv"), RECORDS_A_BATCH)
+        counts = (_read_records(batch) for _ in range(epochs) for batch in loader)
+        return {"nodes": sum(each["nodes"] for each in counts)}
+
+    return median_run(run)

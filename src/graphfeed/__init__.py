@@ -13,6 +13,7 @@ from graphfeed.interop.keras import keras_dataset, tf_dataset
 from graphfeed.interop.kgcnn import to_kgcnn
 from graphfeed.interop.pyg import from_pyg, to_pyg
 from graphfeed.interop.scientific import from_networkx, from_scipy
+from graphfeed.interop.tfgnn import from_tfgnn, to_tfgnn
 from graphfeed.loading.budget import Budget
 from graphfeed.loading.graph_task import GraphTask
 from graphfeed.loading.inference import infer_layer
@@ -20,6 +21,12 @@ from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.loader import Loader
 from graphfeed.loading.node_task import NodeTask
 from graphfeed.loading.task import Task
+from graphfeed.records.agl_read import read_agl
+from graphfeed.records.agl_tables import agl_task, read_agl_tables
+from graphfeed.records.agl_write import write_agl
+from graphfeed.records.tfgnn_read import read_tfgnn
+from graphfeed.records.tfgnn_write import write_tfgnn
+from graphfeed.records.unigraph import read_sampling_spec, read_unigraph
 from graphfeed.sampling.compact import unique_and_compact, unique_and_compact_node_pairs
 from graphfeed.sampling.negatives import Negatives
 from graphfeed.sampling.plan import Labor, Neighbors, Plan, Step
@@ -59,6 +66,7 @@ __all__ = [
     "Step",
     "Table",
     "Task",
+    "agl_task",
     "from_dgl",
     "from_dicts",
     "from_jraph",
@@ -66,14 +74,20 @@ __all__ = [
     "from_pyg",
     "from_scipy",
     "from_tables",
+    "from_tfgnn",
     "infer_layer",
     "keras_dataset",
     "open",
+    "read_agl",
+    "read_agl_tables",
     "read_graphbolt",
     "read_matrix_market",
     "read_ogb",
+    "read_sampling_spec",
     "read_snap",
+    "read_tfgnn",
     "read_tu",
+    "read_unigraph",
     "split_links",
     "tf_dataset",
     "to_dgl",
@@ -81,6 +95,9 @@ __all__ = [
     "to_jraph",
     "to_kgcnn",
     "to_pyg",
+    "to_tfgnn",
     "unique_and_compact",
     "unique_and_compact_node_pairs",
+    "write_agl",
+    "write_tfgnn",
 ]

@@ -13,6 +13,7 @@ from graphfeed.cli.build import build
 from graphfeed.cli.demo import demo
 from graphfeed.cli.inspect import check, info
 from graphfeed.cli.output import err, print_json
+from graphfeed.cli.sample import sample
 from graphfeed.cli.show import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -43,6 +44,11 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     info: ["info g.gf", "info g.gf --json"],
     check: ["check g.gf"],
     show: ["show g.gf --set user --seed 42 --fanouts 5,3 -o user42.svg"],
+    sample: [
+        "sample g.gf --fanouts 10,10 --labels y -o out/train@8",
+        "sample g.gf --fanouts 10,10 --format agl -o out/train.csv",
+        "sample graph.pbtxt --spec spec.pbtxt --seeds seeds.csv -o out/train@8",
+    ],
     bench: ["bench g.gf --fanouts 15,10,5 --batch-size 1024"],
 }
 for _command, _examples in _EXAMPLES.items():

@@ -6,7 +6,7 @@ run of them. It handles dense columns; each batch equals what `Picker` and `Padd
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,12 @@ class _Fields(Mapping[str, Callable[[], Any]]):
     table: "_Table"
 
     def __getitem__(self, name: str) -> Callable[[], Any]:
-        if name not in self.names:
+        if (maker := self.get(name)) is None:
             raise KeyError(name)
-        return partial(self.table.field, name, self.at)
+        return maker
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return partial(self.table.field, name, self.at) if name in self.names else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -61,7 +64,10 @@ class _Table:
         self._fields: dict[str, Any] = {}
 
     def cut(self, array: Array, filler: Any = 0) -> Any:
-        """Each batch's part of an array with a row for each of the table's. `filler` may be one a batch."""
+        """Each batch's part of an array with a row for each of the table's.
+
+        `filler` may be one a batch.
+        """
         if self.size == _NO_PADDING:
             return [array[start:stop] for start, stop in self._spans]
         out = buffers.empty((len(self._spans), self.size, *array.shape[1:]), array.dtype)
@@ -109,25 +115,34 @@ class _Table:
             for name in ("time", "src_set", "dst_set")
             if name in vars(self.rows)
         }
-        counts, parts, new = np.diff(self._cuts).tolist(), [], object.__new__
-        for at, (start, stop) in enumerate(self._spans):
-            part, makers, own = new(kind), new(_Fields), {}
+        padded, new = self.size != _NO_PADDING, object.__new__
+        sizes = repeat(self.size) if padded else np.diff(self.bounds).tolist()
+        counts = repeat(self._components) if padded else np.diff(self._cuts).tolist()
+        parts = [new(kind) for _ in self._spans]
+        for at, (part, size, count) in enumerate(zip(parts, sizes, counts, strict=False)):
+            makers = new(_Fields)
             makers.table, makers.names, makers.at = self, lazy, at
-            for name, each, vocabulary in sources:
-                own[name] = Column.of(each[at], None, vocabulary)
-            part.__dict__ = fields = {**shared, "_columns": own, "_makers": makers}
-            fields["size"] = stop - start if self.size == _NO_PADDING else self.size
-            fields["num_components"] = counts[at] if self.size == _NO_PADDING else self._components
-            for name, each in more.items():
-                fields[name] = each[at]
-            parts.append(part)
+            part.__dict__ = {
+                "size": size,
+                "num_components": count,
+                "_columns": {},
+                "_makers": makers,
+                **shared,
+            }
+        for name, cut_values, vocabulary in sources:
+            for part, values in zip(parts, cut_values, strict=True):
+                column = part._columns[name] = new(Column)
+                column.values, column.vocabulary = values, vocabulary
+        for name, cut_values in more.items():
+            for part, values in zip(parts, cut_values, strict=True):
+                part.__dict__[name] = values
         return parts
 
 
 _OF_SETS = ("ids", "mask", "component", "sizes", "hop_sizes")
 
 
-def cut(run: Batch, cuts: Array, shape: Shape | None) -> Iterator[Batch]:
+def cut(run: Batch, cuts: Array, shape: Shape | None) -> list[Batch]:
     """A batch of the components `cuts[k]:cuts[k + 1]` for each `k`, padded if there is a shape."""
 
     def table(axis: Axis, rows: Rows, bounds: Array) -> _Table:
@@ -160,15 +175,15 @@ def cut(run: Batch, cuts: Array, shape: Shape | None) -> Iterator[Batch]:
     seeds, counts = table(("seeds", "graph"), run.seed, cuts), np.diff(cuts)
     graphs = seeds.cut(run.seed["graph"] - cuts[:-1].astype(INT32).repeat(counts), counts)
     examples = {"example": seeds.cut(run.seed.example, -1)}
-    for at, seed in enumerate(seeds.parts(Seeds, ("mask", "keys"), examples, {"graph": graphs})):
-        yield Batch.assemble(
-            {},
-            nodes={name: parts[at] for name, parts in nodes.items()},
-            edges={name: parts[at] for name, parts in edges.items()},
-            context=contexts[at],
-            seeds={"graph": seed},
-            disjoint=True,
-            whole=True,
-            padded=shape is not None,
-            blocks=(),
+    flags = {"disjoint": True, "whole": True, "padded": shape is not None, "blocks": ()}
+    batches = [
+        Batch.assemble({}, nodes={}, edges={}, context=context, seeds={"graph": seed}, **flags)
+        for context, seed in zip(
+            contexts, seeds.parts(Seeds, ("mask", "keys"), examples, {"graph": graphs}), strict=True
         )
+    ]
+    for field, tables in (("nodes", nodes), ("edges", edges)):
+        for name, parts in tables.items():
+            for batch, part in zip(batches, parts, strict=True):
+                batch.__dict__[field][name] = part
+    return batches

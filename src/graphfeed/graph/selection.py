@@ -18,7 +18,10 @@ class Chosen(NamedTuple):
 
     def take(self, rows: Array) -> dict[str, Column]:
         """Those columns at these rows."""
-        return {name: column.take(rows) for name, column in self.columns.items()}
+        columns = {}
+        for name, column in self.columns.items():  # quicker than a comprehension on Python 3.11
+            columns[name] = column.take(rows)
+        return columns
 
 
 class Selection:

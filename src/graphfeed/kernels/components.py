@@ -112,7 +112,8 @@ def cut_ends(
     out_src: Array,
     out_dst: Array,
 ) -> None:
-    """Make each run's ends count from its own first nodes, in place; with a `size`, pad them out."""
+    """Make each run's ends count from its own first nodes, in place; with a `size`, pad them
+    out."""
     for run in range(len(bounds) - 1):
         own_src, own_dst = src[bounds[run] : bounds[run + 1]], dst[bounds[run] : bounds[run + 1]]
         src_first, dst_first = src_bounds[run], dst_bounds[run]

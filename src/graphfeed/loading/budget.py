@@ -90,6 +90,10 @@ class StaticShape:
         if self._sizes is None:
             self._room = self._sampled_room() | self._room
         else:
+            if CONTEXT in self._sizes and self._sizes[CONTEXT].max(initial=1) > 1:
+                self._room[CONTEXT] *= int(
+                    self._sizes[CONTEXT].max()
+                )  # records of several components
             self.schedule = self._packing(self._sizes, like)
         shape = {axis: room + self._reserved[axis] for axis, room in self._room.items()}
         for axis in self._reserved.keys() - shape.keys():  # labels on every row of a set
@@ -158,7 +162,8 @@ class StaticShape:
             stride += 1
         for trial in range(max(min(TRIAL_BATCHES, 400 + 2 * turns), least) if turns else 0):
             keys = Keys.of(derive_key("budget"), trial // turns)
-            examples = order.epoch(keys.epoch)(*divmod(trial * stride % turns, order.world_size))
+            step, rank = divmod(trial * stride % turns, order.world_size)
+            examples = order.epoch(keys.epoch)(range(step, step + 1), rank)
             for own in examples[:1] if order.shuffle else examples:
                 batch = self._task.build(own, keys)
                 shapes.append(shape_of(batch))

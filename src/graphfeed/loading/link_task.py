@@ -1,8 +1,9 @@
 """Predict links, or something of edges."""
 
+import copy
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -107,8 +108,38 @@ class LinkTask(Task):
         self._disjoint = plan.disjoint or self._timing.varies or any(late)
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
+        chosen = {"context": selection.context, **selection.sets}
+        self._options: dict[str, Any] = {"sampler": sampler, "hide_targets": hide_targets}
+        self._options["columns"] = {name: list(each.columns) for name, each in chosen.items()}
+        self._only_end: str | None = None
         self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
         self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+
+    def apart(self) -> Self:
+        """The task with each example in a component of its own."""
+        task = copy.copy(self)
+        task._disjoint = True
+        return task
+
+    def around(self, end: str) -> Self:
+        """The task that samples round only the `"src"` or the `"dst"` of each pair, apart."""
+        task = self.apart()
+        task._only_end = end
+        return task
+
+    def with_negatives_as_examples(self, keys: Keys) -> "LinkTask":
+        """The task whose examples are these positives and, after them, one epoch's negatives."""
+        pairs, labels, times = {}, {}, {}
+        for name, own, local, _ in self._sections.split(np.arange(len(self)), False):
+            given = self._timing.of(name, local) if self._timing.clock else None
+            src, dst, owners, mask = self._targets[name].rows(local, own, given, keys)
+            seeds, kept = (
+                self._seeds(name, own, local, given, src, dst, owners, mask),
+                np.flatnonzero(mask),
+            )
+            pairs[name], labels[name] = (src[kept], dst[kept]), seeds.column("label").take(kept)
+            times[name] = "all" if given is None else seeds["time"][kept]
+        return LinkTask(self.graph, pairs, labels=labels, time=times, **self._options)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
@@ -127,7 +158,10 @@ class LinkTask(Task):
             times = self._timing.of(name, local) if self._timing.clock else None
             src, dst, owners, mask = target.rows(local, own, times, keys)
             groups = places[owners] if len(places) else NO_ROWS
-            for node_set, ids in ((edges.src_set, src), (edges.dst_set, dst)):
+            ends = [(edges.src_set, src), (edges.dst_set, dst)]
+            if self._only_end is not None:
+                ends = [ends[self._only_end == "dst"]] * 2
+            for node_set, ids in ends:
                 roots.setdefault(node_set, []).append((ids, groups))
             both_ways = (
                 Pairs(src[: len(own)], dst[: len(own)], places),
@@ -139,8 +173,13 @@ class LinkTask(Task):
             if times is not None:
                 timed.append((places, times, False))
             tables[name] = self._seeds(name, own, local, times, src, dst, owners, mask)
+            tables[name].refs = {"src": ends[0][0], "dst": ends[1][0]}
         moments = self._timing.moments(timed)
-        rules = Rules(moments, {name: Pairs(*_joined(parts)) for name, parts in hidden.items()})
+        rules = Rules(
+            moments,
+            {name: Pairs(*_joined(parts)) for name, parts in hidden.items()},
+            self._only_end is None,
+        )
         joined = {name: _joined(parts) for name, parts in roots.items()}
         walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules, keys.depth)
         used = dict.fromkeys(roots, 0)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -161,16 +160,19 @@ class Loader:
         return self._build(lanes if self.padded else [examples], Keys.of(self.seed, 0), True)[1]
 
     def _build_steps(self, epoch: Epoch, keys: Keys, steps: range) -> Iterator[list[Any]]:
-        lanes, static, run = [epoch(step, self.rank) for step in steps], self._static, None
-        flat = list(chain.from_iterable(lanes))
-        if all(map(len, flat)) and not (static and static.budget.fill):
-            run = self.task.build_run(flat, keys, static.shape if static else None)
-        if run is None:
-            return (self._build(each, keys) for each in lanes)
-        return (
-            [0, self._finished(batches)]
-            for batches in zip(*[run] * self._order.devices, strict=True)
+        lanes, static, devices, run = (
+            epoch(steps, self.rank),
+            self._static,
+            self._order.devices,
+            None,
         )
+        if all(map(len, lanes)) and not (static and static.budget.fill):
+            run = self.task.build_run(lanes, keys, static.shape if static else None)
+        if run is None:
+            return (
+                self._build(lanes[at : at + devices], keys) for at in range(0, len(lanes), devices)
+            )
+        return ([0, self._finished(batches)] for batches in zip(*[run] * devices, strict=True))
 
     def _build(self, lanes: list[Array], keys: Keys, given: bool = False) -> list[Any]:
         """How many of a step's batches were trimmed, and what the caller gets."""

@@ -1,7 +1,9 @@
 """Predict something of nodes."""
 
+import copy
+import math
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
 from graphfeed.sampling.eligible import Rules
 from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.short_walks import ShortWalks
 from graphfeed.sampling.subgraphs import Subgraphs
 
 
@@ -76,6 +79,21 @@ class NodeTask(Task):
         selection = Selection(graph, columns, withheld)
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
         self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+        self._short: ShortWalks | None = None
+        if (
+            not self._disjoint
+            and self._timing.clock is None
+            and ShortWalks.suits(graph, plan, selection)
+        ):
+            (self._only_ids,) = self._ids.values()
+            self._only_labels = next(iter(self._labels.values()), None)
+            self._short = ShortWalks(graph, plan, selection, self._only_ids)
+
+    def apart(self) -> Self:
+        """The task with each example in a component of its own."""
+        task = copy.copy(self)
+        task._disjoint, task._short = True, None
+        return task
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
@@ -86,6 +104,23 @@ class NodeTask(Task):
 
     def build(self, examples: Array, keys: Keys) -> Batch:
         """Sample around these examples' seeds."""
+        if (
+            self._short is None
+            or not 0 < len(examples) <= self._short.most_examples
+            or keys.depth < math.inf
+        ):
+            return self._build_in_full(examples, keys)
+        label = None if self._only_labels is None else self._only_labels.take(examples)
+        in_full = partial(self._build_in_full, examples, keys)
+        return self._short.batch(
+            examples,
+            keys.epoch,
+            label,
+            lambda: seed_keys(self.graph.node, self._only_ids[examples]),
+            in_full,
+        )
+
+    def _build_in_full(self, examples: Array, keys: Keys) -> Batch:
         parts = list(self._sections.split(examples, self._disjoint))
         roots = {name: (self._ids[name][local], places) for name, _, local, places in parts}
         rules, times = None, {}

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, shuffled
 
-Epoch = Callable[[int, int], list[Array]]  # from a step and a rank to each device's examples
+Epoch = Callable[
+    [range, int], list[Array]
+]  # from steps and a rank to the examples of each device in each
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,21 @@ class Order:
                 else whole * share - (-left * (turn - whole) // spread_over)
             )
 
-        def examples(step: int, rank: int) -> list[Array]:
-            turn = step * self.world_size + rank
-            mine = self.places(key, start(turn), start(turn + 1))
-            return (
-                [mine]
-                if self.devices == 1
-                else [mine[at : at + size] for at in range(0, share, size)]
-            )
+        def examples(steps: range, rank: int) -> list[Array]:
+            world, lanes = self.world_size, []
+            cuts = list(map(start, range(steps.start * world, steps.stop * world + 1)))
+            if world == 1:  # consecutive, so one call shuffles for all the steps
+                together = self.places(key, cuts[0], cuts[-1])
+                turns = [together[a - cuts[0] : b - cuts[0]] for a, b in pairwise(cuts)]
+            else:
+                turns = [
+                    self.places(key, *cuts[at : at + 2]) for at in range(rank, len(cuts) - 1, world)
+                ]
+            if self.devices == 1:
+                return turns
+            for mine in turns:
+                lanes += [mine[at : at + size] for at in range(0, share, size)]
+            return lanes
 
         return examples
 

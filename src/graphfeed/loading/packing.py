@@ -53,8 +53,10 @@ class Packing:
                 break
         offsets = _split(cuts, max((self.steps - 1) * devices + 1, 0) * world)
 
-        def of(step: int, rank: int) -> list[Array]:
-            batches = range(step * devices * world + rank, (step + 1) * devices * world, world)
+        def of(steps: range, rank: int) -> list[Array]:
+            batches = range(
+                steps.start * devices * world + rank, steps.stop * devices * world, world
+            )
             return [
                 examples[offsets[at] : offsets[at + 1]] if at + 1 < len(offsets) else examples[:0]
                 for at in batches

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.batch import Batch
@@ -45,8 +45,13 @@ class Task(ABC):
     def build_run(
         self, steps: list[Array], keys: Keys, shape: Shape | None
     ) -> Iterator[Batch] | None:
-        """The batches of several steps, zero-padded to any `shape`, where that is quicker at once."""
+        """The batches of several steps, zero-padded to any `shape`, where that is quicker at
+        once."""
         return None
+
+    def apart(self) -> Self:
+        """The task with each example in a component of its own."""
+        return self
 
     def sizes(self) -> dict[Axis, Array] | None:
         """What each example adds to a batch's shape, where that is known beforehand."""

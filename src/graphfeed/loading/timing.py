@@ -81,7 +81,8 @@ class Timing:
     def precedes(self, name: str, nodes: Rows, ids: Array) -> bool:
         """Whether one of these seeds is itself too late for its example's time.
 
-        Seeds are always eligible, so such examples must be kept apart, or they would see each other.
+        Seeds are always eligible, so such examples must be kept apart, or they would see each
+        other.
         """
         if self.clock is None or (ticks := ticks_of(nodes, self.clock.unit)) is None:
             return False

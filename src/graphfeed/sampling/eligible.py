@@ -32,6 +32,7 @@ class Rules(NamedTuple):
 
     moments: Moments | None
     hidden: Mapping[str, Pairs]  # by edge set
+    between_seeds: bool = True  # whether both ends of each hidden pair are seeds
 
 
 class Frontier(NamedTuple):

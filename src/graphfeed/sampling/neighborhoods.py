@@ -119,6 +119,8 @@ class Neighborhoods:
         seeds: Mapping[str, tuple[Array, Array]],
     ) -> Eligible:
         hidden = rules.hidden.get(self.step.edge_set)
+        if not rules.between_seeds:
+            frontier = frontier._replace(seeds=len(frontier.nodes))
         if hidden is not None and self.step.direction == "out":
             hidden = Pairs(hidden.dst, hidden.src, hidden.groups)
         if (hidden is None or not frontier.seeds) and (

@@ -20,7 +20,7 @@ from graphfeed.sampling.edges import EdgeMaker, Nodes, block_of
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Walk, Walker
 
-_BARE_CONTEXT = context_of({}, 1).map(frozen)
+BARE_CONTEXT = context_of({}, 1).map(frozen)
 
 
 class Subgraphs:
@@ -57,7 +57,7 @@ class Subgraphs:
         """A row per group; else, per component of the source that holds a seed."""
         graph, chosen = self._graph, self._selection.context
         if graph.num_components == 1 and not groups and not chosen.columns:
-            return _BARE_CONTEXT, None
+            return BARE_CONTEXT, None
         ids = np.zeros(groups or 1, INT32)
         if graph.num_components > 1:
             seeds = {name: walk.nodes[name].ids(0, walk.ends[name][0]) for name in walk.seed_rows}
@@ -80,7 +80,7 @@ class Subgraphs:
         ends = walk.ends.get(name) or [0] * (len(self._plan.hops) + 1)
         makers: dict[str, Callable[[], Any]] = {
             "keys": partial(source.keys_of, ids),
-            "hop_sizes": partial(_steps, ends),
+            "hop_sizes": partial(steps_between, ends),
         }
         if groups:
             makers["component"] = numbered.groups().view
@@ -125,7 +125,8 @@ class Subgraphs:
         )
 
 
-def _steps(ends: list[int]) -> tuple[int, ...]:
+def steps_between(ends: list[int]) -> tuple[int, ...]:
+    """Rows per hop, from the rows after each."""
     return tuple(end - start for start, end in zip([0, *ends], ends, strict=False))
 
 

@@ -57,7 +57,7 @@ class Walker:
             growth = 0.0
             for step in steps:
                 expands, reaches = step.ends(graph)
-                salt = derive_key(hop, step.edge_set, step.direction, step.name or "")
+                salt = salt_of(hop, step)
                 if step.strategy == "labor":  # a neighbor has one random number in a layer
                     salt = derive_key(hop, reaches)
                 bound = _BoundStep(step, Neighborhoods(graph, step, timed), reaches, salt)
@@ -142,6 +142,11 @@ class Walker:
             table.forget(nodes[name].count if name in nodes else 0)
         self._idle_tables.append(tables)  # not after an error, which leaves them unforgotten
         return walk
+
+
+def salt_of(hop: int, step: Step) -> int:
+    """What makes a step's random streams its own."""
+    return derive_key(hop, step.edge_set, step.direction, step.name or "")
 
 
 def _rows_of(inputs: tuple[str, ...], outputs: Mapping[str | None, Array], seeds: int) -> Array:

@@ -26,6 +26,13 @@ def staging(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
     """Yield the real target and a new folder beside it, which is gone afterwards."""
     target = Path(path).expanduser().resolve()
     check_replaceable(target)
+    with staging_beside(target) as folder:
+        yield target, folder
+
+
+@contextmanager
+def staging_beside(target: Path) -> Iterator[Path]:
+    """Yield a new hidden folder, and remove it afterwards, as well as any that a kill left."""
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name[:100]}.partial-"
     folder = target.with_name(prefix + uuid.uuid4().hex)
@@ -39,7 +46,7 @@ def staging(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
             folder.mkdir()
             stack.enter_context(_locked(folder))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield target, folder
+        yield folder
 
 
 def publish(built: Path, target: Path) -> None:

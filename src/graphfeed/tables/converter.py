@@ -85,7 +85,7 @@ class Converter:
     def _values(self, chunk: Chunk, at: int = 0) -> Values:
         chunk = replace(chunk, cells=[arrow.plain(chunk.cells[at]).cast(self._type)])
         values = values_of(chunk, 0, self._several, self._field.sep)
-        if chunk.from_text_file and self.kind in ("category", "text"):
+        if chunk.from_text_file and self._field.trim and self.kind in ("category", "text"):
             values.values = arrow.trimmed(values.values)
         return values
 

@@ -30,6 +30,7 @@ class Field:
         format: A `strptime` pattern for times.
         file: Take the values from this file instead, which has a row for each of the table's: a
             `.npy` array, or a table without a header.
+        trim: Whether text from a text file loses the blanks round it.
         values: Take these values instead: any column that `NodeSet` accepts.
     """
 
@@ -40,6 +41,7 @@ class Field:
     sep: str | None = None
     format: str | None = None
     file: str | os.PathLike[str] | None = None
+    trim: bool = True
     values: Any = None
 
     def __post_init__(self) -> None:

@@ -33,7 +33,8 @@ class DropIn:
         return loader
 
     def _follow_data(self) -> None:
-        """PyG reads the data's attributes anew for each batch, so users assign to them at any time."""
+        """PyG reads the data's attributes anew for each batch, so users assign to them at any
+        time."""
         if self._attributes is not None and self._attributes.are_stale():
             transform = self.transform
             type(self).__init__(self, *self._arguments[0], **self._arguments[1])

@@ -35,7 +35,13 @@ def to_pyg(batch: Graph) -> Any:
         for name, seeds in batch.seeds.items():
             own = nodes.get(name) or edges.get(name) or shared
             own.update(_seed_fields(seeds, batch.padded))
-            if name in nodes and not batch.whole:
+            if (
+                name in nodes
+                and not batch.whole
+                and (
+                    not batch.disjoint or batch.nodes[name].interleaved or batch.num_components == 1
+                )
+            ):
                 own["batch_size"] = batch.nodes[name].hop_sizes[0] * bool(len(own["input_id"]))
         if batch.padded:
             shared["graph_mask"] = as_tensor(batch.context.mask)

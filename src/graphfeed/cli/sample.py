@@ -1,0 +1,90 @@
+"""`graphfeed sample`."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import graphfeed as gf
+from graphfeed.cli.output import AsJson, out, print_json
+from graphfeed.cli.sampling import SeedSet, as_fanouts, default_time, seed_set
+from graphfeed.graph.checks import one_of
+from graphfeed.records.unigraph import unigraph_task
+
+
+def sample(
+    source: Annotated[Path, typer.Argument(help="A store, or a unigraph schema (.pbtxt).")],
+    output: Annotated[Path, typer.Option("--out", "-o", help="A file, or NAME@N for N shards.")],
+    fanouts: Annotated[
+        str | None, typer.Option(help="Edges a node for each hop, such as 10,10.")
+    ] = None,
+    spec: Annotated[
+        Path | None, typer.Option(help="A TF-GNN sampling spec, in place of --fanouts.")
+    ] = None,
+    record_format: Annotated[str, typer.Option("--format", help="tfgnn or agl.")] = "tfgnn",
+    node_set: SeedSet = None,
+    seeds: Annotated[
+        Path | None, typer.Option(help="A table with an id column. Default: every node.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(help="The node column that holds the labels.")
+    ] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="Default: out for tfgnn, in for agl.")
+    ] = None,
+    compression: Annotated[str | None, typer.Option(help="For tfgnn: gzip or zlib.")] = None,
+    drop_bad_rows: Annotated[
+        bool, typer.Option("--drop-bad-rows", help="Drop and count bad rows of unigraph tables.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="The key to every random choice.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Sample a subgraph round each seed, and write them as TF-GNN or AGL records."""
+    tfgnn = one_of(record_format, ("tfgnn", "agl"), "--format") == "tfgnn"
+    if (fanouts is None) == (spec is None) or (spec and (node_set or labels or direction)):
+        raise ValueError("give --fanouts, or else --spec, which says its own set and direction")
+    if compression and not tfgnn:
+        raise ValueError("AGL's cells are always compressed; leave --compression out")
+    bad_rows = "drop" if drop_bad_rows else "error"
+    began, unigraph = time.perf_counter(), source.is_file()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        graph = (
+            gf.read_unigraph(source, out=Path(folder) / "graph.gf", bad_rows=bad_rows)
+            if unigraph
+            else gf.open(source)
+        )
+        if fanouts is None:
+            task = unigraph_task(
+                graph, gf.read_sampling_spec(spec), seeds, source if unigraph else None
+            )
+        else:
+            name = seed_set(graph, node_set)
+            sampler = gf.Neighbors(
+                as_fanouts(fanouts), direction=direction or ("out" if tfgnn else "in")
+            )
+            ids = {name: None if seeds is None else _rows(graph.nodes[name], seeds)}
+            task = gf.NodeTask(graph, ids, sampler, labels=labels, time=default_time(graph, name))
+        if tfgnn:
+            gf.write_tfgnn(task, output, seed=seed, compression=compression)
+        else:
+            gf.write_agl(task, output, seed=seed)
+    result: dict[str, Any] = {
+        "records": len(task),
+        "out": str(output),
+        "seconds": time.perf_counter() - began,
+    }
+    if as_json:
+        return print_json(result)
+    out.print(
+        f"Wrote {len(task):,} records to {output} in {result['seconds']:.1f} s", soft_wrap=True
+    )
+
+
+def _rows(nodes: gf.NodeSet, path: Path) -> np.ndarray:
+    """The rows that a table's `id` column names: by key, or by number if the set has no keys."""
+    kind = "text" if isinstance(nodes.keys, gf.Ragged) else "int64"
+    ids = gf.from_tables({"seeds": gf.NodeTable(path, columns={"id": kind})}).node["id"]
+    return ids if nodes.keys is None else nodes.lookup(ids)

@@ -1,0 +1,228 @@
+"""Read TF-GNN records as a task."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of
+from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.binding import context_of
+from graphfeed.graph.checks import named
+from graphfeed.graph.columns import Column
+from graphfeed.graph.concat import with_shifted_refs
+from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.kernels.jit import Array
+from graphfeed.records import protos, wire
+from graphfeed.records.features import NOTE, Feature, as_columns, decoded, listed
+from graphfeed.records.readout import READOUT, seeds_from_readout
+from graphfeed.records.task import RecordTask
+from graphfeed.records.tfgnn_write import SCHEMA_FILE, prefix_of
+from graphfeed.records.tfrecord import Records, shard_paths
+
+Table = tuple[str, str]  # "context", "nodes" or "edges"; and the set's name
+
+
+class TfgnnRecords(RecordTask):
+    """See `read_tfgnn`."""
+
+    def __init__(
+        self, records: Records, schema: Any, prefix: str, labels: str | None, readout: bool
+    ) -> None:
+        self._records, self.schema, self._readout = records, schema, readout
+        entries = {("context", ""): schema.context}
+        for part in ("nodes", "edges"):
+            sets = getattr(schema, f"{part[:-1]}_sets")
+            entries |= {(part, name): sets[name] for name in sorted(sets)}
+        self._features = {
+            table: {n: Feature.of(entry.features[n], n) for n in sorted(entry.features)}
+            for table, entry in entries.items()
+        }
+        self._prefixes = {table: prefix + prefix_of(*table) for table in entries}
+        self._ends = {
+            name: (each.source, each.target) for name, each in sorted(schema.edge_sets.items())
+        }
+        for name, ends in self._ends.items():
+            if name in schema.node_sets:
+                raise ValueError(
+                    f"the schema has a node set and an edge set called {name!r}; rename one"
+                )
+            for end in ends:
+                named(dict(schema.node_sets), end, "node set")
+        keys = []
+        for table, features in self._features.items():
+            keys += [
+                key
+                for name, each in features.items()
+                for key in each.keys(self._prefixes[table] + name)
+            ]
+            keys += [
+                self._prefixes[table] + key
+                for key in {"nodes": ["#size"], "edges": ["#size", "#source", "#target"]}.get(
+                    table[0], ()
+                )
+            ]
+        self._keys = wire.MapKeys(list(dict.fromkeys(keys)))
+        note = schema.node_sets[READOUT].description if READOUT in schema.node_sets else ""
+        self._link = json.loads(note[len(NOTE) :]).get("link") if note.startswith(NOTE) else None
+        self._root = next((name for name in schema.info.root_set if name in schema.node_sets), None)
+        self._labels = labels
+        self.decode(np.empty(0, INT64))  # a wrong name for the labels is refused now
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def _sizes_of(
+        self, found: dict[str, wire.Messages], records: int
+    ) -> tuple[dict[str, Array], Array]:
+        """Each set's rows per component, and each record's first component."""
+        lists = {
+            name: (own := found[prefix + "#size"], *listed(own, np.int64))
+            for (part, name), prefix in self._prefixes.items()
+            if part != "context"
+        }
+        counts = np.ones(records, INT64)
+        for _, _, offsets in lists.values():
+            counts = np.maximum(counts, offsets[1:] - offsets[:-1])
+        firsts, sizes = offsets_of(counts), {}
+        for name, (own, values, offsets) in lists.items():
+            sizes[name] = own.sizes(values, offsets)
+            if len(values) != firsts[-1]:  # a set that is left out is empty
+                given = np.diff(offsets)
+                own.require((given == counts) | (given == 0), "the sets differ in components")
+                sizes[name] = np.zeros(firsts[-1], INT64)
+                sizes[name][(given > 0).repeat(counts)] = values
+            if sizes[name].sum() > wire.MOST_RECORD_ROWS:
+                own.sizes(np.diff(offsets_of(sizes[name])[firsts]))
+                own.require(
+                    sizes[name].cumsum()[firsts[1:] - 1] < 2**31, "the batch has over 2**31 rows"
+                )
+        return sizes, firsts
+
+    def decode(self, examples: Array) -> tuple[Batch, Array]:
+        """The batch of these records, and where each one's components start."""
+        found = self._records.fetch(examples).field(1).entries(1, self._keys)
+        sizes, firsts = self._sizes_of(found, len(examples))
+        count, starts = int(firsts[-1]), {name: offsets_of(each) for name, each in sizes.items()}
+        bounds = {name: each[firsts] for name, each in starts.items()}
+        sets: dict[str, dict[str, Any]] = {"nodes": {}, "edges": {}}
+        for (part, name), features in self._features.items():
+            prefix, own = self._prefixes[part, name], firsts if part == "context" else bounds[name]
+            columns = as_columns(
+                features,
+                {key: decoded(found, prefix + key, each, own) for key, each in features.items()},
+            )
+            if part == "context":
+                context = columns
+                continue
+            refs = {key: each.note["refs"] for key, each in features.items() if "refs" in each.note}
+            fields = {
+                "size": int(own[-1]),
+                "sizes": sizes[name],
+                "offsets": starts[name],
+                "num_components": count,
+                "refs": refs,
+            }
+            if part == "nodes":
+                keys = columns.pop("#id").values if "#id" in columns and self._readout else None
+                keys = keys.replace(kind="text") if isinstance(keys, Ragged) else keys
+                rows: Any = NodeSet.assemble({}, keys=keys, _columns=columns, **fields)
+            else:
+                for end, key, of in zip(
+                    ("src", "dst"), ("#source", "#target"), self._ends[name], strict=True
+                ):
+                    local, offsets = listed(found[prefix + key], np.int64)
+                    found[prefix + key].require_counts(offsets, own)
+                    fields |= {
+                        end: found[prefix + key].rows(local, offsets, bounds[of]),
+                        f"{end}_set": of,
+                    }
+                    if count > len(examples):
+                        inside = starts[of].searchsorted(fields[end], "right") - 1 == owners_of(
+                            starts[name]
+                        )
+                        found[prefix + key].require(inside, "an edge leaves its component", offsets)
+                rows = EdgeSet.assemble({}, _columns=columns, **fields)
+            sets[part][name] = (
+                with_shifted_refs(rows, {n: b[:-1] for n, b in bounds.items()}, np.diff(own))
+                if refs
+                else rows
+            )
+        by_component = examples.repeat(np.diff(firsts))
+        seeds = (
+            seeds_from_readout(sets["nodes"], sets["edges"], by_component, self._link)
+            if self._readout
+            else {}
+        )
+        if not seeds:
+            seeds = self._plain_seeds(sets["nodes"], context, by_component, found)
+        elif self._labels is not None:
+            for each in seeds.values():
+                each._columns["label"] = (
+                    each._columns.pop(self._labels)
+                    if self._labels in each
+                    else each.column(self._labels)
+                )
+        table = context_of(context, count, ids=by_component)
+        return Batch.assemble(
+            {}, context=table, seeds=seeds, disjoint=True, whole="graph" in seeds, blocks=(), **sets
+        ), firsts
+
+    def _plain_seeds(
+        self,
+        nodes: dict[str, NodeSet],
+        context: dict[str, Column],
+        examples: Array,
+        found: dict[str, wire.Messages],
+    ) -> dict[str, Seeds]:
+        """Without `_readout`: the first node of the root set, or else the whole graph."""
+        name, columns, refs, keys = (
+            "graph",
+            {"graph": Column.of(np.arange(len(examples), dtype=INT32))},
+            {},
+            examples,
+        )
+        labels = self._labels or ("label" if "label" in context and self._readout else None)
+        if self._root is not None and self._readout:
+            name, root = self._root, nodes[self._root]
+            if len(examples) and not root.sizes.all():
+                raise ValueError(
+                    f"{self._records.where(examples[root.sizes.argmin()])} has no root in {name!r}"
+                )
+            first = root.offsets[:-1].astype(INT32)
+            columns, refs, keys = {"node": Column.of(first)}, {"node": name}, root.keys_of(first)
+            if labels is not None and labels in root:
+                columns["label"], labels = root._columns.pop(labels).take(first), None
+        if labels is not None:
+            columns["label"] = named(context, labels, "context feature")
+            del context[labels]
+        return {
+            name: Seeds.assemble(
+                {}, size=len(examples), example=examples, keys=keys, refs=refs, _columns=columns
+            )
+        }
+
+
+def read_tfgnn(
+    path: str | os.PathLike[str],
+    schema: Any = None,
+    *,
+    labels: str | None = None,
+    prefix: str = "",
+    readout: bool = True,
+) -> TfgnnRecords:
+    """TF-GNN records as a task. Checksums, lengths and indices are checked as they are read.
+
+    Args:
+        path: A file, or `name@N` for N shards; plain, gzip or zlib.
+        schema: A path or a `GraphSchema`. The default is `graph_schema.pbtxt` beside the records.
+        labels: The feature of `_readout`, the root set or the context that holds the labels, which
+            is
+            then kept out of the inputs. The default is `"label"` in `_readout` or the context.
+        prefix: What every key starts with.
+        readout: Turn `_readout` into seeds, and `#id` into keys. False keeps every set as it is.
+    """
+    schema = shard_paths(path)[0].with_name(SCHEMA_FILE) if schema is None else schema
+    return TfgnnRecords(Records(path), protos.load("GraphSchema", schema), prefix, labels, readout)

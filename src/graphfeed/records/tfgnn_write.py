@@ -1,0 +1,153 @@
+"""Write a task as TF-GNN records, with their schema."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.checks import one_of
+from graphfeed.graph.columns import Column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.refs import rewrite_refs, spread
+from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.loading.task import Task
+from graphfeed.records import protos, wire
+from graphfeed.records.features import NOTE, as_features, encoded
+from graphfeed.records.jobs import Job, publishing
+from graphfeed.records.readout import READOUT, with_readout
+from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, shard_paths
+
+SCHEMA_FILE = "graph_schema.pbtxt"
+
+
+def tables_of(graph: Graph) -> Iterator[tuple[str, str, Rows]]:
+    """Each table's part of the schema, its name, and the table."""
+    yield "context", "", graph.context
+    yield from (("nodes", name, rows) for name, rows in graph.nodes.items())
+    yield from (("edges", name, rows) for name, rows in graph.edges.items())
+
+
+def prefix_of(part: str, name: str) -> str:
+    """What the keys of a table's features start with."""
+    return "context/" if part == "context" else f"{part}/{name}."
+
+
+def stored_columns(graph: Graph, name: str, rows: Rows) -> dict[str, Column]:
+    """A table's columns; refs count within each record, and a node's `#id` is its key or its
+    row."""
+    columns = rows.columns
+    if taken := {"#size", "#source", "#target", "#id"} & columns.keys():
+        raise ValueError(f"TF-GNN reserves the name of {name!r}'s column {min(taken)!r}; rename it")
+    if isinstance(rows, NodeSet) and name != READOUT:
+        columns["#id"] = Column.of(rows.ids.astype(np.int64) if rows.keys is None else rows.keys)
+    if rows.refs:
+        local = rewrite_refs(
+            rows,
+            lambda to, refs, column: refs - spread(graph.sets[to].offsets[rows.component], column),
+        )
+        columns |= {key: local.column(key) for key in rows.refs}
+    return columns
+
+
+def schema_of(batch: Batch) -> Any:
+    """The `GraphSchema` of batches like this one."""
+    schema, graph = protos.new("GraphSchema"), with_readout(batch)
+    for part, name, rows in tables_of(graph):
+        entry = schema.context if part == "context" else getattr(schema, f"{part[:-1]}_sets")[name]
+        for key, feature, _ in as_features(stored_columns(graph, name, rows)):
+            feature._replace(
+                note={**feature.note, **({"refs": rows.refs[key]} if key in rows.refs else {})}
+            ).describe(entry.features[key])
+        if isinstance(rows, EdgeSet):
+            entry.source, entry.target = rows.src_set, rows.dst_set
+    schema.info.graph_type = protos.ENUMS["GraphType"]["FULL" if batch.whole else "SUBGRAPH"]
+    for name, seeds in batch.seeds.items() if len(batch.seeds) == 1 else ():
+        if "src" in seeds:
+            schema.node_sets[READOUT].description = NOTE + json.dumps({"link": name})
+        elif "node" in seeds and not batch.whole:
+            schema.info.root_set.append(name)
+    return schema
+
+
+def _encode(batch: Batch) -> np.ndarray:
+    graph, parts = with_readout(batch), list[wire.Part]()
+    singles = np.arange(graph.num_components + 1)
+    for part, name, rows in tables_of(graph):
+        prefix, offsets = prefix_of(part, name), singles if part == "context" else rows.offsets
+        if part != "context":
+            parts += encoded(f"{prefix}#size", rows.sizes, singles)
+        if isinstance(rows, EdgeSet):
+            for key, ids, of in (
+                ("#source", rows.src, rows.src_set),
+                ("#target", rows.dst, rows.dst_set),
+            ):
+                parts += encoded(
+                    prefix + key, ids - graph.nodes[of].offsets[:-1].repeat(rows.sizes), offsets
+                )
+        for key, _, values in as_features(stored_columns(graph, name, rows)):
+            parts += encoded(prefix + key, values, offsets)
+    return frame(*wire.encode([wire.message(1, *parts)], HEAD, TAIL))
+
+
+def write_tfgnn(
+    task: Task,
+    path: str | os.PathLike[str],
+    *,
+    seed: int = 0,
+    compression: str | None = None,
+    progress: bool | None = None,
+) -> None:
+    """Write a record for each example, and `graph_schema.pbtxt` beside them.
+
+    Args:
+        task: Any task. Each example is sampled alone, as `task.take([i], seed)` would be.
+        path: A file, or `name@N` for N shards.
+        seed: The key to every random choice.
+        compression: `"gzip"` or `"zlib"`.
+        progress: Whether to show it. By default it shows on a terminal or in a notebook.
+    """
+    from google.protobuf import text_format
+
+    codec = (
+        None
+        if not compression
+        else one_of(str(compression).lower(), tuple(WINDOW_BITS), "compression")
+    )
+    job, paths = Job(task, seed, progress), shard_paths(path)
+    schema, schema_path = (
+        text_format.MessageToBytes(schema_of(job.sample)),
+        paths[0].with_name(SCHEMA_FILE),
+    )
+    if schema_path.exists() and schema_path.read_bytes() != schema:
+        own = paths[0].name.rsplit("-", 3)[0]
+        if any(
+            not f.name.startswith((own, ".", SCHEMA_FILE)) for f in schema_path.parent.iterdir()
+        ):
+            raise FileExistsError(
+                f"{schema_path} differs, and other files there may need it; write to another folder"
+            )
+
+    def encode(batch: Batch) -> Any:
+        data = _encode(batch)
+        return zlib.compress(data.data, 1, WINDOW_BITS["gzip"]) if codec == "gzip" else data.data
+
+    @contextmanager
+    def opened(file: IO[bytes]) -> Iterator[Callable[[Any], Any]]:
+        if codec != "zlib":  # gzip members are made on the threads, and read as one stream
+            yield file.write
+            file.write(
+                zlib.compress(b"", 1, WINDOW_BITS["gzip"]) if codec and not file.tell() else b""
+            )
+            return
+        deflater = zlib.compressobj(1)
+        yield lambda data: file.write(deflater.compress(data))
+        file.write(deflater.flush())
+
+    with publishing([*paths, schema_path]) as staged:
+        staged[-1].write_bytes(schema)
+        job.write(staged[:-1], encode, opened)

@@ -1,0 +1,198 @@
+"""TF-GNN's inputs: unigraph tables, sampling specs and seed files."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import pieces
+from graphfeed.graph.checks import named
+from graphfeed.graph.columns import Column
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.spool import Space, concat_columns
+from graphfeed.loading.link_task import LinkTask
+from graphfeed.loading.node_task import NodeTask
+from graphfeed.loading.task import Task
+from graphfeed.records import protos, wire
+from graphfeed.records.features import Feature, decoded
+from graphfeed.records.readout import READOUT
+from graphfeed.records.tfrecord import Records, shard_paths
+from graphfeed.sampling.plan import SEEDS, Plan, Step
+from graphfeed.tables.build import from_tables
+from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+
+PathLike = str | os.PathLike[str]
+STRATEGIES = {
+    0: ("top", "weight"),
+    1: ("random", None),
+    2: ("random", "weight"),
+    3: ("latest", None),
+}
+
+
+class SamplingSpec(Plan):
+    """A TF-GNN sampling spec. `seed_set` is None if its seeds are links."""
+
+    def __init__(self, spec: Any) -> None:
+        linked = spec.HasField("symmetric_link_seed_op")
+        if linked == spec.HasField("seed_op"):
+            raise ValueError("a sampling spec needs one seed_op, or one symmetric_link_seed_op")
+        self.seed_set = None if linked else spec.seed_op.node_set_name
+        seed = (spec.symmetric_link_seed_op if linked else spec.seed_op).op_name
+        self._steps = [
+            Step(
+                op.edge_set_name,
+                op.sample_size,
+                name=f"op {op.op_name}",
+                inputs=tuple(SEEDS if name == seed else f"op {name}" for name in op.input_op_names),
+                direction="out",
+                strategy=STRATEGIES[op.strategy][0],
+                weight=STRATEGIES[op.strategy][1],
+            )
+            for op in spec.sampling_ops
+        ]
+        super().__init__(self._steps, disjoint=True)
+
+    def lower(self, graph: Graph) -> Plan:
+        """The plan. An edge set without the feature `weight` has equal weights."""
+        steps = [
+            replace(step, weight=None, strategy="random")
+            if step.weight and step.weight not in named(graph.edges, step.edge_set, "edge set")
+            else step
+            for step in self._steps
+        ]
+        return Plan(steps, disjoint=True).lower(graph)
+
+
+def read_sampling_spec(spec: Any) -> SamplingSpec:
+    """A sampler from the path of a `SamplingSpec` text file. It follows outgoing edges."""
+    return SamplingSpec(protos.load("SamplingSpec", spec))
+
+
+def _field(name: str, feature: Feature) -> Field:
+    if kind := {"string": "text", "bool": "bool"}.get(feature.dtype):
+        return Field(name, kind=kind)
+    return Field(name, kind="vector" if feature.shape else None, dtype=feature.dtype)
+
+
+def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict[str, Field]]:
+    """A table's source, the names of its id columns, and its fields."""
+    from graphfeed.tables.cells import as_arrow
+    from graphfeed.tables.delimited import open_text
+
+    features = {
+        name: Feature.of(entry.features[name], name)
+        for name in sorted(entry.features)
+        if name not in ("#id", "#source", "#target")
+    }
+    if re.search(r"[.-](tfrecords?|tfr)\b", path.name):
+        records, wanted = (
+            Records(path),
+            {f"#{name}": Feature("string", (), {"text": True}) for name in ids} | features,
+        )
+        keys, parts = (
+            wire.MapKeys([key for name, each in wanted.items() for key in each.keys(name)]),
+            [],
+        )
+        for piece in list(pieces(len(records), 1 << 14)) or [slice(0, 0)]:
+            rows = np.arange(piece.start, piece.stop)
+            found = records.fetch(rows).field(1).entries(1, keys)
+            parts.append(
+                {
+                    name: Column.of(decoded(found, name, each, np.arange(len(rows) + 1)))
+                    for name, each in wanted.items()
+                }
+            )
+        columns = {name: concat_columns((part[name] for part in parts), Space()) for name in wanted}
+        source = {name: as_arrow(columns[f"#{name}"].values) for name in ids}  # type: ignore[arg-type]
+        return source or None, ids, {name: Field(values=columns[name]) for name in features}
+    shards = shard_paths(path)
+    for shard in shards:
+        with open_text(shard) as text:
+            header = re.split(r"[^\w#]+", text.readline().lower())
+    fields = {name: _field(name, each) for name, each in features.items()}
+    pattern = (
+        path
+        if len(shards) == 1 and shards[0] == path
+        else shards[0].with_name(re.sub(r"-00000-of-", "-?????-of-", shards[0].name))
+    )
+    return pattern, [f"#{name}" if f"#{name}" in header else name for name in ids], fields
+
+
+def read_unigraph(schema: PathLike, *, bad_rows: str = "error", **options: Any) -> Graph:
+    """The graph of a unigraph schema file, whose tables are CSV or TFRecord.
+
+    `bad_rows="drop"` leaves out edges to unknown nodes, as TF-GNN's sampler does unasked.
+    The options are those of `from_tables`; TFRecord tables are read into memory first.
+    """
+    proto, folder = protos.load("GraphSchema", schema), Path(schema).parent
+
+    def table(name: str, entry: Any, ids: list[str]) -> tuple[Any, list[str], dict[str, Field]]:
+        if not entry.metadata.filename:
+            raise ValueError(f"{schema} gives {name!r} no metadata.filename")
+        return _table(folder / entry.metadata.filename, ids, entry)
+
+    nodes, edges, context = {}, {}, None
+    for name, entry in sorted(proto.node_sets.items()):
+        if not name.startswith(READOUT):
+            source, (key,), columns = table(name, entry, ["id"])
+            nodes[name] = NodeTable(source, key, columns=columns)
+    for name, entry in sorted(proto.edge_sets.items()):
+        if not name.startswith(READOUT):
+            source, ends, columns = table(name, entry, ["source", "target"])
+            swapped = any(
+                (pair.key, pair.value) == ("edge_type", "reversed") for pair in entry.metadata.extra
+            )
+            src, dst = ends[::-1] if swapped else ends
+            edges[name] = EdgeTable(
+                source, (entry.source, src), (entry.target, dst), columns=columns, bad_rows=bad_rows
+            )
+    if proto.context.features:
+        source, _, columns = table("context", proto.context, [])
+        context = Table(source, columns=columns)
+    return from_tables(nodes, edges, context=context, **options)
+
+
+def unigraph_task(
+    graph: Graph, spec: SamplingSpec, seeds: PathLike | None = None, schema: PathLike | None = None
+) -> Task:
+    """The task of a sampling spec and a seeds table; without one, of every node of the seed set.
+
+    Link seeds have a source and a target, of the set that the spec's first op follows, and a
+    `label` if the schema's `_readout` has one.
+    """
+    if spec.seed_set is not None and seeds is None:
+        return NodeTask(graph, {spec.seed_set: None}, spec)
+    if seeds is None or not (spec.seed_set or spec.hops):
+        raise ValueError("a spec with link seeds needs a seeds file, and an op")
+    entry = (
+        protos.new("NodeSet")
+        if schema is None or spec.seed_set
+        else protos.load("GraphSchema", schema).node_sets[READOUT]
+    )
+    source, ids, columns = _table(
+        Path(seeds), ["id"] if spec.seed_set else ["source", "target"], entry
+    )
+    columns |= {f"#{at}": Field(name, kind="text") for at, name in enumerate(ids)}
+    table = from_tables({"seeds": NodeTable(source, columns=columns)}).node
+    if spec.seed_set is not None:
+        return NodeTask(
+            graph,
+            {spec.seed_set: named(graph.nodes, spec.seed_set, "node set").lookup(table["#0"])},
+            spec,
+        )
+    name = spec.hops[0][0].edge_set
+    edges = named(graph.edges, name, "edge set")
+    pairs = [
+        graph.nodes[of].lookup(table[f"#{at}"])
+        for at, of in enumerate((edges.src_set, edges.dst_set))
+    ]
+    return LinkTask(
+        graph,
+        {name: pairs},
+        spec,
+        labels={name: table.column("label")} if "label" in table else None,
+    )

@@ -1,0 +1,94 @@
+"""Against the real TF-GNN, which needs the older Keras and so a process of its own."""
+
+import os
+
+os.environ["TF_USE_LEGACY_KERAS"] = "1"
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_gnn as tfgnn
+import tf_keras
+from google.protobuf import text_format
+from helpers import random_schema_graph
+from tensorflow_gnn.sampler.unsupported import subgraph, subgraph_pb2
+
+import graphfeed as gf
+from graphfeed.interop.tfgnn import encode_subgraph_to_example
+
+
+def parsed(folder, batch_size, compression=None):
+    schema = tfgnn.read_schema(str(folder / "graph_schema.pbtxt"))
+    spec = tfgnn.create_graph_spec_from_schema_pb(schema)
+    records = tf.data.TFRecordDataset(str(folder / "r"), compression).batch(batch_size)
+    return (tfgnn.parse_example(spec, each).merge_batch_to_components() for each in records)
+
+
+def listed(tensor):
+    def features(piece):
+        found = {name: each for name, each in piece.features.items() if not name.startswith("#")}
+        return {
+            name: each.to_list() if hasattr(each, "to_list") else each.numpy().tolist()
+            for name, each in found.items()
+        }, piece.sizes.numpy().tolist()
+
+    edges = {
+        name: (features(each), [each.adjacency[end].numpy().tolist() for end in (0, 1)])
+        for name, each in tensor.edge_sets.items()
+    }
+    return features(tensor.context), {n: features(e) for n, e in tensor.node_sets.items()}, edges
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tfgnn_parses_what_we_write(tmp_path, seed):
+    task = gf.GraphTask(random_schema_graph(np.random.default_rng(seed)))
+    compression = [None, "GZIP", "ZLIB"][seed % 3]
+    gf.write_tfgnn(task, tmp_path / "r", compression=compression)
+    (theirs,) = parsed(tmp_path, 100, compression)
+    assert listed(theirs) == listed(gf.to_tfgnn(task.take(np.arange(len(task)))))
+    assert listed(gf.to_tfgnn(gf.from_tfgnn(theirs))) == listed(theirs)
+
+
+def test_a_model_learns_labels_that_only_the_neighbors_tell(tmp_path):
+    rng = np.random.default_rng(0)
+    x, src, dst = rng.normal(size=(600, 1)), np.arange(600).repeat(3), rng.integers(0, 600, 1800)
+    data = {"x": x.astype(np.float32), "y": (x[dst].reshape(-1, 3).sum(1) > 0).astype(np.int64)}
+    graph = gf.Graph.from_edges(src, dst, node_data=data)
+    task = gf.NodeTask(graph, None, gf.Neighbors([3], direction="out"), labels="y")
+    gf.write_tfgnn(task, tmp_path / "r")
+    tf_keras.utils.set_random_seed(0)
+    layers, optimizer = tfgnn.keras.layers, tf_keras.optimizers.SGD(0.5)
+    convolve = layers.SimpleConv(tf_keras.layers.Dense(1), "sum", receiver_tag=tfgnn.SOURCE)
+
+    def predict(batch):
+        batch = batch.replace_features(
+            node_sets={"node": {"hidden_state": batch.node_sets["node"]["x"]}}
+        )
+        states = {"node": {"logit": convolve(batch, edge_set_name="edge")}}
+        found = tfgnn.structured_readout(
+            batch.replace_features(node_sets=states), "seed", feature_name="logit"
+        )
+        return found[:, 0], tf.cast(batch.node_sets["_readout"]["label"], tf.float32)
+
+    for batch in list(parsed(tmp_path, 100)) * 4:
+        with tf.GradientTape() as tape:
+            logits, labels = predict(batch)
+            loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits))
+        optimizer.minimize(loss, convolve.trainable_variables, tape)
+    logits, labels = predict(gf.to_tfgnn(task.take(np.arange(600))))
+    assert np.mean((logits.numpy() > 0) == labels.numpy()) > 0.9
+
+
+def test_the_encoder_equals_tfgnns():
+    schema = tfgnn.parse_schema("""
+        node_sets { key: "n" value { features { key: "x" value { dtype: DT_INT64 } } } }
+        edge_sets { key: "e" value { source: "n" target: "n" } }""")
+    nodes = (
+        f"""nodes {{ id: "{at}" node_set_name: "n"
+            features {{ feature {{ key: "x" value {{ int64_list {{ value: {at * 7} }} }} }} }}
+            outgoing_edges {{ neighbor_id: "{(at + 1) % 3}" edge_set_name: "e" }} }}"""
+        for at in (2, 0, 1)
+    )
+    message = text_format.Parse("".join(nodes), subgraph_pb2.Subgraph())
+    theirs = subgraph.encode_subgraph_to_example(schema, message)
+    assert encode_subgraph_to_example(schema, message) == theirs
