@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+from crc32c import crc32c
 from google.protobuf import text_format
 from helpers import digest, plain, random_graph, random_schema_graph
 from hypothesis import given, settings
@@ -18,6 +19,7 @@ from typer.testing import CliRunner
 import graphfeed as gf
 from graphfeed.cli.main import app
 from graphfeed.interop.tfgnn import encode_subgraph_to_example
+from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.records import protos
 from graphfeed.records.tfrecord import HEAD, TAIL, frame
 
@@ -263,6 +265,25 @@ def test_a_wrong_size_or_index_names_its_field(tmp_path, key, value, field):
     write_raw(tmp_path / "r", example.SerializeToString())
     with pytest.raises(ValueError, match=f"record.*{field}"):
         gf.read_tfgnn(tmp_path / "r").take([0])
+
+
+def test_a_flipped_bit_in_any_byte_is_noticed(tmp_path):
+    gf.write_tfgnn(gf.GraphTask(gf.Graph({"n": gf.NodeSet(3, sizes=[1, 2])})), tmp_path / "r")
+    whole = (tmp_path / "r").read_bytes()
+    for at in range(len(whole)):
+        (tmp_path / "r").write_bytes(
+            whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        )
+        with pytest.raises(ValueError, match="record"):
+            gf.read_tfgnn(tmp_path / "r").take([1, 0])
+
+
+@given(st.lists(st.integers(0, 70_000), max_size=4))
+def test_frames_claim_the_crc_of_all_their_bytes(lengths):
+    offsets, shifts = np.cumsum([0, *(HEAD + n + TAIL for n in lengths)]), np.empty((4, 256), int)
+    data = frame(np.random.default_rng(0).integers(0, 256, offsets[-1], np.uint8), offsets)
+    fill_shifts(shifts)
+    assert claimed_crc(data, offsets, shifts) == crc32c(data.data)
 
 
 def test_a_cut_compressed_shard_is_an_error(tmp_path):

@@ -110,7 +110,7 @@ class _Table:
             )
             for name, each in self.rows.columns.items()
         ]
-        shared = {
+        shared: dict[str, Any] = {
             name: vars(self.rows)[name]
             for name in ("time", "src_set", "dst_set")
             if name in vars(self.rows)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from graphfeed.records.agl_message import (
     unpacked,
 )
 
-AGLDType = Enum(  # type: ignore[misc]
+AGLDType = Enum(
     "AGLDType",
     "UNKNOWN INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT DOUBLE STR UINT8 BF16 FP16",
     start=0,
@@ -309,14 +310,14 @@ class MultiGraphFeatureCollate:
         def where(at: int) -> str:
             return f"column {name!r}, sample {at}"
 
-        records = [unpacked(cell, where(at)) for at, cell in enumerate(cells)]
+        records = [unpacked(cell, partial(where, at)) for at, cell in enumerate(cells)]
         offsets = offsets_of(np.array(list(map(len, records)), INT64))
         messages = wire.Messages(
             np.frombuffer(b"".join(records), BYTE), np.stack([offsets[:-1], offsets[1:]]), where
         )
-        (nodes,), (edges,), ((roots, _),) = (
-            each.values() for each in decode(messages, self._spec, len(cells))
-        )
+        node_sets, edge_sets, root_sets = decode(messages, self._spec, len(cells))
+        (nodes,), (edges,) = node_sets.values(), edge_sets.values()
+        ((roots, _),) = root_sets.values()
         indptr = vars(edges)["indptr"]
         if self._counts:
             fields.update(

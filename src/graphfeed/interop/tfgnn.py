@@ -165,7 +165,7 @@ def encode_subgraph_to_example(schema: Any, subgraph: Any) -> Any:
         nodes[node.node_set_name].append((f"node {node.id!r}", node.features))
     for node in subgraph.nodes:
         for edge in node.outgoing_edges:
-            own, entry = (
+            listed, entry = (
                 named(edges, edge.edge_set_name, "edge set"),
                 schema.edge_sets[edge.edge_set_name],
             )
@@ -177,7 +177,7 @@ def encode_subgraph_to_example(schema: Any, subgraph: Any) -> Any:
                     f"{title} does not join {entry.source!r} and {entry.target!r} nodes of the "
                     "subgraph"
                 )
-            own.append(
+            listed.append(
                 (
                     title,
                     edge.features,

@@ -3,7 +3,7 @@
 import binascii
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ def set_name(name: str, kind: str) -> str:
     return kind if name == "default" else name
 
 
-def unpacked(cell: bytes | bytearray | str, where: str) -> bytes:
+def unpacked(cell: bytes | bytearray | str, where: Callable[[], str]) -> bytes:
     """A cell's message: base64, and gzip if it starts so."""
     try:
         data = binascii.a2b_base64(cell.strip(), strict_mode=True)
@@ -67,7 +67,7 @@ def unpacked(cell: bytes | bytearray | str, where: str) -> bytes:
         if not inflater.eof:
             raise ValueError("its gzip stream is cut, or longer than it says")
     except (ValueError, zlib.error) as error:
-        raise DamagedError(f"{where}: the cell cannot be unpacked: {error}") from None
+        raise DamagedError(f"{where()}: the cell cannot be unpacked: {error}") from None
     return data
 
 

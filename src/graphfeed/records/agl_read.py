@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.spool import Space, Spool
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.prefetch import Prefetcher, usable_cores
 from graphfeed.records import protos, wire
 from graphfeed.records.agl_message import (
     DENSE,
@@ -31,6 +33,7 @@ from graphfeed.records.task import RecordTask
 from graphfeed.records.tfrecord import shard_paths
 from graphfeed.tables.specs import Field, Table
 
+UNPACKED_BYTES = 1 << 21
 KINDS = {"f32s": np.float32, "f64s": np.float64, "i64s": np.int64, "raws": bytes}
 
 
@@ -48,7 +51,7 @@ class AglRecords(RecordTask):
     ) -> None:
         self._data, self._offsets, self._where, self._linked = data, offsets, where, linked
         self._label, self._root_labels = table.pop("label", None), table.pop("label_list", None)
-        self._table = table
+        self._table, self.record_bytes = table, len(data) / max(len(self), 1)
         self.spec = spec or self._infer_spec()
         if spec is None:
             self._find_widths()
@@ -127,10 +130,8 @@ class AglRecords(RecordTask):
         seeds = {}
         if self._linked and edges:
             name, first = next(iter(edges.items()))
-            messages.require(
-                sum(np.diff(offsets) for _, offsets in roots.values()) == 2,
-                "a link needs two roots",
-            )  # type: ignore[arg-type]
+            counts = np.sum([np.diff(offsets) for _, offsets in roots.values()], axis=0)
+            messages.require(counts == 2, "a link needs two roots")
             refs = {"src": first.src_set, "dst": first.dst_set}
             ends = (
                 roots[first.src_set][0].reshape(-1, 2).T
@@ -228,12 +229,12 @@ def read_agl(
         names, data, lengths = (
             {name.lower() for name in source.parts[0].names or ()},
             Spool(space),
-            [],
+            list[int](),
         )
         data.append(np.empty(0, BYTE))
-        for row, cell in enumerate(_cells(source, graph_column)):
-            data.append(np.frombuffer(message := unpacked(cell, source.where(row)), BYTE))
-            lengths.append(len(message))
+        for messages in _messages(source, graph_column):
+            data.append(np.frombuffer(b"".join(messages), BYTE))
+            lengths += map(len, messages)
         fields = {
             "label": Field("label", kind="vector"),
             "label_list": Field("label_list", kind="number", sep="\t"),
@@ -251,6 +252,21 @@ def read_agl(
         )
 
 
-def _cells(source: Any, name: str) -> Iterator[bytes]:
+def _messages(source: Any, name: str) -> Iterator[list[bytes]]:
+    """A column's cells, unpacked on threads a few megabytes at a time."""
+
+    def unpack(cells: Any, first: int) -> list[bytes]:
+        rows = enumerate(cells.cast("binary").to_pylist(), first)
+        return [unpacked(cell or b"", partial(source.where, row)) for row, cell in rows]
+
+    prefetcher, done = Prefetcher(usable_cores()), 0
     for chunk in source.chunks([name]):
-        yield from (cell or b"" for cell in chunk.cells[0].cast("binary").to_pylist())
+        cells = chunk.cells[0]
+        parts = list(pieces(len(cells), len(cells) * UNPACKED_BYTES // max(cells.nbytes, 1) + 1))
+        jobs = [partial(unpack, cells[part], done + part.start) for part in parts]
+        yield from prefetcher.run(partial(_results, jobs), range(len(jobs)))
+        done += len(cells)
+
+
+def _results(jobs: list[Any], steps: range) -> Iterator[list[bytes]]:
+    return (jobs[at]() for at in steps)

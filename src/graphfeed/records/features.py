@@ -123,7 +123,7 @@ def encoded(key: str, values: Array | Ragged, offsets: Array) -> Iterator[wire.P
     while isinstance(values, Ragged) and values.kind == "list":
         axis += 1
         yield from encoded(f"{key}.d{axis}", values.lengths, offsets)
-        values, offsets = values.values, values.offsets[offsets]
+        offsets, values = values.offsets[offsets], values.values
     kind: Any = bytes
     if isinstance(values, np.ndarray):
         given, offsets = values, offsets * math.prod(values.shape[1:])

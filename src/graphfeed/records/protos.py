@@ -96,8 +96,8 @@ def _pool() -> Any:
 
     for name, fields in MESSAGES.items():
         owner = file.message_type.add(name=name)
-        for number, field_name, kind in (each.split(":") for each in fields.split()):
-            add(owner, int(number), field_name, kind)
+        for tag, field_name, kind in (each.split(":") for each in fields.split()):
+            add(owner, int(tag), field_name, kind)
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return pool

@@ -39,7 +39,7 @@ def with_readout(given: Graph, *fields: str) -> Graph:
             )
         context |= {name: column.take(rows) for name, column in own.items()}
         for name in set(fields) & {"mask", "example"}:
-            context[f"#{name}"].values[~graph.context.mask] = -(name == "example")  # type: ignore[index]
+            context[f"#{name}"].values[~graph.context.mask] = -(name == "example")
     if tables:
         _add_readout(graph, tables, fields, nodes, edges)
     fixed = {"mask": graph.context.mask}

@@ -1,6 +1,8 @@
 """Records as a task."""
 
+import threading
 from abc import abstractmethod
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -11,9 +13,14 @@ from graphfeed.graph.padding import Axis, levels, tables_of
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.task import Keys, Task
 
+# Decoding few bytes is many short kernels, between which two threads would only trade the GIL.
+LEAST_SHARED_BYTES, _ONE_AT_A_TIME = 1 << 20, threading.Lock()
+
 
 class RecordTask(Task, Deferring):
     """An example is a record."""
+
+    record_bytes: float  # on average
 
     @abstractmethod
     def decode(self, examples: Array) -> tuple[Batch, Array]:
@@ -21,7 +28,9 @@ class RecordTask(Task, Deferring):
 
     def build(self, examples: Array, keys: Keys) -> Batch:
         """These records, end to end."""
-        return self.decode(examples)[0]
+        small = len(examples) * self.record_bytes < LEAST_SHARED_BYTES
+        with _ONE_AT_A_TIME if small else nullcontext():
+            return self.decode(examples)[0]
 
     def sizes(self) -> dict[Axis, Array]:
         """What each record adds to each axis. It takes a pass over all of them, once."""

@@ -68,7 +68,7 @@ class TfgnnRecords(RecordTask):
         note = schema.node_sets[READOUT].description if READOUT in schema.node_sets else ""
         self._link = json.loads(note[len(NOTE) :]).get("link") if note.startswith(NOTE) else None
         self._root = next((name for name in schema.info.root_set if name in schema.node_sets), None)
-        self._labels = labels
+        self._labels, self.record_bytes = labels, records.nbytes / max(len(records), 1)
         self.decode(np.empty(0, INT64))  # a wrong name for the labels is refused now
 
     def __len__(self) -> int:
@@ -118,7 +118,7 @@ class TfgnnRecords(RecordTask):
                 context = columns
                 continue
             refs = {key: each.note["refs"] for key, each in features.items() if "refs" in each.note}
-            fields = {
+            fields: dict[str, Any] = {
                 "size": int(own[-1]),
                 "sizes": sizes[name],
                 "offsets": starts[name],
@@ -219,8 +219,7 @@ def read_tfgnn(
         path: A file, or `name@N` for N shards; plain, gzip or zlib.
         schema: A path or a `GraphSchema`. The default is `graph_schema.pbtxt` beside the records.
         labels: The feature of `_readout`, the root set or the context that holds the labels, which
-            is
-            then kept out of the inputs. The default is `"label"` in `_readout` or the context.
+            is then kept out of the inputs. The default is `"label"` in `_readout` or the context.
         prefix: What every key starts with.
         readout: Turn `_readout` into seeds, and `#id` into keys. False keeps every set as it is.
     """

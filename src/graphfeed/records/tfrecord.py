@@ -16,6 +16,7 @@ from crc32c import crc32c
 
 from graphfeed.graph import buffers
 from graphfeed.graph.arrays import BYTE, INT64, DamagedError, frozen, offsets_of
+from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.wire import index_frames, put_bytes
 from graphfeed.records.wire import MOST_RECORD_BYTES, Messages
@@ -150,6 +151,8 @@ class Records:
         self._firsts = offsets_of(np.array([len(each) - 1 for each in frames]))
         self._starts = np.concatenate([each[:-1] for each in frames])
         self._lengths = np.concatenate([np.diff(each) for each in frames])
+        self.nbytes, self._shifts = sum(map(len, self._data)), np.empty((4, 256), INT64)
+        fill_shifts(self._shifts)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -163,12 +166,17 @@ class Records:
         """These records, once their checksums are seen to match."""
         starts, lengths = self._starts[records], self._lengths[records]
         offsets, shards = offsets_of(lengths), self._firsts.searchsorted(records, "right") - 1
-        data = buffers.empty(int(offsets[-1]), BYTE)
-        for shard in set(shards.tolist()):
-            own = np.flatnonzero(shards == shard)
-            put_bytes(data, offsets[own], self._data[shard], starts[own], lengths[own])
-        checksums, places = _checksums(data, offsets)
-        if len(wrong := np.flatnonzero((data[places] != checksums).any((0, 2)))):
-            raise DamagedError(f"{self.where(records[wrong[0]])}: its checksum does not match")
+        own_shards = set(shards.tolist())
+        if len(own_shards) == 1 and (starts - starts[0] == offsets[:-1]).all():
+            data = self._data[shards[0]][starts[0] : starts[0] + offsets[-1]]
+        else:
+            data = buffers.empty(int(offsets[-1]), BYTE)
+            for shard in own_shards:
+                own = np.flatnonzero(shards == shard)
+                put_bytes(data, offsets[own], self._data[shard], starts[own], lengths[own])
+        if crc32c(data.data) != claimed_crc(frozen(data), offsets, self._shifts):
+            checksums, places = _checksums(data, offsets)
+            wrong = records[(data[places] != checksums).any((0, 2)).argmax()]
+            raise DamagedError(f"{self.where(wrong)}: its checksum does not match")
         spans = np.stack([offsets[:-1] + HEAD, offsets[1:] - TAIL])
         return Messages(frozen(data), spans, lambda at: self.where(records[at]))

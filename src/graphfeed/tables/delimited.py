@@ -65,7 +65,9 @@ class DelimitedFile:
             raise self._not_decodable(str(error)) from None
         names = [name for name in wanted if isinstance(name, str)]
         headless = bool(wanted) and not names
-        separators = [table.sep] if table.sep else [*self._sniffed(), *SEPARATORS]
+        # The sniffer takes seconds over very long lines, and names show the separator without it.
+        long = names and sum(map(len, self._head)) > len(self._head) << 14
+        separators = [table.sep] if table.sep else [*(() if long else self._sniffed()), *SEPARATORS]
         if headless:
             self.layout = self._find_rows(separators, 1 + max(map(int, wanted)))
         else:
