@@ -66,6 +66,12 @@ def graphbolts(graph, items, fanouts, negatives=0):
     fused = gb.from_dglgraph(
         graph, is_homogeneous=graph.is_homogeneous, include_original_edge_id=True
     )
+    if not graph.is_homogeneous:
+        # GraphBolt needs each node's edges in order of type, which from_dglgraph 2.3 does not give.
+        owners = torch.repeat_interleave(fused.csc_indptr.diff())
+        order = torch.argsort(owners * len(graph.etypes) + fused.type_per_edge, stable=True)
+        fused.indices, fused.type_per_edge = fused.indices[order], fused.type_per_edge[order]
+        fused.edge_attributes = {name: ids[order] for name, ids in fused.edge_attributes.items()}
     pipe = gb.ItemSampler(items, 4)
     pipe = pipe.sample_uniform_negative(fused, negatives) if negatives else pipe
     return next(iter(pipe.sample_neighbor(fused, fanouts)))
@@ -89,7 +95,9 @@ def test_all_neighbors_equal_graphbolts(seed, typed, sampler):
     for mine, theirs in zip(got.blocks, expected.blocks, strict=True):
         for triple in theirs.canonical_etypes:
             assert mine.num_edges(triple) == theirs.num_edges(triple)
-            src, _ = graph.find_edges(mine.edges[triple].data[dgl.EID], triple)
+            src, dst = graph.find_edges(mine.edges[triple].data[dgl.EID], triple)
+            outputs = got.input_nodes[triple[2]] if typed else got.input_nodes
+            assert torch.equal(outputs[mine.edges(etype=triple)[1]], dst)
             inputs = got.input_nodes[triple[0]] if typed else got.input_nodes
             assert torch.equal(inputs[mine.edges(etype=triple)[0]], src)
 
