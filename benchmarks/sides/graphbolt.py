@@ -34,6 +34,7 @@ def sample(
     torch.set_num_threads(1 if workers else 2)
     if workload in TYPED:
         graph, seeds = typed_graph(workload)
+        fanouts = [torch.tensor([each] * len(graph.edge_type_to_id)) for each in fanouts]
     else:
         indptr, indices = (torch.from_numpy(load(workload, name)) for name in ("indptr", "indices"))
         weights = weight and {weight: torch.from_numpy(load("large-extras", weight))}

@@ -53,8 +53,6 @@ def layers(minibatch):
                 src = rows[key.split(":")[0]][csc.indices]
                 dst = columns[key.split(":")[2]].repeat_interleave(csc.indptr.diff())
                 ids = typed(subgraph.original_edge_ids, key)[key]
-                # With types, GraphBolt 2.3's from_dglgraph gives edges one another's ids.
-                ids = ids * (key == "n:e:n")
                 found.add(
                     (key, *sorted(zip(src.tolist(), dst.tolist(), ids.tolist(), strict=True)))
                 )
@@ -66,12 +64,8 @@ def graphbolts(graph, items, fanouts, negatives=0):
     fused = gb.from_dglgraph(
         graph, is_homogeneous=graph.is_homogeneous, include_original_edge_id=True
     )
-    if not graph.is_homogeneous:
-        # GraphBolt needs each node's edges in order of type, which from_dglgraph 2.3 does not give.
-        owners = torch.repeat_interleave(fused.csc_indptr.diff())
-        order = torch.argsort(owners * len(graph.etypes) + fused.type_per_edge, stable=True)
-        fused.indices, fused.type_per_edge = fused.indices[order], fused.type_per_edge[order]
-        fused.edge_attributes = {name: ids[order] for name, ids in fused.edge_attributes.items()}
+    # Given one fanout for several types, GraphBolt 2.3 mixes up their edges.
+    fanouts = [torch.tensor([fanout] * len(graph.etypes)) for fanout in fanouts]
     pipe = gb.ItemSampler(items, 4)
     pipe = pipe.sample_uniform_negative(fused, negatives) if negatives else pipe
     return next(iter(pipe.sample_neighbor(fused, fanouts)))
