@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 from graphfeed.graph.buffers import BufferPool
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 JOB_SECONDS = 0.002  # quick steps are grouped into jobs this long, to spread the hand-over's cost
 MOST_STEPS_A_JOB = 64
@@ -65,6 +66,10 @@ class Prefetcher:
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Prefetcher, (self._threads,)
+
+    def map(self, work: Callable[[Item], T], items: Sequence[Item]) -> Generator[T, None, None]:
+        """What `work` gives for each item, in order."""
+        return self.run(lambda steps: (work(items[at]) for at in steps), range(len(items)))
 
     def run(self, build: Callable[[range], Iterator[T]], steps: range) -> Generator[T, None, None]:
         """What `build` gives for each step, with at most one job more than threads under way."""

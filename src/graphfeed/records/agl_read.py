@@ -30,7 +30,7 @@ from graphfeed.records.agl_message import (
 )
 from graphfeed.records.agl_tables import parse_spec
 from graphfeed.records.task import RecordTask
-from graphfeed.records.tfrecord import shard_paths
+from graphfeed.records.tfrecord import table_source
 from graphfeed.tables.specs import Field, Table
 
 UNPACKED_BYTES = 1 << 21
@@ -212,13 +212,8 @@ def read_agl(
     from graphfeed.tables.sources import Source
     from graphfeed.tables.workspace import Workspace, as_memory
 
-    shards = shard_paths(path)
-    if shards != [Path(path).expanduser()]:
-        for shard in shards:
-            if not shard.is_file():
-                raise FileNotFoundError(f"the shard {shard} is missing")
-        path = shards[0].with_name(shards[0].name.replace("-00000-of-", "-?????-of-"))
-    described = Table(path, columns=list(columns) if isinstance(columns, tuple) else columns)
+    columns = list(columns) if isinstance(columns, tuple) else columns
+    described = Table(table_source(path), columns=columns)
     with Space(Path(tempfile.gettempdir())) as space:
         source = Source(
             described,
@@ -255,18 +250,14 @@ def read_agl(
 def _messages(source: Any, name: str) -> Iterator[list[bytes]]:
     """A column's cells, unpacked on threads a few megabytes at a time."""
 
-    def unpack(cells: Any, first: int) -> list[bytes]:
+    def unpack(job: tuple[Any, int]) -> list[bytes]:
+        cells, first = job
         rows = enumerate(cells.cast("binary").to_pylist(), first)
         return [unpacked(cell or b"", partial(source.where, row)) for row, cell in rows]
 
     prefetcher, done = Prefetcher(usable_cores()), 0
     for chunk in source.chunks([name]):
         cells = chunk.cells[0]
-        parts = list(pieces(len(cells), len(cells) * UNPACKED_BYTES // max(cells.nbytes, 1) + 1))
-        jobs = [partial(unpack, cells[part], done + part.start) for part in parts]
-        yield from prefetcher.run(partial(_results, jobs), range(len(jobs)))
+        parts = pieces(len(cells), len(cells) * UNPACKED_BYTES // max(cells.nbytes, 1) + 1)
+        yield from prefetcher.map(unpack, [(cells[part], done + part.start) for part in parts])
         done += len(cells)
-
-
-def _results(jobs: list[Any], steps: range) -> Iterator[list[bytes]]:
-    return (jobs[at]() for at in steps)

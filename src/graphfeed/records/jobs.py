@@ -56,9 +56,7 @@ class Job:
             for start, stop in pairwise(bounds)
         ]
         chunks = [chunk for shard in shards for chunk in shard]
-        encoded = Prefetcher(usable_cores()).run(
-            lambda steps: (encode(self.build(chunks[at])) for at in steps), range(len(chunks))
-        )
+        encoded = Prefetcher(usable_cores()).map(lambda chunk: encode(self.build(chunk)), chunks)
         with closing(encoded), progress_bar(self._progress) as bar:
             counter = bar.add_task("Writing records", total=len(self._task))
             for path, shard in zip(paths, shards, strict=True):

@@ -35,6 +35,21 @@ def shard_paths(path: str | os.PathLike[str]) -> list[Path]:
     return [path.with_name(f"{match[1]}-{at:05}-of-{count:05}") for at in range(count)]
 
 
+def _require_shard(path: Path) -> None:
+    if not path.is_file():
+        raise FileNotFoundError(f"the shard {path} is missing")
+
+
+def table_source(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """For `name@N`, a glob of its shards, which must all be there. Any other path stays."""
+    shards = shard_paths(path)
+    if shards == [Path(path).expanduser()]:
+        return path
+    for shard in shards:
+        _require_shard(shard)
+    return shards[0].with_name(shards[0].name.replace("-00000-of-", "-?????-of-"))
+
+
 def _masked(crcs: Array) -> Array:
     return ((crcs >> np.uint32(15)) | (crcs << np.uint32(17))) + np.uint32(0xA282EAD8)
 
@@ -121,8 +136,7 @@ def _mapped(file: IO[bytes]) -> Array:
 
 def _open_shard(path: Path) -> tuple[Array, Array]:
     """A shard's bytes, and where its frames start and end."""
-    if not path.is_file():
-        raise FileNotFoundError(f"the shard {path} is missing")
+    _require_shard(path)
     with path.open("rb") as file:
         head = file.read(HEAD)
         zlib_head = len(head) > 1 and head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0

@@ -19,7 +19,7 @@ from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import Feature, decoded
 from graphfeed.records.readout import READOUT
-from graphfeed.records.tfrecord import Records, shard_paths
+from graphfeed.records.tfrecord import Records, shard_paths, table_source
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
@@ -109,16 +109,10 @@ def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict
         columns = {name: concat_columns((part[name] for part in parts), Space()) for name in wanted}
         source = {name: as_arrow(columns[f"#{name}"].values) for name in ids}  # type: ignore[arg-type]
         return source or None, ids, {name: Field(values=columns[name]) for name in features}
-    shards = shard_paths(path)
-    for shard in shards:
-        with open_text(shard) as text:
-            header = re.split(r"[^\w#]+", text.readline().lower())
+    pattern = table_source(path)
+    with open_text(shard_paths(path)[-1]) as text:
+        header = re.split(r"[^\w#]+", text.readline().lower())
     fields = {name: _field(name, each) for name, each in features.items()}
-    pattern = (
-        path
-        if len(shards) == 1 and shards[0] == path
-        else shards[0].with_name(re.sub(r"-00000-of-", "-?????-of-", shards[0].name))
-    )
     return pattern, [f"#{name}" if f"#{name}" in header else name for name in ids], fields
 
 
