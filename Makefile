@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-peers test-all lint docs bench
 
 demo: .venv/base
 	$(BIN)/graphfeed demo
@@ -10,8 +10,12 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/pytest $(ARGS)
 
-# The tests against peers, each in that peer's own environment. They need micromamba, mamba or conda.
-test-all: test
+test-all: test test-peers
+
+# Fresh installs, and the tests against peers, each in its own environment.
+# They need micromamba, mamba or conda.
+test-peers: .venv/dev
+	$(BIN)/pytest tests/peers/test_installs.py
 	set -e; for pair in pyg:pyg dgl:dgl tensorflow:tensorflow tensorflow:tfgnn_library; do \
 		python=$$($(BIN)/python -m benchmarks.peers $${pair%:*}); \
 		PYTHONPATH=$(CURDIR)/src $$python -m pytest tests/peers/test_$${pair#*:}.py; \
@@ -21,6 +25,10 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/dev
+	$(BIN)/python docs/make_reference.py
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks $(CASES)

@@ -14,7 +14,7 @@ from jax.example_libraries.optimizers import adam
 import graphfeed as gf
 
 ATOMS, WIDTH, LAYERS = 7, 32, 3
-start, update, weights_of = adam(0.003)
+start, update, weights_of = adam(lambda step: 0.01 * 0.5 ** (step / 125))
 
 
 def initial_weights(key):
@@ -41,7 +41,7 @@ def logits(weights, graphs):
 def loss(weights, graphs):
     """Labels are 1 and -1, and the mask leaves padding out."""
     losses = jax.nn.softplus(-graphs.globals["label"] * logits(weights, graphs))
-    return jnp.sum(losses, where=graphs.globals["mask"]) / graphs.globals["mask"].sum()
+    return jnp.sum(losses, where=graphs.globals["mask"])  # a mean would overrate a small batch
 
 
 @jax.jit

@@ -167,18 +167,19 @@ def test_column_parsers(expected):
         assert np.array(parsers[case["parser"]].decode(case["cells"])).tolist() == case["result"]
 
 
-def as_sets(task, without_targets=False):
+def as_sets(task, without_targets=False, by=None):
     found = []
     for batch in gf.Loader(task, 1):
-        keys = np.array(batch.node.keys.tolist())
+        keys = batch.node[by][:, 0] if by else np.array(batch.node.keys.tolist())
         roots = sorted(keys[np.concatenate([batch.seed[end] for end in batch.seed.refs])])
         pairs = zip(keys[batch.edge.src], keys[batch.edge.dst], strict=True)
         pairs = [pair for pair in pairs if not without_targets or sorted(pair) != roots]
         found.append((roots, sorted(keys), sorted(pairs)))
-    return sorted(found)
+    # AGL repeats a labelled group's row for each member.
+    return sorted(each for at, each in enumerate(found) if each not in found[:at])
 
 
-@pytest.mark.parametrize("name", ["node_level", "link_two_graphs", "link_merged", "temporal_mixed"])
+@pytest.mark.parametrize("name", RUNS)
 def test_our_samples_equal_agls(shared_data, expected, tmp_path, name):
     folder, timed = shared_data / "agl/sampler" / name, name == "temporal_mixed"
     nodes = folder / "node.csv" if (folder / "node.csv").exists() else None
@@ -186,14 +187,22 @@ def test_our_samples_equal_agls(shared_data, expected, tmp_path, name):
     graph = gf.read_agl_tables(
         folder / "edge.csv", nodes, expected[name]["subgraph_spec"], time=time
     )
-    sampler = gf.Neighbors([2, 2], strategy="latest") if timed else None
-    if not timed:  # AGL's topk keeps the smallest
+    sampler = gf.Neighbors([2, 2], strategy="latest")
+    if name == "metapath":
+        types = graph.edge.column("type")
+        types = np.array(
+            types.values if types.vocabulary is None else types.vocabulary[types.values]
+        )
+        graph = graph.with_columns({"edge": {"first": types != "shop", "second": types == "item"}})
+        second = gf.Step("edge", 50, where="second", inputs="a")
+        sampler = gf.Plan([gf.Step("edge", 50, name="a", where="first"), second])
+    elif not timed:  # AGL's topk keeps the smallest
         weight = graph.edge["weight"].astype(float)
-        data = graph.edge.columns | {"lightness": weight.max() + 1 - weight}
-        edges = gf.EdgeSet("node", graph.edge.src, "node", graph.edge.dst, data)
-        graph = gf.Graph(dict(graph.nodes), {"edge": edges})
-        sampler = gf.Neighbors([2, 2], strategy="top", weight="lightness")
+        graph = graph.with_columns({"edge": {"lightness": weight.max() + 1 - weight}})
+        fanouts = [2] * expected[name]["options"]["hop"]
+        sampler = gf.Neighbors(fanouts, strategy="top", weight="lightness")
     two, options = name == "link_two_graphs", {"hide_targets": False} if "link" in name else {}
+    options["level"] = expected[name]["options"].get("label_level")
     task = gf.agl_task(graph, folder / "seed.csv", sampler, time=time, **options)
     gf.write_agl(task, tmp_path / "out.csv", link="two_graphs" if two else "merged")
     for column in ["graph_feature", "graph_feature_2"][: 1 + two]:
@@ -201,6 +210,9 @@ def test_our_samples_equal_agls(shared_data, expected, tmp_path, name):
             gf.read_agl(path, graph_column=column)
             for path in (tmp_path / "out.csv", folder / "output.csv")
         )
+        if name == "no_ids":  # its nodes are told apart by their features
+            assert as_sets(ours, by="nodeFeature") == as_sets(theirs, by="nodeFeature")
+            continue
         # AGL removes a target edge after it has used up a draw, so ours is removed as late.
         assert as_sets(ours, without_targets=name == "link_merged") == as_sets(theirs)
 
@@ -243,7 +255,7 @@ def test_whole_graphs_round_trip(tmp_path):
     gf.write_agl(gf.GraphTask(graph, labels="y"), tmp_path / "t.csv")
     batch = gf.read_agl(tmp_path / "t.csv").take([1])
     assert (batch.node["x"].ravel().tolist(), batch.edge.src.tolist()) == ([2, 3, 4], [2])
-    assert set(batch.seed["label"].tolist()) == {8}
+    assert (batch.seed["label"].tolist(), batch.seed["graph"].tolist()) == ([8], [0])
 
 
 def test_the_command_writes_incoming_edges(tmp_path):
@@ -266,3 +278,98 @@ def test_a_cell_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text(f"seed,graph_feature\n0,{cell}\n")
     with pytest.raises(ValueError, match=r"t\.csv.*inflates"):
         gf.read_agl(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("level", "labels"),
+    [("label_on_graph", [[0, 1]] * 3 + [[1, 0]] * 2), ("label_on_node", list(range(8)))],
+)
+def test_graph_level_labels_are_kept(shared_data, tmp_path, level, labels):
+    folder = shared_data / "agl/sampler" / f"graph_{level}"
+    graph = gf.read_agl_tables(folder / "edge.csv")
+    graph = gf.Graph(
+        dict(graph.nodes), {"edge": gf.EdgeSet("node", graph.edge.src, "node", graph.edge.dst)}
+    )
+    task = gf.agl_task(graph, folder / "seed.csv", gf.Neighbors([2]), level=level)
+    gf.write_agl(task, tmp_path / "t.csv")
+    for seeds in (task.take([0, 1]).seed, gf.read_agl(tmp_path / "t.csv").take([0, 1]).seed):
+        assert seeds["label"].tolist() == labels
+        assert seeds.keys.tolist() == list("20174" if level == "label_on_graph" else "01234567")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Samples\n\n Graph_Feature ,LABEL\r\n{0},1\r\n\r\n,\r\n {0} ,2\r\n",
+        '\ufeffgraph_feature;label;note\n"{0}";1;"a\nb"\n{0};2;',
+        "label\tgraph_feature\n1\t{0}\n   \n2\t{0}\n",
+    ],
+)
+def test_a_table_as_people_save_it(shared_data, tmp_path, text):
+    cell = rows_of(shared_data / "agl/sampler/node_level/output.csv")[0]["graph_feature"]
+    (tmp_path / "t.csv").write_bytes(text.format(cell).encode())
+    assert gf.read_agl(tmp_path / "t.csv").take([0, 1]).seed["label"].tolist() == [1, 2]
+
+
+def written_and_read(task, path):
+    gf.write_agl(task, path)
+    records = gf.read_agl(path)
+    return records.take(np.arange(len(records)))
+
+
+def test_links_keep_their_edge_sets_and_negatives_hide_their_positives(tmp_path):
+    nodes = {"u": gf.NodeSet(3, keys=["a", "b\r", "c"]), "m": gf.NodeSet(4)}
+    edges = {
+        "rated": gf.EdgeSet("u", [0, 1], "m", [1, 2], reverse="by"),
+        "follows": gf.EdgeSet("u", [2], "u", [1]),
+    }
+    pairs = {"rated": ([0, 1], [1, 2]), "follows": ([2], [1])}
+    negatives = {"rated": [[3], [3]], "follows": None}
+    task = gf.LinkTask(gf.Graph(nodes, edges), pairs, gf.Neighbors([-1]), negatives=negatives)
+    batch = written_and_read(task, tmp_path / "t[1]@2")
+    found = {name: [end.tolist() for end in seeds.keys] for name, seeds in batch.seeds.items()}
+    assert found == {"rated": [["a", "b\r", "a", "b\r"], [1, 2, 3, 3]], "follows": [["c"], ["b\r"]]}
+    assert batch.seeds["rated"]["positive"].tolist() == [True, True, False, False]
+    assert batch.edges["by"].sizes.tolist() == [0, 0, 0, 0, 1]
+
+
+def test_labels_of_graphs_nodes_and_flags_round_trip(tmp_path):
+    forces = np.arange(15, dtype=np.float32).reshape(5, 3) / 2
+    graph = gf.Graph.from_edges([0], [1], node_data={"f": forces}, node_sizes=[2, 3, 0])
+    task = gf.GraphTask(graph, labels={"graph": [True, False, True], "node": "f"})
+    seeds = written_and_read(task, tmp_path / "t.csv").seeds
+    assert seeds["graph"]["label"].tolist() == [1, 0, 1] and np.array_equal(
+        seeds["node"]["label"], forces
+    )
+
+
+def test_what_the_table_cannot_hold_is_refused(tmp_path):
+    x = np.random.default_rng(0).random((2, 500_000))
+    graph, sampler = (
+        gf.Graph.from_edges([0], [1], node_data={"x": x, "u": np.full(2, 2**63, "u8")}),
+        gf.Neighbors([1]),
+    )
+    gf.write_tfgnn(gf.GroupTask(graph, [[0, 1]], sampler, columns=[]), tmp_path / "groups")
+    for task, name, message in [
+        (gf.NodeTask(graph, [1], sampler, columns=["x"]), "t.csv", "over the limit of 4 MiB"),
+        (gf.NodeTask(graph, [1], sampler, columns=["u"]), "t.csv", "only int64"),
+        (
+            gf.NodeTask(graph, [1], sampler, columns=[], labels=["cat"]),
+            "t.csv",
+            "numbers or vectors",
+        ),
+        (gf.NodeTask(graph, [1], sampler, columns=[]), "t.csv.gz", "would not be compressed"),
+        (gf.read_tfgnn(tmp_path / "groups"), "t.csv", "several seeds"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            gf.write_agl(task, tmp_path / name)
+    (tmp_path / "long.csv").write_text("graph_feature,seed\n" + "A" * 2**24 + ",0\n")
+    with pytest.raises(ValueError, match="over the limit of 4 MiB"):
+        gf.read_agl(tmp_path / "long.csv")
+
+
+def test_a_seed_table_with_a_title(tmp_path):
+    (tmp_path / "s.csv").write_text("Seeds of May\n\nNode_ID;label\nb;1\n")
+    graph = gf.Graph({"node": gf.NodeSet(2, keys=["a", "b"])})
+    seed = gf.agl_task(graph, tmp_path / "s.csv", gf.Neighbors([])).take([0]).seed
+    assert (seed.keys.tolist(), seed["label"].tolist()) == (["b"], [1])

@@ -1,4 +1,4 @@
-"""Builds that are larger than the memory they may use, and builds that are killed."""
+"""Builds and records larger than the memory they may use, and builds that are killed."""
 
 import shutil
 import signal
@@ -63,6 +63,33 @@ def test_a_store_four_times_the_cap_builds_and_samples(tmp_path):
     pyarrow.csv.write_csv(pa.concat_tables(edge_chunks(5_000_000)), tmp_path / "edges.csv")
     try:
         assert int(run_python("-c", UNDER_THE_CAP, cwd=tmp_path, timeout=900)) > 4 * CAP
+    finally:
+        shutil.rmtree(tmp_path)
+
+
+READ_UNDER_THE_CAP = f"""
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, ({CAP}, {CAP}))
+import numpy as np, graphfeed as gf
+task, size, examples = getattr(gf, "read_" + sys.argv[1])("r@4"), 0, []
+for batch in gf.Loader(task, 32, shuffle=True, threads=2):
+    assert np.array_equal(batch.node["x"][batch.seed["node"], 7], batch.seed.example)
+    size, examples = size + batch.node["x"].nbytes, [*examples, *batch.seed.example]
+assert sorted(examples) == list(range(len(task))) != examples
+print(size)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("tfgnn", {}), ("tfgnn", {"compression": "gzip"}), ("agl", {})]
+)
+def test_records_twice_the_cap_are_shuffled_and_read(tmp_path, kind, options):
+    ends = np.random.default_rng(0).integers(0, 4000, (2, 200_000))
+    x = np.arange(4000, dtype=np.float32)[:, None].repeat(1024, 1)
+    task = gf.NodeTask(gf.Graph.from_edges(*ends, node_data={"x": x}), None, gf.Neighbors([10, 10]))
+    try:
+        getattr(gf, f"write_{kind}")(task, tmp_path / "r@4", **options)
+        assert int(run_python("-c", READ_UNDER_THE_CAP, kind, cwd=tmp_path)) > 2 * CAP
     finally:
         shutil.rmtree(tmp_path)
 

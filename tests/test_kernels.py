@@ -13,7 +13,8 @@ from graphfeed.graph import buffers
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of, take
 from graphfeed.graph.numbering import DirectTable, Numbering, find_rows
-from graphfeed.kernels.random import shuffled
+from graphfeed.kernels.random import draw_below, shuffled
+from graphfeed.kernels.uniform import draw_uniform, lay_out
 
 
 @given(SEEDS, st.sampled_from([1, 7, 300, 70_000, 300_000]), st.sampled_from([0, 5, 900, 150_000]))
@@ -42,10 +43,10 @@ def test_take_is_fancy_indexing(seed, width, count):
     assert np.array_equal(take(source, rows), source[rows])
 
 
-@pytest.mark.parametrize("width", [100, 101])
+@pytest.mark.parametrize("width", [4, 12, 16, 100, 101, 1028])
 def test_take_of_a_result_larger_than_the_cache(width):
     rng = np.random.default_rng(0)
-    source, rows = rng.random((999, width), np.float32), rng.integers(0, 999, 50_000)
+    source, rows = rng.random((999, width), np.float32), rng.integers(0, 999, 5_000_000 // width)
     assert np.array_equal(take(source, rows), source[rows])
 
 
@@ -78,6 +79,24 @@ def test_numbering_is_a_dict(seed, kind, id_range):
         assert numbering.ids().tolist() == [node for node, _ in rows]
         if table:
             table.forget(numbering.count)
+
+
+@given(SEEDS, st.sampled_from([1, 5, 48, 49]))
+def test_uniform_draws_are_floyds(seed, fanout):
+    rng = np.random.default_rng(seed)
+    counts = np.r_[0, 1, 63:67, 128:131, rng.integers(0, 300, 8)]
+    starts, states = offsets_of(counts)[:-1], rng.integers(0, 2**64, len(counts), np.uint64)
+    expected = []
+    for at, (start, count) in enumerate(zip(starts, counts, strict=True)):
+        chosen = list(range(count)) if count <= fanout else []
+        for draw, last in enumerate(range(count - fanout, count) if count > fanout else ()):
+            choice = draw_below(states[at : at + 1], draw, np.array([last + 1]))[0]
+            chosen.append(last if choice in chosen else choice)
+        expected += [start + choice for choice in chosen]
+    offsets, neighbors = lay_out(counts, fanout, False), rng.integers(0, 99, counts.sum(), INT32)
+    positions, reached = np.empty(offsets[-1], INT64), np.empty(offsets[-1], INT32)
+    draw_uniform(starts, counts, states, offsets, fanout, False, neighbors, 99, positions, reached)
+    assert positions.tolist() == expected and np.array_equal(reached, neighbors[expected])
 
 
 @given(st.lists(st.integers(0, 9)), st.lists(st.integers(-1, 12)))

@@ -3,16 +3,30 @@
 import json
 import os
 import re
+import runpy
 
 import pytest
 from helpers import ROOT, run_python
+
+import graphfeed as gf
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_importing_loads_no_framework():
     loaded = run_python("-c", "import sys, graphfeed; print(*sys.modules)").split()
-    heavy = {"torch", "jax", "tensorflow", "dgl", "duckdb", "pyarrow", "dask", "typer", "pandas"}
+    heavy = {
+        "torch",
+        "jax",
+        "tensorflow",
+        "dgl",
+        "duckdb",
+        "pyarrow",
+        "dask",
+        "distributed",
+        "typer",
+        "pandas",
+    }
     assert "graphfeed" in loaded and not heavy & set(loaded)
 
 
@@ -22,6 +36,37 @@ def test_a_missing_extra_gives_the_command_that_installs_it():
         "try: gf.to_pyg(gf.Graph({}))\nexcept ImportError as error: print(error)"
     )
     assert "pip install 'graphfeed[pyg]'" in run_python("-c", script)
+
+
+PUBLIC = """
+    Batch Block Budget Column DamagedError DroppedEdgesWarning EdgeSet EdgeTable Field Graph
+    GraphTask GroupTask Labor LinkTask Loader Negatives Neighbors NodeSet NodeTable NodeTask
+    Plan Ragged Sparse Step Table Task agl_task cache_on_device from_dgl from_dicts from_jraph
+    from_networkx from_pyg from_scipy from_tables from_tfgnn infer_layer keras_dataset open
+    read_agl read_agl_tables read_graphbolt read_matrix_market read_ogb read_sampling_spec
+    read_snap read_tfgnn read_tu read_unigraph split_links tf_dataset to_dgl to_dict to_jraph
+    to_kgcnn to_pyg to_tfgnn unique_and_compact unique_and_compact_node_pairs write_agl
+    write_tfgnn
+"""
+
+
+def test_the_public_names():
+    assert gf.__all__ == PUBLIC.split() and all(getattr(gf, name).__doc__ for name in gf.__all__)
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(ROOT / "docs/make_reference.py")["reference"]()
+    assert made == (ROOT / "docs/reference.md").read_text("utf-8"), "run `make docs`"
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            text = (page.parent / path if path else page).read_text("utf-8").lower()
+            assert not anchor or f"# {anchor}\n".replace("-", " ") in text.replace("-", " "), (
+                page,
+                anchor,
+            )
 
 
 def test_demo():
@@ -45,6 +90,9 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     for kind, code in re.findall(r"^```(.*?)\n(.*?)^```", page.read_text(), re.M | re.S):
         if kind == "python":
             exec(code, names)
+        elif kind == "sh":
+            for line in re.findall(r"(?m)^graphfeed (.*)", code):
+                run_python("-m", "graphfeed", *line.split(), cwd=tmp_path)
         elif file := re.search(r'title="(.+)"', kind):
             (tmp_path / file[1]).write_text(code)
     assert "gf" in names

@@ -296,3 +296,10 @@ BAD_INPUT = {
 def test_bad_input_names_the_value_and_the_mend(message):
     with pytest.raises((ValueError, TypeError), match=re.escape(message)):
         BAD_INPUT[message]()
+
+
+def test_refs_into_an_undirected_set_follow_its_rows():
+    nodes = gf.NodeSet(4, {"bond": [0, 0, 1, -1]}, refs={"bond": "e"}, sizes=[2, 2])
+    graph = gf.Graph({"n": nodes}, {"e": gf.EdgeSet("n", [0, 2], "n", [1, 3], undirected=True)})
+    assert [part.node["bond"].tolist() for part in graph.unbatch()] == [[0, 0], [0, -1]]
+    assert gf.to_dict(graph)["n.bond"].tolist() == [0, 0, 2, -1]

@@ -95,7 +95,7 @@ def test_opening_maps_the_files_and_pickles_as_a_path(tmp_path):
     base = opened.node["x"]
     while isinstance(base, np.ndarray):
         base = base.base
-    assert type(base.obj).__name__ == "mmap"
+    assert type(base.obj).__name__ == "Map"
     pickled = pickle.dumps(opened)
     assert len(pickled) < 500 and np.array_equal(pickle.loads(pickled).node["x"], opened.node["x"])
     random_graph().save(tmp_path / "g.gf")
@@ -263,3 +263,11 @@ def test_a_newer_minor_version_opens_and_no_store_is_named(tmp_path):
     shutil.rmtree(tmp_path)
     with pytest.raises(FileNotFoundError, match="no store at"):
         gf.open(tmp_path)
+
+
+def test_a_store_with_more_columns_pickles_as_its_path_and_those(tmp_path):
+    random_graph(2000, 20_000).save(tmp_path / "g.gf")
+    graph = gf.open(tmp_path / "g.gf").with_columns({"node": {"a": np.zeros(2000, np.int8)}})
+    graph = graph.with_columns({"node": {"y": np.ones(2000, np.int8)}})
+    data = pickle.dumps(graph)
+    assert len(data) < 6000 and contents(pickle.loads(data)) == contents(graph)

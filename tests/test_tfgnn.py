@@ -1,6 +1,7 @@
 """TF-GNN's records and inputs, without TensorFlow."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from crc32c import crc32c
 from google.protobuf import text_format
-from helpers import digest, plain, random_graph, random_schema_graph
+from helpers import contents, digest, molecules, plain, random_graph, random_schema_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -22,6 +23,7 @@ from graphfeed.interop.tfgnn import encode_subgraph_to_example
 from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.records import protos
 from graphfeed.records.tfrecord import HEAD, TAIL, frame
+from graphfeed.records.unigraph import unigraph_task
 
 GOLDEN = (
     "all_dtypes dense_multidim empty_sets gzip heterogeneous homogeneous missing_keys "
@@ -234,6 +236,9 @@ def test_records_are_a_task_like_any_other(tmp_path, kind):
     padded = list(gf.Loader(task, 8, pad=True))
     assert len({(batch.node.size, batch.edge.size) for batch in padded}) == 1
     assert sum(batch.seed.mask.sum() for batch in padded) == 60
+    edges = task.take(range(8)).edge
+    data = next(iter(gf.Loader(task, 8, transform=gf.to_pyg)))
+    assert np.array_equal(data.edge_index, [edges.src, edges.dst]) and len(data.seed_index) == 8
 
 
 def test_damage_is_an_error_that_names_the_file_and_the_record(tmp_path):
@@ -365,3 +370,114 @@ def test_the_encoder_gives_ragged_features_their_lengths():
 def test_the_encoder_refuses_what_the_original_garbles(nodes, message):
     with pytest.raises(ValueError, match=message):
         encoded(*nodes)
+
+
+@pytest.mark.parametrize("kind", ["nodes", "links", "groups", "graphs"])
+@pytest.mark.parametrize("write", [gf.write_tfgnn, gf.write_agl])
+def test_batches_cut_from_one_decode_equal_those_decoded_alone(tmp_path, kind, write):
+    graph, sampler = random_graph(), gf.Neighbors([2, 2])
+    lists = gf.Ragged(np.arange(400), np.arange(0, 401, 2))
+    graph = graph.with_columns({"node": {"lists": lists}, "edge": {"w": np.ones(2000, np.float32)}})
+    task = {
+        "nodes": gf.NodeTask(graph, range(40), sampler, labels="y"),
+        "links": gf.LinkTask(graph, (range(40), range(1, 41)), sampler, negatives=2),
+        "groups": gf.GroupTask(
+            graph, [range(at, at + at % 3 + 1) for at in range(40)], sampler, member_labels="y"
+        ),
+        "graphs": gf.GraphTask(molecules(40)[1], labels="y"),
+    }[kind]
+    write(task, tmp_path / "records")
+    records = (gf.read_tfgnn if write is gf.write_tfgnn else gf.read_agl)(tmp_path / "records")
+    steps = np.array_split(np.random.default_rng(0).permutation(40), 7)
+    run, alone = list(records.build_run(steps, None)), [records.take(step) for step in steps]
+    assert digest(run) == digest(alone) and list(map(contents, run)) == list(map(contents, alone))
+    assert [repr(batch.seed.keys) for batch in run] == [repr(batch.seed.keys) for batch in alone]
+
+
+def test_a_damaged_record_surfaces_at_its_own_step(tmp_path):
+    gf.write_tfgnn(gf.NodeTask(random_graph(), None, gf.Neighbors([2]), columns=[]), tmp_path / "r")
+    data = bytearray((tmp_path / "r").read_bytes())
+    data[-9] ^= 1
+    (tmp_path / "r").write_bytes(data)
+    delivered = []
+    with pytest.raises(gf.DamagedError, match="record 199"):
+        delivered.extend(gf.Loader(gf.read_tfgnn(tmp_path / "r"), 2))
+    assert len(delivered) == 99
+
+
+def test_unigraph_tables_as_tfrecords_equal_those_as_csv(shared_data, tmp_path):
+    from google.protobuf import text_format
+
+    folder = shared_data / "tfgnn/upstream/homogeneous"
+    for name in ("fruits", "tastelike"):
+        text = re.sub(r"(?m)^#.*", "", (folder / f"{name}.recordio.ascii").read_text())
+        text = text.replace('"weights"', '"weight"')  # as the schema has it
+        examples = [
+            text_format.Parse("features" + each, protos.new("Example"))
+            for each in re.split(r"\bfeatures\b", text)[1:]
+        ]
+        records = [bytes(12) + each.SerializeToString() + bytes(4) for each in examples]
+        offsets = np.r_[0, np.cumsum(list(map(len, records)))]
+        frame(np.frombuffer(bytearray(b"".join(records)), np.uint8), offsets).tofile(
+            tmp_path / f"{name}.tfrecords"
+        )
+    (tmp_path / "citrus.pbtxt").write_text(
+        (folder / "citrus.pbtxt").read_text().replace(".csv", ".tfrecords")
+    )
+    ours, plain = (gf.read_unigraph(each / "citrus.pbtxt") for each in (tmp_path, folder))
+    assert repr(contents(ours)).replace("'bytes'", "'text'").replace("b'", "'").replace(
+        'b"', '"'
+    ) == repr(contents(plain))
+
+
+@pytest.mark.parametrize(
+    "names", [("cora-train.tfrecord", "cora-test.tfrecord"), ("train_big@2", "train@2")]
+)
+def test_another_jobs_schema_is_not_overwritten(tmp_path, names):
+    graph, sampler = random_graph(), gf.Neighbors([1])
+    gf.write_tfgnn(gf.NodeTask(graph, [0, 1], sampler, labels="y", columns=[]), tmp_path / names[0])
+    with pytest.raises(FileExistsError, match="other files there may need it"):
+        gf.write_tfgnn(gf.NodeTask(graph, [0, 1], sampler, columns=[]), tmp_path / names[1])
+
+
+def test_labels_from_the_root_set_and_refs_out_of_range(tmp_path):
+    nodes = gf.NodeSet(2, {"y": [5, 6], "twin": [1, 0]}, refs={"twin": "n"})
+    gf.write_tfgnn(gf.NodeTask(gf.Graph({"n": nodes}), [1], gf.Neighbors([])), tmp_path / "r")
+    batch = gf.read_tfgnn(tmp_path / "r", labels="y").take([0])
+    assert batch.seed["label"].tolist() == [6] and "y" not in batch.node
+    example = protos.load("Example", raw_records(tmp_path / "r")[0])
+    example.features.feature["nodes/n.twin"].int64_list.value[0] = 1
+    write_raw(tmp_path / "r", example.SerializeToString())
+    with pytest.raises(gf.DamagedError, match=r"record 0, field 'nodes/n\.twin'.*out of range"):
+        gf.read_tfgnn(tmp_path / "r").take([0])
+
+
+def test_seeds_follow_the_schemas_readout(tmp_path):
+    graph = gf.Graph(
+        {"u": gf.NodeSet(3, keys=[10, 11, 12]), "m": gf.NodeSet(3)},
+        {"rated": gf.EdgeSet("u", [1], "m", [2]), "knows": gf.EdgeSet("u", [1, 1], "u", [2, 0])},
+    )
+    ops = "".join(
+        f'sampling_ops {{ op_name: "{n}" input_op_names: "s" edge_set_name: "{n}" sample_size: 9 }}'
+        for n in graph.edges
+    )
+    schema = 'node_sets { key: "_readout" value { features { key: "label" value { dtype: DT_INT64 } } } }'
+    schema += "".join(
+        f'edge_sets {{ key: "_readout/{end}" value {{ source: "u" target: "_readout" }} }}'
+        for end in ("source", "target")
+    )
+    (tmp_path / "schema").write_text(schema)
+    batches = []
+    for seed_op, table in (
+        ('symmetric_link_seed_op { op_name: "s" }', "Links\n#source,#target,label\n11,12,7\n"),
+        ('seed_op { op_name: "s" node_set_name: "u" }', "id,label\n11,8\n"),
+    ):
+        (tmp_path / "spec").write_text(seed_op + ops)
+        (tmp_path / "seeds.csv").write_text(table)
+        spec = gf.read_sampling_spec(tmp_path / "spec")
+        batches.append(
+            unigraph_task(graph, spec, tmp_path / "seeds.csv", tmp_path / "schema").take([0])
+        )
+    assert [
+        (list(b.seeds), b.seed["label"].tolist(), sorted(b.edges["knows"].ids)) for b in batches
+    ] == [(["knows"], [7], [1]), (["u"], [8], [0, 1])]

@@ -6,6 +6,7 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.interop.device_cache import cache_on_device
 from graphfeed.interop.dgl import from_dgl, to_dgl
 from graphfeed.interop.dicts import from_dicts, to_dict
 from graphfeed.interop.jraph import from_jraph, to_jraph
@@ -16,6 +17,7 @@ from graphfeed.interop.scientific import from_networkx, from_scipy
 from graphfeed.interop.tfgnn import from_tfgnn, to_tfgnn
 from graphfeed.loading.budget import Budget
 from graphfeed.loading.graph_task import GraphTask
+from graphfeed.loading.group_task import GroupTask
 from graphfeed.loading.inference import infer_layer
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.loader import Loader
@@ -52,6 +54,7 @@ __all__ = [
     "Field",
     "Graph",
     "GraphTask",
+    "GroupTask",
     "Labor",
     "LinkTask",
     "Loader",
@@ -67,6 +70,7 @@ __all__ = [
     "Table",
     "Task",
     "agl_task",
+    "cache_on_device",
     "from_dgl",
     "from_dicts",
     "from_jraph",

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import graphfeed as gf
+from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.output import AsJson, err, out, print_json
 from graphfeed.graph.checks import listed, named
 from graphfeed.tables.config import read_config
@@ -31,6 +32,8 @@ def build(
     output: Annotated[Path, typer.Option("--out", "-o", help="The store to write.")],
     layout: Annotated[str | None, typer.Option(help=f"One of: {', '.join(LAYOUTS)}.")] = None,
     memory: Annotated[str, typer.Option(help="The most memory to use.")] = "1GB",
+    partitions: Annotated[int | None, typer.Option(help="Build in this many parts.")] = None,
+    scheduler: Scheduler = None,
     undirected: Annotated[bool, typer.Option("--undirected", help="Use edges both ways.")] = False,
     src: Annotated[str | None, _for_a_table("The column of sources.")] = None,
     dst: Annotated[str | None, _for_a_table("The column of destinations.")] = None,
@@ -59,9 +62,9 @@ def build(
             raise ValueError("--time-format needs --time")
         table["time"] = gf.Field(table["time"], format=time_format)
     table = {name: value for name, value in table.items() if value is not None}
-    options: dict[str, Any] = {"out": output, "memory": memory}
     began = time.perf_counter()
-    with warnings.catch_warnings(record=True) as caught:
+    with connected(scheduler) as client, warnings.catch_warnings(record=True) as caught:
+        options = {"out": output, "memory": memory, "partitions": partitions, "client": client}
         warnings.simplefilter("always", gf.DroppedEdgesWarning)
         graph = _build(source, layout, table, undirected, options)
     seconds = time.perf_counter() - began

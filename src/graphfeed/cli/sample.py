@@ -1,18 +1,18 @@
 """`graphfeed sample`."""
 
-import tempfile
 import time
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import graphfeed as gf
+from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.output import AsJson, out, print_json
 from graphfeed.cli.sampling import SeedSet, as_fanouts, default_time, seed_set
 from graphfeed.graph.checks import one_of
-from graphfeed.records.unigraph import unigraph_task
+from graphfeed.records.unigraph import read_seeds, unigraph_task
+from graphfeed.store.publish import staging_beside
 
 
 def sample(
@@ -40,6 +40,7 @@ def sample(
         bool, typer.Option("--drop-bad-rows", help="Drop and count bad rows of unigraph tables.")
     ] = False,
     seed: Annotated[int, typer.Option(help="The key to every random choice.")] = 0,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Sample a subgraph round each seed, and write them as TF-GNN or AGL records."""
@@ -50,12 +51,18 @@ def sample(
         raise ValueError("AGL's cells are always compressed; leave --compression out")
     bad_rows = "drop" if drop_bad_rows else "error"
     began, unigraph = time.perf_counter(), source.is_file()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        graph = (
-            gf.read_unigraph(source, out=Path(folder) / "graph.gf", bad_rows=bad_rows)
-            if unigraph
-            else gf.open(source)
-        )
+    with (
+        connected(scheduler) as client,
+        staging_beside(output.absolute().with_name("graph")) as folder,
+    ):
+        if unigraph:
+            graph = gf.read_unigraph(
+                source, out=folder / "tables/graph.gf", bad_rows=bad_rows, client=client
+            )
+        else:
+            graph = stored = gf.open(source)
+            if stored.partitions:  # else each worker maps all of it, and asks no other
+                graph = gf.open(source, client=client)
         if fanouts is None:
             task = unigraph_task(
                 graph, gf.read_sampling_spec(spec), seeds, source if unigraph else None
@@ -65,12 +72,13 @@ def sample(
             sampler = gf.Neighbors(
                 as_fanouts(fanouts), direction=direction or ("out" if tfgnn else "in")
             )
-            ids = {name: None if seeds is None else _rows(graph.nodes[name], seeds)}
+            rows = None if seeds is None else read_seeds(seeds, {"id": graph.nodes[name]})[0][0]
+            ids = {name: rows}
             task = gf.NodeTask(graph, ids, sampler, labels=labels, time=default_time(graph, name))
         if tfgnn:
-            gf.write_tfgnn(task, output, seed=seed, compression=compression)
+            gf.write_tfgnn(task, output, seed=seed, compression=compression, client=client)
         else:
-            gf.write_agl(task, output, seed=seed)
+            gf.write_agl(task, output, seed=seed, client=client)
     result: dict[str, Any] = {
         "records": len(task),
         "out": str(output),
@@ -81,10 +89,3 @@ def sample(
     out.print(
         f"Wrote {len(task):,} records to {output} in {result['seconds']:.1f} s", soft_wrap=True
     )
-
-
-def _rows(nodes: gf.NodeSet, path: Path) -> np.ndarray:
-    """The rows that a table's `id` column names: by key, or by number if the set has no keys."""
-    kind = "text" if isinstance(nodes.keys, gf.Ragged) else "int64"
-    ids = gf.from_tables({"seeds": gf.NodeTable(path, columns={"id": kind})}).node["id"]
-    return ids if nodes.keys is None else nodes.lookup(ids)

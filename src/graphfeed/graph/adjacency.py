@@ -15,6 +15,7 @@ from graphfeed.graph.arrays import (
     pieces,
     take,
 )
+from graphfeed.graph.times import as_ticks
 from graphfeed.kernels.index import count_buckets, drop_listed_mirrors, fill_buckets, sort_buckets
 from graphfeed.kernels.jit import OK, Array
 
@@ -79,20 +80,10 @@ def group_by(
     return Adjacency(indptr, neighbors, ids)
 
 
-def build_adjacency(
-    owners: Array,
-    others: Array,
-    num_owners: int,
-    undirected: bool,
-    times: Array | None,
-    allocate: Allocate,
-) -> Adjacency:
-    """The read-only index of an edge set. A mirror counts as listed only at the same time."""
-    index = group_by(owners, others, num_owners, both_ways=undirected, allocate=allocate)
-    if undirected:
-        assert index.ids is not None
-        table = allocate(2 * (4 * index.largest_degree() + 1), INT64).reshape(-1, 2)
-        times = frozen(np.empty(0, INT64) if times is None else times)
-        kept = drop_listed_mirrors(index.indptr, index.neighbors, index.ids, times, table)
-        index = Adjacency(index.indptr, index.neighbors[:kept], index.ids[:kept])
-    return index.map(frozen)
+def without_listed_mirrors(index: Adjacency, times: Array | None, allocate: Allocate) -> Adjacency:
+    """Drop, in place, each `~row` entry that a row of the same time repeats."""
+    assert index.ids is not None
+    table = allocate(2 * (4 * index.largest_degree() + 1), INT64).reshape(-1, 2)
+    times = frozen(np.empty(0, INT64) if times is None else as_ticks(times))
+    kept = drop_listed_mirrors(index.indptr, index.neighbors, index.ids, times, table)
+    return Adjacency(index.indptr, index.neighbors[:kept], index.ids[:kept])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -19,20 +20,31 @@ MOST_PICTURED = 150  # nodes, in a notebook
 Function = Callable[[Array], Any]
 
 
+def _taken_keys(keys: Any, rows: Array) -> Any:
+    if isinstance(keys, tuple):
+        return tuple(_taken_keys(end, rows) for end in keys)
+    return None if keys is None else take_values(keys, rows)
+
+
 class Seeds(Rows):
     """A row per prediction. Its columns point into the batch, and hold labels and times."""
 
     ARRAYS: ClassVar[tuple[str, ...]] = ("example", "mask")
 
     example: Array  # each row's example, as numbered by the task; -1 on filler
+    by_member: tuple[str, ...] = ()  # where an example is a group: the columns that differ in it
     labelled: bool = False  # whether a link task was given labels
     corrupted: tuple[str, ...] = ()  # the ends in which a link task's negatives may differ
 
     def keys_of(self, rows: Array) -> Any:
         """The keys of some rows."""
-        if isinstance(self.keys, tuple):
-            return tuple(take_values(end, rows) for end in self.keys)
-        return take_values(self.keys, rows)
+        return _taken_keys(self.keys, rows)
+
+    def take(self, rows: Array) -> "Seeds":
+        """The given rows, in that order."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        fields = {"size": len(rows), "example": self.example[rows], "mask": self.mask[rows]}
+        return self.replace({"keys": partial(self.keys_of, rows)}, _columns=columns, **fields)
 
     def whole_examples(self) -> tuple[Array, Array]:
         """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""
@@ -107,20 +119,22 @@ class Batch(Graph):
 
     def map_on_use(self, function: Function) -> "Batch":
         """As `map`, but an array that is not worked out yet stays so until it is read."""
-        bare = self.replace(nodes={}, seeds={})  # or the makers would keep the node columns alive
 
         def each(tables: Mapping[str, Table]) -> dict[str, Table]:
             return {name: rows.map(function) for name, rows in tables.items()}
 
+        context = self.context.map(function)
+        return self.with_sets(each, mapped=True, context=context, seeds=each(self.seeds))
+
+    def with_sets(self, change: Callable[[Mapping[str, Any]], Any], **fields: Any) -> "Batch":
+        """The batch with `change` applied to its nodes, its edges and each block's, when read."""
+        bare = self.replace(nodes={}, seeds={})  # or the makers would keep the node columns alive
         makers: dict[str, Callable[[], Any]] = {
-            "edges": lambda: each(bare.edges),
-            "blocks": lambda: tuple(replace(b, edges=each(b.edges)) for b in bare.blocks),
+            "edges": lambda: change(bare.edges),
+            "blocks": lambda: tuple(replace(b, edges=change(b.edges)) for b in bare.blocks),
         }
         ready = {name: maker() for name, maker in makers.items() if name in self.__dict__}
-        tables = {"nodes": each(self.nodes), "seeds": each(self.seeds)}
-        return self.replace(
-            makers, mapped=True, context=self.context.map(function), **tables, **ready
-        )
+        return self.replace(makers, nodes=change(self.nodes), **fields, **ready)
 
     def to(self, device: Any, *, non_blocking: bool = False) -> "Batch":
         """The batch as torch tensors on `device`. Datetimes become int64."""

@@ -3,17 +3,26 @@
 import math
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from graphfeed.kernels.jit import Array
+from graphfeed.kernels.jit import Array, hold_over_fork
 
 SMALLEST_POOLED = 1 << 18  # bytes; malloc recycles smaller blocks well
 ALIGNMENT = 64
+
+
+_lock = threading.Lock()
+hold_over_fork(_lock)
+
+
+def plain_bytes(size: int) -> Array:
+    """Ordinary memory."""
+    return np.empty(size, np.uint8)
 
 
 @dataclass(slots=True)
@@ -30,16 +39,15 @@ class BufferPool:
     only when that array has died. Older buffers are forgotten, and go with their last user.
     """
 
-    def __init__(self, window: int) -> None:
-        self._window = window
+    def __init__(self, window: int, allocate: Callable[[int], Array] = plain_bytes) -> None:
+        self._window, self._allocate = window, allocate
         self._buffers: list[_Buffer] = []
         self._batches = 0
-        self._lock = threading.Lock()
 
     @contextmanager
     def serving(self, batches: int) -> Iterator[None]:
         """Serve this thread's calls of `empty` while it builds that many batches."""
-        with self._lock:
+        with _lock:
             self._batches += batches
             oldest = self._batches - self._window * batches
             self._buffers = [buffer for buffer in self._buffers if buffer.leased_in >= oldest]
@@ -51,17 +59,18 @@ class BufferPool:
 
     def lend(self, size: int) -> Array:
         """At least `size` bytes, aligned to a cache line."""
-        with self._lock:
+        with _lock:
             for buffer in self._buffers:
                 if size <= len(buffer.memory) <= 2 * size and buffer.lease() is None:
                     lease = np.frombuffer(buffer.memory, np.uint8)
                     buffer.lease, buffer.leased_in = weakref.ref(lease), self._batches
                     return lease
-            owner = np.empty(size + size // 4, np.uint8)  # headroom costs nothing until touched
-            memory = owner.data[-owner.ctypes.data % ALIGNMENT :]
-            lease = np.frombuffer(memory, np.uint8)
+        owner = self._allocate(size + size // 4)  # headroom costs nothing until touched
+        memory = owner.data[-owner.ctypes.data % ALIGNMENT :]
+        lease = np.frombuffer(memory, np.uint8)
+        with _lock:
             self._buffers.append(_Buffer(memory, weakref.ref(lease), self._batches))
-            return lease
+        return lease
 
 
 class _Current(threading.local):

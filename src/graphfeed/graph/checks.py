@@ -2,6 +2,7 @@
 
 import datetime
 import operator
+import re
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
@@ -69,6 +70,17 @@ def as_int(value: Any, what: str, least: int | None = 0) -> int:
     if least is not None and not least <= number < 2**62:
         raise ValueError(f"{what} is {number}; give a number from {least} to 2**62 - 1")
     return number
+
+
+def as_byte_count(value: Any, what: str) -> int:
+    """Bytes, from a number or from text such as `"2GB"`."""
+    match = re.fullmatch(
+        r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower()
+    )
+    if match is None:
+        raise ValueError(f"{what} is {value!r}; give a size such as '800MB' or '4GB'")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
 
 
 def as_moment(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """A column: values with a row per item, and what is needed to read them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from graphfeed.kernels.jit import Array
 Values: TypeAlias = Array | Ragged | Sparse
 
 
+class Holder(Protocol):
+    """What gathers a table's columns where they live: on a cluster's workers, or on a device."""
+
+    def take(self, columns: dict[str, "Column"], rows: Array) -> dict[str, "Column"]:
+        """These columns at these rows."""
+
+
 class Column(Deferring):
     """Values, with an optional validity mask and vocabulary.
 
@@ -26,9 +33,10 @@ class Column(Deferring):
     values: Values
     valid: Array | None = None
     vocabulary: Array | Ragged | None = None
+    holder: Holder | None = None
 
     def __init__(self, values: Any, *, valid: Any = None, vocabulary: Any = None) -> None:
-        self.__dict__.update(as_column(values, "values").__dict__)
+        self.__dict__.update(as_column(values, "values").replace().__dict__)
         if valid is not None:
             self.valid = _as_validity(valid, self.values)
         if vocabulary is not None:
@@ -91,6 +99,12 @@ class Column(Deferring):
             **{"values": self.values, "valid": self.valid, "vocabulary": self.vocabulary, **fields}
         )
 
+    def held_by(self, holder: Holder | None) -> "Column":
+        """The same column, which batches get from `holder`."""
+        column = self.replace()
+        column.holder = holder
+        return column
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Column.of, (self.values, self.valid, self.vocabulary)
 
@@ -128,6 +142,18 @@ class Column(Deferring):
 
     def __repr__(self) -> str:
         return f"Column({len(self):,} rows of {self.describe()})"
+
+
+def take_columns(columns: dict[str, Column], rows: Array) -> dict[str, Column]:
+    """The given rows of each, with one call to each holder."""
+    taken: dict[str, Column] = {}
+    for holder in dict.fromkeys(column.holder for column in columns.values()):
+        own = {name: column for name, column in columns.items() if column.holder is holder}
+        if holder is None or not len(rows):
+            taken |= {name: column.take(rows) for name, column in own.items()}
+        else:
+            taken |= holder.take(own, rows)
+    return {name: taken[name] for name in columns}
 
 
 def take_values(values: Values, rows: Array) -> Values:

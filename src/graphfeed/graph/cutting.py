@@ -1,34 +1,41 @@
-"""Cut one gather of whole graphs into several batches.
+"""Cut one batch of contiguous components into several.
 
-For batches of some dozen molecules Python's overhead is most of the cost, and this pays it once a
-run of them. It handles dense columns; each batch equals what `Picker` and `Padder` make alone.
+For batches of some dozen molecules or records Python's overhead is most of the cost, and this pays
+it once a run of them. Each part equals the batch that its task, and `Padder`, make alone.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise, repeat
+from itertools import compress, pairwise, repeat
 from typing import Any
 
 import numpy as np
 
 from graphfeed.graph import buffers
-from graphfeed.graph.arrays import INT32, as_bytes, row_width
+from graphfeed.graph.arrays import INT32, DamagedError, as_bytes, offsets_of, row_width
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.columns import Column
+from graphfeed.graph.concat import with_shifted_refs
+from graphfeed.graph.editing import as_directed
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.padding import CONTEXT, Axis, Shape, padded_keys, tables_of
 from graphfeed.graph.sets import Context, EdgeSet, NodeSet, Rows
 from graphfeed.kernels.components import cut_ends, spread_runs
 from graphfeed.kernels.jit import Array
 
 _NO_PADDING = -1
+_ROLES = ("time", "refs", "src_set", "dst_set", "labelled", "corrupted", "by_member")
 
 
-def can_cut(batch: Batch) -> bool:
-    """Whether runs of batches like this one can be cut."""
-    tables = [rows for _, rows in tables_of(batch)]
-    columns = [column for rows in tables for column in rows.columns.values()]
-    dense = all(isinstance(each.values, np.ndarray) and each.valid is None for each in columns)
-    return batch.whole and dense and not any(rows.refs for rows in tables)
+def _is_plain(column: Column) -> bool:
+    return isinstance(column.values, np.ndarray) and column.valid is None
+
+
+def _pads_at_once(run: Batch) -> bool:
+    tables = [rows for _, rows in tables_of(run)]
+    plain = all(_is_plain(column) for rows in tables for column in rows.columns.values())
+    return run.whole and plain and not any(rows.refs for rows in tables)
 
 
 class _Fields(Mapping[str, Callable[[], Any]]):
@@ -59,6 +66,8 @@ class _Table:
 
     def __init__(self, rows: Rows, bounds: Array, cuts: Array, size: int, components: int) -> None:
         self.rows, self.bounds, self.size = rows, bounds, size
+        if size != _NO_PADDING and np.diff(bounds).max() > size:  # the kernels would overrun
+            raise DamagedError("examples grew after their batches were planned; a file has changed")
         self._cuts, self._components = cuts, components
         self._spans = list(pairwise(bounds.tolist()))
         self._fields: dict[str, Any] = {}
@@ -76,6 +85,10 @@ class _Table:
             np.copyto(out, np.reshape(filler, (-1, 1)), "unsafe", ~self.field("mask", slice(None)))
         return out
 
+    def spread(self, bounds: Array) -> Array:
+        """For each row, where its batch starts among these bounds."""
+        return bounds[:-1].astype(INT32).repeat(np.diff(self.bounds))
+
     def field(self, name: str, at: Any) -> Any:
         """One batch's part of a field, which is worked out for the whole run when first read."""
         if name not in self._fields:
@@ -87,14 +100,16 @@ class _Table:
         if name == "hop_sizes":
             return [(count,) for count in counts.tolist()]
         if name == "component":
-            return self.cut(rows.component - cuts[:-1].astype(INT32).repeat(counts), np.diff(cuts))
+            return self.cut(rows.component - self.spread(cuts), np.diff(cuts))
         if name == "sizes":
             sizes = _Table(rows, cuts, cuts, self._components, 0).cut(rows.sizes)
             if self.size != _NO_PADDING:
                 sizes[np.arange(len(counts)), np.diff(cuts)] = self.size - counts
             return sizes
+        if name == "ids" and name not in rows._makers and name not in vars(rows):
+            return self.cut(np.arange(rows.size, dtype=INT32) - self.spread(self.bounds), -1)
         if name == "keys":
-            keys = [None if rows.keys is None else rows.keys[a:b] for a, b in self._spans]  # type: ignore[attr-defined]
+            keys = [rows.keys_of(np.arange(*span)) for span in self._spans]  # type: ignore[attr-defined]
             return keys if self.size == _NO_PADDING else [padded_keys(k, self.size) for k in keys]
         return self.cut(getattr(rows, name), 0 if name == "mask" else -1)
 
@@ -102,19 +117,8 @@ class _Table:
         self, kind: type[Rows], lazy: tuple[str, ...], more: dict[str, Any], columns: dict[str, Any]
     ) -> list[Any]:
         """The table of each batch. `more` and `columns` are what is cut already."""
-        sources = [
-            (
-                name,
-                columns[name] if name in columns else self.cut(np.asarray(each.values)),
-                each.vocabulary,
-            )
-            for name, each in self.rows.columns.items()
-        ]
-        shared: dict[str, Any] = {
-            name: vars(self.rows)[name]
-            for name in ("time", "src_set", "dst_set")
-            if name in vars(self.rows)
-        }
+        own = self.rows.columns
+        shared = {name: vars(self.rows)[name] for name in _ROLES if name in vars(self.rows)}
         padded, new = self.size != _NO_PADDING, object.__new__
         sizes = repeat(self.size) if padded else np.diff(self.bounds).tolist()
         counts = repeat(self._components) if padded else np.diff(self._cuts).tolist()
@@ -129,10 +133,15 @@ class _Table:
                 "_makers": makers,
                 **shared,
             }
-        for name, cut_values, vocabulary in sources:
+        for name, whole in own.items():
+            if not _is_plain(whole):
+                for part, span in zip(parts, self._spans, strict=True):
+                    part._columns[name] = whole.take(np.arange(*span))
+                continue
+            cut_values = columns[name] if name in columns else self.cut(np.asarray(whole.values))
             for part, values in zip(parts, cut_values, strict=True):
                 column = part._columns[name] = new(Column)
-                column.values, column.vocabulary = values, vocabulary
+                column.values, column.vocabulary = values, whole.vocabulary
         for name, cut_values in more.items():
             for part, values in zip(parts, cut_values, strict=True):
                 part.__dict__[name] = values
@@ -142,14 +151,31 @@ class _Table:
 _OF_SETS = ("ids", "mask", "component", "sizes", "hop_sizes")
 
 
+def _by_step(run: Batch, seeds: Seeds, cuts: Array) -> tuple[Seeds, Array]:
+    """The seeds in order of their batches, and their bounds. A link's negatives follow apart."""
+    steps = cuts.searchsorted(seed_components(run, seeds), "right") - 1
+    if (steps[1:] < steps[:-1]).any():
+        seeds = seeds.take(steps.argsort(kind="stable"))
+    return seeds, offsets_of(np.bincount(steps, minlength=len(cuts) - 1))
+
+
 def cut(run: Batch, cuts: Array, shape: Shape | None) -> list[Batch]:
-    """A batch of the components `cuts[k]:cuts[k + 1]` for each `k`, padded if there is a shape."""
+    """A batch of the components `cuts[k]:cuts[k + 1]` for each `k`.
 
-    def table(axis: Axis, rows: Rows, bounds: Array) -> _Table:
+    It renumbers the ends of `run` in place. Whole graphs with plain columns are padded to any
+    `shape` too; others are left to `Padder`.
+    """
+    shape = shape if shape is not None and _pads_at_once(run) else None
+    bounds = {name: rows.offsets[cuts] for name, rows in run.sets.items()}
+
+    def table(axis: Axis, rows: Rows, own: Array) -> _Table:
+        if rows.refs:
+            starts = {name: -bounds[name][:-1] for name in rows.refs.values()}
+            rows = with_shifted_refs(rows, starts, np.diff(own))
         sizes = (_NO_PADDING, _NO_PADDING) if shape is None else (shape[axis], shape[CONTEXT])
-        return _Table(rows, bounds, cuts, *sizes)
+        return _Table(rows, own, cuts, *sizes)
 
-    sets = {name: table(("set", name), rows, rows.offsets[cuts]) for name, rows in run.sets.items()}
+    sets = {name: table(("set", name), rows, bounds[name]) for name, rows in run.sets.items()}
     nodes = {name: sets[name].parts(NodeSet, (*_OF_SETS, "keys"), {}, {}) for name in run.nodes}
     edges = {}
     for name, rows in run.edges.items():
@@ -172,18 +198,49 @@ def cut(run: Batch, cuts: Array, shape: Shape | None) -> list[Batch]:
         )
         edges[name] = own.parts(EdgeSet, _OF_SETS, {"src": src, "dst": dst}, {})
     contexts = table(CONTEXT, run.context, cuts).parts(Context, ("ids", "mask"), {}, {})
-    seeds, counts = table(("seeds", "graph"), run.seed, cuts), np.diff(cuts)
-    graphs = seeds.cut(run.seed["graph"] - cuts[:-1].astype(INT32).repeat(counts), counts)
-    examples = {"example": seeds.cut(run.seed.example, -1)}
-    flags = {"disjoint": True, "whole": True, "padded": shape is not None, "blocks": ()}
+    seeds = {}
+    for name, given in run.seeds.items():
+        own, columns = table(("seeds", name), *_by_step(run, given, cuts)), {}
+        if "graph" in own.rows:
+            columns["graph"] = own.cut(own.rows["graph"] - own.spread(cuts), np.diff(cuts))
+        examples = {"example": own.cut(vars(own.rows)["example"], -1)}
+        seeds[name] = own.parts(Seeds, ("mask", "keys"), examples, columns)
+    flags = {
+        "disjoint": run.disjoint,
+        "whole": run.whole,
+        "padded": shape is not None,
+        "blocks": (),
+    }
     batches = [
-        Batch.assemble({}, nodes={}, edges={}, context=context, seeds={"graph": seed}, **flags)
-        for context, seed in zip(
-            contexts, seeds.parts(Seeds, ("mask", "keys"), examples, {"graph": graphs}), strict=True
-        )
+        Batch.assemble({}, nodes={}, edges={}, seeds={}, context=context, **flags)
+        for context in contexts
     ]
-    for field, tables in (("nodes", nodes), ("edges", edges)):
+    for field, tables in (("nodes", nodes), ("edges", edges), ("seeds", seeds)):
         for name, parts in tables.items():
             for batch, part in zip(batches, parts, strict=True):
                 batch.__dict__[field][name] = part
     return batches
+
+
+def unbatch(whole: Graph) -> list[Any]:
+    """A graph or batch for each component that is not padding."""
+    graph = as_directed(regroup(whole))
+    if not isinstance(graph, Batch):
+        graph = Batch.assemble(
+            {}, nodes=graph.nodes, edges=graph.edges, context=graph.context, seeds={}
+        )
+
+    def own(rows: Rows) -> Any:
+        """Its ids stay those of the whole."""
+        if isinstance(rows, EdgeSet):
+            rows = rows.replace(src=rows.src.copy(), dst=rows.dst.copy())
+        return rows.replace(ids=rows.ids)
+
+    fields = {
+        part: {n: own(s) for n, s in getattr(graph, part).items()} for part in ("nodes", "edges")
+    }
+    run = graph.replace(context=own(graph.context), **fields)
+    parts = compress(cut(run, np.arange(graph.num_components + 1), None), graph.context.mask)
+    if isinstance(whole, Batch):
+        return list(parts)
+    return [Graph(part.nodes, part.edges, part.context) for part in parts]

@@ -1,4 +1,4 @@
-"""A graph less some of its edges."""
+"""A graph with other edge rows, and its refs moved along."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,23 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.refs import ABSENT, rewrite_refs
 from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array
+
+
+def as_directed(graph: Any) -> Any:
+    """The graph with a row for each usable direction. A ref then means the stored direction."""
+    edges = {name: rows.directed() for name, rows in graph.edges.items() if rows.undirected}
+    if not edges:
+        return graph
+
+    def rewrite(target: str, refs: Array, _: Column) -> Array:
+        return edges[target].ids.searchsorted(refs) if target in edges else refs
+
+    def each(sets: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
+
+    return Graph.assemble(
+        {}, nodes=each(graph.nodes), edges=each({**graph.edges, **edges}), context=graph.context
+    )
 
 
 def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:

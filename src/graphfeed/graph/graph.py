@@ -28,6 +28,7 @@ class Graph(Deferring):
 
     nodes: Mapping[str, NodeSet]
     context: Rows
+    seam: Any = None  # what draws its edges, if that is not this process: see sampling/seam.py
 
     def __init__(
         self,
@@ -106,7 +107,7 @@ class Graph(Deferring):
 
     def unbatch(self) -> list[Any]:
         """A graph for each component; for a batch, a batch for each that is not padding."""
-        from graphfeed.graph.grouping import unbatch
+        from graphfeed.graph.cutting import unbatch
 
         return unbatch(self)
 
@@ -147,7 +148,8 @@ class Graph(Deferring):
                 old = edges[twin]
                 indexes = {field: partial(getattr, old, field) for field in ("_in", "_out")}
                 edges[twin] = old.replace({**indexes, "_views": dict}, _columns=merged)
-        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context)
+        seam = self.seam if columns.keys() <= nodes.keys() else None  # it knows the store's edges
+        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context, seam=seam)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a store for `gf.open`. It appears whole or not at all; it replaces only a store."""

@@ -1,4 +1,4 @@
-"""Make a batch's components contiguous, and split it into them."""
+"""Make a batch's components contiguous."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,12 +9,9 @@ import numpy as np
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT32, take
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.binding import context_of
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.picking import Picker
 from graphfeed.graph.refs import rewrite_refs
-from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.kernels.jit import Array
 
@@ -77,54 +74,3 @@ def seed_components(batch: Batch, seeds: Seeds) -> Array:
         return np.asarray(seeds["graph"])
     column, node_set = next(iter(seeds.refs.items()))
     return take(batch.sets[node_set].component, seeds[column])
-
-
-def unbatch(whole: Graph) -> list[Any]:
-    """A graph or batch for each component that is not padding."""
-    graph = regroup(whole)
-    picker, parts = Picker(graph, Selection(graph, None)), []
-    tables = graph.seeds if isinstance(graph, Batch) else {}
-    homes = {name: seed_components(graph, seeds) for name, seeds in tables.items()}
-    by_home = {name: group_by(each, each, graph.num_components) for name, each in homes.items()}
-    for component in np.flatnonzero(graph.context.mask).tolist():
-        nodes, edges, context = picker.pick(np.array([component]))
-        if not isinstance(graph, Batch):
-            parts.append(Graph(nodes, edges, context))
-            continue
-        sources: dict[str, Rows] = graph.sets
-
-        def traced(picked: Mapping[str, Any], sources: dict[str, Rows] = sources) -> dict[str, Any]:
-            return {
-                name: rows.replace(ids=take(sources[name].ids, rows.ids))
-                for name, rows in picked.items()
-            }
-
-        seeds = {}
-        for name, (indptr, _, rows) in by_home.items():
-            assert rows is not None
-            seeds[name] = _own_seeds(
-                tables[name], rows[indptr[component] : indptr[component + 1]], sources, component
-            )
-        context = context_of(context.columns, 1, ids=graph.context.ids[component : component + 1])
-        fields = {
-            "nodes": traced(nodes),
-            "edges": traced(edges),
-            "context": context,
-            "seeds": seeds,
-        }
-        parts.append(Batch.assemble({}, disjoint=graph.disjoint, **fields))
-    return parts
-
-
-def _own_seeds(seeds: Seeds, rows: Array, sets: dict[str, Rows], component: int) -> Seeds:
-    columns = {name: column.take(rows) for name, column in seeds.columns.items()}
-    if "graph" in columns:
-        columns["graph"] = Column.of(np.zeros(len(rows), INT32))
-    fields = {
-        "size": len(rows),
-        "example": seeds.example[rows],
-        "mask": seeds.mask[rows],
-        "_columns": columns,
-    }
-    own = seeds.replace({"keys": partial(seeds.keys_of, rows)}, **fields)
-    return rewrite_refs(own, lambda target, refs, _: refs - sets[target].offsets[component])

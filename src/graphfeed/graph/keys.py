@@ -9,7 +9,7 @@ from graphfeed.graph.checks import UnknownNameError, as_offsets
 from graphfeed.graph.columns import as_keys
 from graphfeed.graph.ragged import Ragged
 from graphfeed.kernels.jit import OK, Array
-from graphfeed.kernels.keys import append_keys, find_keys, insert_keys
+from graphfeed.kernels.keys import append_keys, assign_homes, find_keys, insert_keys
 
 Keys = Array | Ragged
 
@@ -21,6 +21,13 @@ def _as_strings(keys: Keys) -> tuple[Array, Array]:
         return data, as_offsets(keys.offsets, len(data), "the keys' offsets", "their bytes")
     offsets = np.arange(0, 8 * len(keys) + 1, 8, dtype=INT64)
     return frozen(as_bytes(keys.astype(INT64, copy=False))), frozen(offsets)
+
+
+def homes_of(keys: Keys, count: int) -> Array:
+    """The partition that each key's hash picks."""
+    homes = np.empty(len(keys), np.int32)
+    assign_homes(*_as_strings(keys), count, homes)
+    return homes
 
 
 def _shown(keys: Keys, at: int) -> str:

@@ -57,7 +57,7 @@ class Picker:
             starts, landings = places[0, :count], places[1]
             ids = partial(_ids, starts, landings, source.size, originals)
             makers: dict[str, Callable[[], Any]] = {"ids": ids, "sizes": partial(np.diff, landings)}
-            if originals is None or not chosen.columns:
+            if (originals is None and not chosen.held) or not chosen.columns:
                 columns = {
                     key: each.runs(starts, landings, size) for key, each in chosen.columns.items()
                 }

@@ -119,8 +119,15 @@ class Ragged(Deferring):
 
     def tolist(self) -> list[Any]:
         """The rows as Python strings, bytes or lists."""
-        flat = self.values.tolist() if self.kind == "list" else np.asarray(self.values).tobytes()
-        return [self._decode(flat[start:stop]) for start, stop in pairwise(self.offsets.tolist())]
+        flat: Any = (
+            self.values.tolist() if self.kind == "list" else np.asarray(self.values).tobytes()
+        )
+        spans = pairwise(self.offsets.tolist())
+        if self.kind == "text":
+            if not flat.isascii():
+                return [flat[start:stop].decode() for start, stop in spans]
+            flat = flat.decode()  # once, since its characters are its bytes
+        return [flat[start:stop] for start, stop in spans]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         rows = np.fromiter(self if self.kind == "list" else self.tolist(), object, len(self))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from graphfeed.graph.checks import named
-from graphfeed.graph.columns import Column
+from graphfeed.graph.columns import Column, take_columns
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import Rows
 from graphfeed.kernels.jit import Array
@@ -15,9 +15,12 @@ class Chosen(NamedTuple):
 
     columns: dict[str, Column]
     roles: dict[str, Any]
+    held: bool  # whether any has a holder
 
     def take(self, rows: Array) -> dict[str, Column]:
         """Those columns at these rows."""
+        if self.held:
+            return take_columns(self.columns, rows)
         columns = {}
         for name, column in self.columns.items():  # quicker than a comprehension on Python 3.11
             columns[name] = column.take(rows)
@@ -67,4 +70,5 @@ def _choose(rows: Rows, names: Collection[str]) -> Chosen:
         roles["time"] = rows.time
     if refs := {name: target for name, target in rows.refs.items() if name in names}:
         roles["refs"] = refs
-    return Chosen({name: rows.column(name) for name in rows if name in names}, roles)
+    columns = {name: rows.column(name) for name in rows if name in names}
+    return Chosen(columns, roles, any(column.holder for column in columns.values()))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from graphfeed.graph.adjacency import Adjacency, build_adjacency
+from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
 from graphfeed.graph.arrays import (
     INT32,
     INT64,
@@ -30,7 +30,7 @@ from graphfeed.graph.columns import Column, as_columns, as_keys, take_values
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.keys import KeyIndex
 from graphfeed.graph.ragged import Ragged
-from graphfeed.graph.times import as_ticks, check_times
+from graphfeed.graph.times import check_times
 from graphfeed.kernels.jit import Array
 
 _KEPT_WHEN_DIRECTED = [
@@ -298,26 +298,36 @@ class EdgeSet(Rows):
         """The index of each node's incoming or outgoing edges, built on first use."""
         return self._in if one_of(direction, ("in", "out"), "direction") == "in" else self._out
 
-    def _build_adjacency(self, direction: str, allocate: Allocate = np.empty) -> Adjacency:
+    def ends(self, direction: str) -> tuple[Array, Array, int]:
+        """The ends that own an index's entries, the other ends, and the number of owners."""
         if self.shape is None:
             raise ValueError("this edge set is in no graph yet; use graph.edges[name]")
-        ends = (self.src, self.shape[0]), (self.dst, self.shape[1])
-        (others, _), (owners, num_owners) = ends if direction == "in" else ends[::-1]
-        times = as_ticks(self[self.time]) if self.time and self.undirected else None
-        return build_adjacency(owners, others, num_owners, self.undirected, times, allocate)
+        if direction == "in":
+            return self.dst, self.src, self.shape[1]
+        return self.src, self.dst, self.shape[0]
 
-    def index_in(self, allocate: Allocate) -> None:
-        """Build the indexes that a store holds now, in arrays from `allocate`."""
-        for direction in ("in", "out") if self.reverse else ("in",):
-            self.__dict__[f"_{direction}"] = self._build_adjacency(direction, allocate)
+    def build_adjacency(self, direction: str, allocate: Allocate = np.empty) -> Adjacency:
+        """A new index, in arrays from `allocate`."""
+        index = group_by(*self.ends(direction), both_ways=self.undirected, allocate=allocate)
+        if self.undirected:
+            index = without_listed_mirrors(index, self[self.time] if self.time else None, allocate)
+        return index.map(frozen)
+
+    def has_adjacency(self, direction: str) -> bool:
+        """Whether that index is built or stored."""
+        return f"_{direction}" in self.__dict__ or f"_{direction}" in self._makers
+
+    def set_adjacency(self, direction: str, index: Adjacency) -> None:
+        """Adopt an index that was built elsewhere."""
+        self.__dict__[f"_{direction}"] = index
 
     @deferred
     def _in(self) -> Adjacency:
-        return self._build_adjacency("in")
+        return self.build_adjacency("in")
 
     @deferred
     def _out(self) -> Adjacency:
-        return self._build_adjacency("out")
+        return self.build_adjacency("out")
 
     @deferred
     def _views(self) -> dict[Any, Any]:
@@ -366,5 +376,6 @@ class EdgeSet(Rows):
     def __getstate__(self) -> dict[str, Any]:
         ends = {"src": self.src, "dst": self.dst}
         makers = {name: maker for name, maker in self._makers.items() if name[0] != "_"}
-        plain = self.assemble(makers, **{**self.__dict__, **ends})  # an unbuilt index stays so
+        fields = {**self.__dict__, **ends, "_views": {}}
+        plain = self.assemble(makers, **fields)  # an unbuilt index stays so
         return Rows.__getstate__(plain)

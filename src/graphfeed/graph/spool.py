@@ -1,7 +1,6 @@
 """Join columns end to end, in memory or in scratch files."""
 
 import math
-import mmap
 import os
 import tempfile
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import numpy as np
 
 from graphfeed.graph.arrays import INT64, NO_ROWS, as_bytes, frozen, pieces
 from graphfeed.graph.columns import Column, Values, take_values
+from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.kernels.jit import Array
 
@@ -20,15 +20,23 @@ SMALLEST_FILE = 1 << 18  # bytes; each mapped file holds a descriptor
 
 
 class Space(ExitStack):
-    """Where large arrays live: in memory, or in nameless mapped files under `folder`."""
+    """Where large arrays live: in memory, or in mapped files under `folder`.
 
-    def __init__(self, folder: Path | None = None) -> None:
+    The files have no names, unless they are `shared` with other machines.
+    """
+
+    def __init__(self, folder: Path | None = None, shared: bool = False) -> None:
         super().__init__()
-        self.folder = folder
+        self.folder, self.shared = folder, shared
+        self.paths: list[str] = []  # of the shared files
 
     def file(self) -> IO[bytes]:
-        """A nameless file, closed with the space at the latest."""
-        return self.enter_context(tempfile.TemporaryFile(dir=self.folder))
+        """A new file, closed with the space at the latest."""
+        if not self.shared:
+            return self.enter_context(tempfile.TemporaryFile(dir=self.folder))
+        file = self.enter_context(tempfile.NamedTemporaryFile(dir=self.folder, delete=False))  # noqa: SIM115
+        self.paths.append(file.name)
+        return file
 
     def allocate(self, size: int, dtype: np.dtype[Any]) -> Array:
         """A flat array of zeros."""
@@ -39,11 +47,7 @@ class Space(ExitStack):
             file.truncate(length)
             if hasattr(os, "posix_fallocate"):  # a full disk is an error now, not a signal later
                 os.posix_fallocate(file.fileno(), 0, length)
-            return _mapped(file, dtype)
-
-
-def _mapped(file: IO[bytes], dtype: np.dtype[Any]) -> Array:
-    return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
+            return mapped(file, writable=True).view(dtype)
 
 
 class Spool:
@@ -72,7 +76,7 @@ class Spool:
         with self._file as file:
             file.flush()
             like = self._parts[0]
-            return frozen(_mapped(file, like.dtype).reshape(self.size, *like.shape[1:]))
+            return mapped(file).view(like.dtype).reshape(self.size, *like.shape[1:])
 
 
 class _ValuesSpool:
@@ -108,19 +112,38 @@ def _parts_of(values: Values) -> tuple[Array, list[Values]]:
     return values, []
 
 
-def concat_columns(parts: Iterable[Column], space: Space) -> Column:
-    """One or more columns of one kind, end to end. It has a validity mask if any part has."""
-    values, valid, rows = None, None, 0
-    for part in parts:
-        values = values or _ValuesSpool(space, part.values)
-        values.append(part.values)
+class ColumnSpool:
+    """A column that grows at its end. It has a validity mask if any part has."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self._rows = space, 0
+        self._values: _ValuesSpool | None = None
+        self._valid: Spool | None = None
+
+    def append(self, part: Column) -> None:
+        """Add rows, of the same kind as those before."""
+        self._values = self._values or _ValuesSpool(self._space, part.values)
+        self._values.append(part.values)
         shape = part.values.shape[1:] if isinstance(part.values, np.ndarray) else ()
-        if valid is None and part.valid is not None:
-            valid = Spool(space)
-            for piece in pieces(rows, SMALLEST_FILE // max(math.prod(shape), 1) + 1):
-                valid.append(np.ones((piece.stop - piece.start, *shape), bool))
-        if valid is not None:
-            valid.append(np.ones((len(part), *shape), bool) if part.valid is None else part.valid)
-        rows += len(part)
-    assert values is not None
-    return Column.of(values.finish(), None if valid is None else valid.finish(), part.vocabulary)
+        if self._valid is None and part.valid is not None:
+            self._valid = Spool(self._space)
+            for piece in pieces(self._rows, SMALLEST_FILE // max(math.prod(shape), 1) + 1):
+                self._valid.append(np.ones((piece.stop - piece.start, *shape), bool))
+        if self._valid is not None:
+            present = np.ones((len(part), *shape), bool) if part.valid is None else part.valid
+            self._valid.append(present)
+        self._rows, self._vocabulary = self._rows + len(part), part.vocabulary
+
+    def finish(self) -> Column:
+        """All rows, read-only. At least one part, be it empty, must have come."""
+        assert self._values is not None
+        valid = None if self._valid is None else self._valid.finish()
+        return Column.of(self._values.finish(), valid, self._vocabulary)
+
+
+def concat_columns(parts: Iterable[Column], space: Space) -> Column:
+    """One or more columns of one kind, end to end."""
+    spool = ColumnSpool(space)
+    for part in parts:
+        spool.append(part)
+    return spool.finish()

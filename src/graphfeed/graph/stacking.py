@@ -10,6 +10,7 @@ import numpy as np
 from graphfeed.graph.batch import Batch, Block, Seeds
 from graphfeed.graph.columns import Column
 from graphfeed.graph.deferred import deferred
+from graphfeed.graph.editing import as_directed
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import NodeSet, Rows
 from graphfeed.kernels.jit import Array
@@ -100,7 +101,10 @@ def _listed(items: Sequence[Any], name: str) -> list[Any]:
 
 
 def per_device(join: Callable[[list[Any]], Any]) -> Callable[[Adapter], Adapter]:
-    """Let an adapter take stacked batches: it converts each device's, and `join`s the results."""
+    """Let an adapter take stacked batches: it converts each device's, and `join`s the results.
+
+    Of a plain graph it gets each usable direction as a row, as it does of a batch.
+    """
 
     def decorate(adapter: Adapter) -> Adapter:
         @functools.wraps(adapter)
@@ -115,7 +119,9 @@ def per_device(join: Callable[[list[Any]], Any]) -> Callable[[Adapter], Adapter]
                 raise TypeError(
                     f"{adapter.__name__} takes a batch or a graph, not a {type(batch).__name__}"
                 )
-            return adapter(batch, *args, **options)
+            return adapter(
+                batch if isinstance(batch, Batch) else as_directed(batch), *args, **options
+            )
 
         return cast(Adapter, convert)
 

@@ -11,8 +11,7 @@ import numpy as np
 from graphfeed.graph.arrays import BYTE, INT64, offsets_of, owners_of
 from graphfeed.graph.ragged import Sparse, rows_in_spans
 from graphfeed.graph.sets import Rows
-from graphfeed.interop.dgl.convert import moved_to
-from graphfeed.interop.torch import as_long, as_tensor
+from graphfeed.interop.torch import as_long, as_tensor, moved_to
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
 from graphfeed.records.agl_message import (

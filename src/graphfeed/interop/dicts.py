@@ -33,7 +33,8 @@ def flat_columns(rows: Rows, *fields: str) -> dict[str, Array]:
                 {f"{name}.{part}": getattr(values, part) for part in ("data", "indices", "indptr")}
             )
         else:
-            arrays[prefix] = values.view(INT64) if values.dtype.kind in "mM" else values
+            timed = isinstance(values, np.ndarray) and values.dtype.kind in "mM"  # or a tensor
+            arrays[prefix] = values.view(INT64) if timed else values
         if column.valid is not None:
             arrays[f"{name}.valid"] = column.valid
     for field in fields:
@@ -49,9 +50,7 @@ def to_dict(batch: Graph) -> dict[str, Array]:
     With several seed tables those are `"seeds.NAME.label"`; blocks are `"blocks.0.edge.src"`.
     """
     tables = {name: flat_columns(rows, *Rows.ARRAYS) for name, rows in batch.nodes.items()}
-    tables |= {
-        name: flat_columns(rows.directed(), *EdgeSet.ARRAYS) for name, rows in batch.edges.items()
-    }
+    tables |= {name: flat_columns(rows, *EdgeSet.ARRAYS) for name, rows in batch.edges.items()}
     tables["#context" if "context" in tables else "context"] = flat_columns(
         batch.context, "ids", "mask"
     )

@@ -9,12 +9,12 @@ from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.checks import as_numpy
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.sets import Rows
 from graphfeed.graph.stacking import per_device, stack
 from graphfeed.interop.dicts import end_to_end, flat_columns, within_32_bits
-from graphfeed.interop.extras import require
 from graphfeed.kernels.jit import Array
 
 
@@ -28,7 +28,7 @@ def to_jraph(batch: Graph) -> Any:
     """
     jraph, jax = require("jraph", "jraph"), require("jax", "jraph")
     graph = regroup(batch)
-    nodes, edges = graph.node, graph.edge.directed()
+    nodes, edges = graph.node, graph.edge
     tables = {"nodes": nodes, "edges": edges, "globals": graph.context}
     parts = {what: _dense(rows, "mask") for what, rows in tables.items()}
     for name, seeds in graph.seeds.items() if isinstance(graph, Batch) else ():
@@ -69,7 +69,7 @@ def _by_component(batch: Batch, seeds: Seeds) -> dict[str, Array]:
     real = np.flatnonzero(seeds.example >= 0) if batch.padded else np.arange(seeds.size)
     homes = seed_components(batch, seeds)[real]
     indptr, rows, _ = group_by(homes, real, count)
-    owners = owners_of(indptr)
+    owners, width = owners_of(indptr), max(width, int(np.diff(indptr).max(initial=0)))
     places, arrays = (owners, np.arange(len(rows)) - indptr[owners]), {}
     for name, array in _dense(seeds, *seeds.ARRAYS).items():
         spare = batch.node.size - 1 if name in seeds.refs else -(name == "example")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.extras import require
 from graphfeed.interop.dicts import to_dict, within_32_bits
-from graphfeed.interop.extras import require
 from graphfeed.interop.kgcnn import KgcnnBatch
 from graphfeed.loading.loader import Loader
 

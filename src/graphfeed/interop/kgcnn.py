@@ -9,13 +9,13 @@ import numpy as np
 from graphfeed.graph.arrays import INT64, offsets_of
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_integers
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup
 from graphfeed.graph.padding import CONTEXT, Padder
 from graphfeed.graph.sets import NodeSet, Rows
 from graphfeed.graph.stacking import per_device, stack
 from graphfeed.interop.dicts import check_local, end_to_end, entries
-from graphfeed.interop.extras import require
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.graph_task import GraphTask
 from graphfeed.loading.loader import Loader
@@ -84,7 +84,7 @@ def to_kgcnn(
     `count_edges`. The arguments choose the columns and their order; the default is all.
     """
     graph = regroup(batch)
-    first, node_rows, edge_rows = _PaddingFirst(graph), graph.node, graph.edge.directed()
+    first, node_rows, edge_rows = _PaddingFirst(graph), graph.node, graph.edge
     inputs = []
     for rows, names in ((node_rows, nodes), (edge_rows, edges)):
         for name in _names(names, rows):

@@ -9,11 +9,11 @@ import numpy as np
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import named
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.graph.stacking import per_device
-from graphfeed.interop.extras import require
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos
 from graphfeed.records.features import Feature, as_features

@@ -1,6 +1,9 @@
 """Arrays as torch tensors."""
 
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,8 @@ from graphfeed.graph import buffers
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.checks import is_tensor
 from graphfeed.graph.columns import Column
-from graphfeed.interop.extras import require
+from graphfeed.graph.extras import require
+from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.kernels.jit import Array
 
 
@@ -37,11 +41,34 @@ def as_long(*rows: Array) -> Any:
     return as_tensor(wide if len(rows) > 1 else wide[0])
 
 
+def map_nested(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to each item in nested mappings, lists, tuples and dataclasses."""
+    each = partial(map_nested, function=function)
+    if hasattr(value, "to"):
+        return function(value)
+    if isinstance(value, Mapping):
+        kind = type(value) if type(value) is OrderedDict else dict
+        return kind((key, each(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))(map(each, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        own = {
+            field.name: each(getattr(value, field.name)) for field in fields(value) if field.init
+        }
+        return replace(value, **own)
+    return function(value)
+
+
+def moved_to(value: Any, device: Any) -> Any:
+    """Every tensor in nested containers, on a device."""
+    return map_nested(value, lambda each: each.to(device) if hasattr(each, "to") else each)
+
+
 def dense_tensors(columns: Mapping[str, Column], holder: str) -> dict[str, Any]:
     """Columns for a holder of plain tensors. One with gaps adds `name_valid`."""
     tensors = {}
     for name, column in columns.items():
-        if not isinstance(column.values, np.ndarray):
+        if isinstance(column.values, Ragged | Sparse):
             raise TypeError(
                 f"{holder} holds only dense tensors, and column {name!r} is {column.describe()}; "
                 "leave it out with columns="

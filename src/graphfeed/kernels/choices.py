@@ -74,7 +74,9 @@ def _labor_bits(state: int, neighbor: int, copy: int) -> int:
 
 
 @helper
-def _rank(mode: int, state: int, at: int, values: Array, copies: Array, weights: Array) -> int:
+def _rank(
+    mode: int, state: int, start: int, at: int, values: Array, copies: Array, weights: Array
+) -> int:
     """Entries of lower rank are drawn first. For LABOR, `values` are the neighbors."""
     if mode == HIGHEST:
         return ~I(values[U(at)])
@@ -82,18 +84,24 @@ def _rank(mode: int, state: int, at: int, values: Array, copies: Array, weights:
         bits = _labor_bits(state, values[U(at)], copies[U(at)])
         return bits if mode == LABOR else float_bits((bits + 0.5) / 2.0**32 / weights[U(at)])
     # The bits of positive floats order as the floats do.
-    return float_bits(abs(math.log1p(-fraction(state, at))) / weights[U(at)])
+    return float_bits(abs(math.log1p(-fraction(state, at - start))) / weights[U(at)])
+
+
+@helper
+def _after(heap: Array, at: int, rank: int, position: int) -> bool:
+    """Whether an entry of the heap is drawn after this one. Of equal ranks, later entries win."""
+    return heap[U(at), 0] > rank or (heap[U(at), 0] == rank and heap[U(at), 1] < position)
 
 
 @helper
 def _sink(heap: Array, size: int, rank: int, position: int) -> None:
-    """Put an entry in place of the top of a heap whose top has the highest rank."""
+    """Put an entry in place of the top of a heap whose top is drawn last."""
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
         if child + 1 < size:
-            child += heap[U(child + 1), 0] > heap[U(child), 0]
-        if heap[U(child), 0] <= rank:
+            child += _after(heap, child + 1, heap[U(child), 0], heap[U(child), 1])
+        if not _after(heap, child, rank, position):
             break
         heap[U(at), 0], heap[U(at), 1] = heap[U(child), 0], heap[U(child), 1]
         at = child
@@ -123,7 +131,7 @@ def _scan(
         if skip >= 0 and skips[U(skip)] == at:
             skip -= 1
             continue
-        rank = min(_rank(mode, state, at, values, copies, weights), 2**63 - 2)
+        rank = min(_rank(mode, state, start, at, values, copies, weights), 2**63 - 2)
         if rank < heap[0, 0]:
             _sink(heap, wanted, rank, at)
     for size in range(wanted - 1, 0, -1):

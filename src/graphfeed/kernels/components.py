@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphfeed.kernels.intrinsics import copy_bytes, prefetch
-from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
+from graphfeed.kernels.jit import OK, Array, I, U, helper, interruptible, kernel
 
 WINDOW = 24  # graphs ahead from which a batch's last ones are chosen
 
@@ -148,6 +148,7 @@ def _take_next(order: Array, sizes: Array, room: Array, at: int, chosen: int) ->
         room[axis] -= sizes[at, axis]
 
 
+@interruptible
 @kernel
 def pack(
     order: Array, sizes: Array, capacity: Array, means: Array, most: int, reorder: bool

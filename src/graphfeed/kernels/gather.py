@@ -1,9 +1,9 @@
 """Copy chosen rows. Values travel as bytes, so one kernel serves every dtype."""
 
-from graphfeed.kernels.intrinsics import copy_bytes, fence, prefetch, stream_16_bytes
+from graphfeed.kernels.intrinsics import copy_bytes, fence, prefetch, stream_16_bytes, stream_line
 from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
 
-CACHE_LINE = 64
+CACHE_LINE, BYTES_AHEAD = 64, 4096
 PREFETCHED_BYTES = 512  # of a long row; the hardware follows on from there
 STREAMED_BYTES = 1 << 24  # a larger result would only flush the cache
 
@@ -22,6 +22,29 @@ def _prefetch_span(source: Array, start: int, length: int) -> None:
     for offset in range(0, length, CACHE_LINE):
         prefetch(source, start + offset)
     prefetch(source, start + length - 1)
+
+
+@helper
+def _gather_streamed(source: Array, width: int, rows: Array, out: Array, address: int) -> None:
+    """For each line that it copies it asks for one of a later row, so memory is never idle."""
+    ahead = -(-BYTES_AHEAD // width)
+    for i in range(len(rows)):
+        at, start = i * width, I(rows[i]) * width
+        later, done = I(rows[U(min(i + ahead, len(rows) - 1))]) * width, 0
+        while (address + at + done) & (CACHE_LINE - 1) and done < width:
+            stream_16_bytes(out, at + done, source, start + done)
+            done += 16
+        prefetch(source, later)
+        while done + CACHE_LINE <= width:
+            prefetch(source, later + done)
+            stream_line(out, at + done, source, start + done)
+            done += CACHE_LINE
+        prefetch(source, later + done)
+        prefetch(source, later + width - 1)
+        while done < width:
+            stream_16_bytes(out, at + done, source, start + done)
+            done += 16
+    fence()
 
 
 @helper
@@ -57,19 +80,14 @@ def gather_rows(source: Array, size: int, width: int, rows: Array, out: Array) -
         _gather_narrow(source, 1, rows, out)
     elif width == 2:
         _gather_narrow(source, 2, rows, out)
+    elif len(out) >= STREAMED_BYTES and width % 16 == 0 and out.ctypes.data % 16 == 0:
+        _gather_streamed(source, width, rows, out, I(out.ctypes.data))
     elif width:
-        stream = len(out) >= STREAMED_BYTES and width % 16 == 0 and out.ctypes.data % 16 == 0
-        ahead = max(4096 // max(width, 2 * CACHE_LINE), 4)
+        ahead = max(BYTES_AHEAD // max(width, 2 * CACHE_LINE), 4)
         for i in range(len(rows)):
             if i + ahead < len(rows):
                 _prefetch_span(source, I(rows[U(i + ahead)]) * width, width)
-            start = I(rows[i]) * width
-            if stream:
-                for offset in range(0, width, 16):
-                    stream_16_bytes(out, i * width + offset, source, start + offset)
-            else:
-                copy_bytes(out, i * width, source, start, width)
-        fence()
+            copy_bytes(out, i * width, source, I(rows[i]) * width, width)
     return OK
 
 

@@ -7,10 +7,11 @@ suits the cache, and also arrays that are files larger than memory.
 import numpy as np
 
 from graphfeed.kernels.intrinsics import prefetch
-from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
+from graphfeed.kernels.jit import OK, Array, I, U, helper, interruptible, kernel
 from graphfeed.kernels.random import combine
 
 
+@interruptible
 @kernel
 def count_buckets(
     owners: Array, others: Array, both_ways: bool, num_owners: int, shift: int, counts: Array
@@ -27,6 +28,7 @@ def count_buckets(
     return OK
 
 
+@interruptible
 @kernel
 def fill_buckets(
     owners: Array,
@@ -53,6 +55,7 @@ def fill_buckets(
             places[at], neighbors[at], ids[at] = other & low, owner, ~row
 
 
+@interruptible
 @kernel
 def sort_buckets(
     bounds: Array,
@@ -93,6 +96,7 @@ def _slot(table: Array, mask: int, neighbor: int, time: int) -> int:
     return slot
 
 
+@interruptible
 @kernel
 def drop_listed_mirrors(
     indptr: Array, neighbors: Array, ids: Array, times: Array, table: Array

@@ -11,11 +11,21 @@ from numba.extending import intrinsic as _intrinsic
 intrinsic = cast(Callable[[Callable[..., Any]], Callable[..., Any]], _intrinsic)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
-    """The address of `array[index]`, where the two are arguments `at` and `at + 1`."""
-    data = context.make_array(signature.args[at])(context, builder, args[at]).data
+def _address(
+    context: Any, builder: Any, signature: Any, args: Any, at: int, count: Any = None
+) -> Any:
+    """The address of `array[index]`, where the two are arguments `at` and `at + 1`.
+
+    Where Numba checks bounds, so does this, for `count` items from there.
+    """
+    array = context.make_array(signature.args[at])(context, builder, args[at])
     index = context.cast(builder, args[at + 1], signature.args[at + 1], types.intp)
-    return builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+    if count is not None and context.enable_boundscheck:
+        count = index.type(count) if isinstance(count, int) else count
+        with builder.if_then(builder.icmp_signed("!=", count, index.type(0))):
+            for end in (index, builder.sub(builder.add(index, count), index.type(1))):
+                cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), cgutils.voidptr_t)
 
 
 @intrinsic
@@ -58,7 +68,7 @@ def load_word(_: Any, source: Any, start: Any) -> Any:
     """Eight bytes of a byte array, at any alignment."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, 0)
+        address = _address(context, builder, signature, args, 0, 8)
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(source, start), emit
@@ -69,26 +79,32 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     """`memcpy` between byte arrays; a constant `count` becomes a single move."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        ends = [_address(context, builder, signature, args, at) for at in (0, 2)]
+        ends = [_address(context, builder, signature, args, at, args[4]) for at in (0, 2)]
         cgutils.raw_memcpy(builder, *ends, args[4], 1)
 
     return types.void(target, to, source, start, types.intp), emit
 
 
-@intrinsic
-def stream_16_bytes(_: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
-    """Copy to a 16-byte aligned address, past the cache. Call `fence` after the last one."""
+def _streamer(size: int) -> Callable[..., Any]:
+    """A copy of `size` bytes to an address so aligned, past the cache. `fence` must follow."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(64), 2).as_pointer()
-        into, out_of = (
-            builder.bitcast(_address(context, builder, signature, args, at), vector)
-            for at in (0, 2)
-        )
-        store = builder.store(builder.load(out_of, align=1), into, align=16)
-        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+    @intrinsic
+    def stream(_: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            vector = ir.VectorType(ir.IntType(64), size // 8).as_pointer()
+            into, out_of = (
+                builder.bitcast(_address(context, builder, signature, args, at, size), vector)
+                for at in (0, 2)
+            )
+            store = builder.store(builder.load(out_of, align=1), into, align=size)
+            store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
-    return types.void(target, to, source, start), emit
+        return types.void(target, to, source, start), emit
+
+    return stream
+
+
+stream_16_bytes, stream_line = _streamer(16), _streamer(64)
 
 
 @intrinsic

@@ -1,10 +1,15 @@
 """Every Numba option that the kernels use."""
 
+import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -14,7 +19,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 U: Any = np.uint64
 I: Any = np.int64  # noqa: E741
 
+LONG_PASS = 1 << 21  # items
 OK = -1  # what a checking kernel returns in place of the position of a bad item
+
+
+def hold_over_fork(lock: Any) -> None:
+    """Wait for a lock before each fork: a thread that held it would not exist in the child."""
+    if hasattr(os, "register_at_fork"):
+        release = lock.release
+        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
+
+
+hold_over_fork(global_compiler_lock)
 
 
 def kernel(function: Function) -> Function:
@@ -23,6 +39,33 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(nogil=True, error_model="numpy", cache=True)(function))
     except RuntimeError:
         return cast(Function, njit(nogil=True, error_model="numpy")(function))
+
+
+def interruptible(function: Function) -> Function:
+    """Let Ctrl-C through while a pass over large arrays runs: Python hears it only between calls.
+
+    The pass goes on to its end on a thread that nothing waits for.
+    """
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        quick = sum(getattr(each, "size", 0) for each in arguments) < LONG_PASS
+        if quick or threading.current_thread() is not threading.main_thread():
+            return function(*arguments, **options)
+        outcome: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(function(*arguments, **options))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="graphfeed-pass", daemon=True).start()
+        while not wait([outcome], 0.1).done:  # on Windows an endless wait is deaf
+            pass
+        return outcome.result()
+
+    return cast(Function, call)
 
 
 def helper(function: Function) -> Function:

@@ -6,8 +6,8 @@ A slot holds `row + 1` in its low bits, and the top of the key's hash above them
 import numpy as np
 
 from graphfeed.kernels.intrinsics import copy_bytes, load_word, prefetch
-from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
-from graphfeed.kernels.random import mix
+from graphfeed.kernels.jit import OK, Array, I, U, helper, interruptible, kernel
+from graphfeed.kernels.random import below, mix
 
 ROW_BITS = U(2**40 - 1)
 BLOCK = 128  # keys whose cache misses overlap
@@ -64,6 +64,14 @@ def _hash_block(table: Array, data: Array, offsets: Array, first: int, hashes: A
     return count
 
 
+@kernel
+def assign_homes(data: Array, offsets: Array, count: int, homes: Array) -> None:
+    """Spread keys over `count` partitions, by other bits than those that pick a table's slot."""
+    for i in range(len(homes)):
+        homes[i] = below(_hash(data, offsets[i], offsets[U(i + 1)]), 0, count)
+
+
+@interruptible
 @kernel
 def insert_keys(table: Array, data: Array, offsets: Array) -> int:
     """Enter every key in an empty table. Returns OK, or the first row that repeats a key."""

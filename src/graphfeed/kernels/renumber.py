@@ -6,7 +6,7 @@ from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import GOLDEN
 
-AHEAD, BLOCK = 32, 256
+AHEAD, HASHED_AHEAD, BLOCK = 128, 32, 256
 
 
 @kernel
@@ -36,6 +36,56 @@ def _hash(node: int, group: int) -> int:
     return ((z ^ (z >> U(32))) * GOLDEN) >> U(32)
 
 
+@helper
+def _settle_known(
+    ids: Array,
+    first: int,
+    block: int,
+    hashes: Array,
+    table: Array,
+    seen: Array,
+    rows: Array,
+    left: Array,
+) -> int:
+    """Number the ids that stand in their first slot, with no branch to mispredict.
+
+    Lists the others in `left`, and returns how many those are.
+    """
+    mask, waiting = U(len(table) - 1), 0
+    for j in range(block):
+        slot = U(table[hashes[j] & mask])
+        rows[U(first + j)] = row = max(I(slot & mask) - 1, 0) * ((slot ^ hashes[j]) <= mask)
+        prefetch(seen, row)
+    for j in range(block):
+        left[U(waiting)] = j
+        waiting += seen[U(rows[U(first + j)])] != ids[U(first + j)]
+    return waiting
+
+
+@helper
+def _row_of(
+    node: int,
+    group: int | None,
+    hashed: int,
+    table: Array,
+    seen: Array,
+    seen_groups: Array,
+    count: int,
+) -> int:
+    """The row of an id, which is `count` if it is new."""
+    mask, row = U(len(table) - 1), count
+    slot, tag = hashed & mask, hashed & ~mask
+    while table[slot]:
+        if table[slot] & ~mask == tag:
+            known = (table[slot] & mask) - U(1)
+            if seen[known] == node and (group is None or seen_groups[known] == group):
+                row = I(known)
+                break
+        slot = (slot + U(1)) & mask
+    table[slot], seen[U(count)] = tag | U(row + 1), node
+    return row
+
+
 @kernel
 def number_hashed(
     ids: Array,
@@ -51,28 +101,28 @@ def number_hashed(
     `table` is a power of two long and never fills. A slot holds `row + 1` in the bits of the
     table's mask, and more of the hash above them, which spares most looks at `seen`.
     """
-    grouped = len(groups) > 0
     mask = U(len(table) - 1)
-    tag_bits = U(0xFFFFFFFF) & ~mask
-    hashes = np.empty(BLOCK, np.uint64)
+    if len(groups):  # few of these are known
+        hashed = rows.view(np.uint32)
+        for i in range(len(ids)):
+            hashed[i] = _hash(I(ids[i]), I(groups[i]))
+        for i in range(len(ids)):
+            if i + HASHED_AHEAD < len(ids):
+                prefetch(table, hashed[U(i + HASHED_AHEAD)] & mask)
+            group = seen_groups[U(count)] = groups[i]
+            row = rows[i] = _row_of(ids[i], group, U(hashed[i]), table, seen, seen_groups, count)
+            count += row == count
+        return count
+    hashes, left = np.empty(BLOCK, np.uint64), np.arange(BLOCK)
     for first in range(0, len(ids), BLOCK):
-        block = min(BLOCK, len(ids) - first)
+        waiting = block = min(BLOCK, len(ids) - first)
         for j in range(block):
-            hashes[j] = _hash(I(ids[U(first + j)]), I(groups[U(first + j)] if grouped else 0))
-        for j in range(block):
+            hashes[j] = _hash(I(ids[U(first + j)]), 0)
             prefetch(table, hashes[j] & mask)
-        for j in range(block):
-            i, row = U(first + j), count
-            slot, tag = hashes[j] & mask, hashes[j] & tag_bits
-            while table[slot]:
-                if table[slot] & tag_bits == tag:
-                    known = (table[slot] & mask) - U(1)
-                    if seen[known] == ids[i] and (not grouped or seen_groups[known] == groups[i]):
-                        row = I(known)
-                        break
-                slot = (slot + U(1)) & mask
-            table[slot], rows[i], seen[U(count)] = tag | U(row + 1), row, ids[i]
-            if grouped:
-                seen_groups[U(count)] = groups[i]
+        if count:
+            waiting = _settle_known(ids, first, block, hashes, table, seen, rows, left)
+        for at in range(waiting):
+            i, own = U(first + left[at]), hashes[U(left[at])]
+            row = rows[i] = _row_of(ids[i], None, own, table, seen, seen_groups, count)
             count += row == count
     return count

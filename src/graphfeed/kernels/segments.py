@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphfeed.kernels.intrinsics import prefetch
-from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.jit import Array, I, U, helper, interruptible, kernel
 
 INSERTED_RUN = 12
 
@@ -20,6 +20,7 @@ def runs_are_sorted(indptr: Array, keys: Array) -> bool:
     return True
 
 
+@interruptible
 @kernel
 def sort_runs(indptr: Array, keys: Array, longest: int, order: Array) -> None:
     """Write the positions that sort each run by its keys, stably: a bottom-up merge sort."""
@@ -58,6 +59,7 @@ def count_in_runs(indptr: Array, marks: Array, kept: Array) -> None:
         kept[run + 1] = total
 
 
+@interruptible
 @kernel
 def sum_runs(indptr: Array, weights: Array, sums: Array) -> None:
     """Running sums that start anew in each run."""
@@ -73,6 +75,7 @@ def _entry(order: Array, at: int) -> int:
     return U(order[U(at)] if len(order) else at)
 
 
+@interruptible
 @kernel
 def count_copies(indptr: Array, neighbors: Array, order: Array, copies: Array) -> int:
     """Number the parallel edges to each neighbor from 0. Returns the highest number.

@@ -77,14 +77,19 @@ def draw_uniform(
             for j in range(wanted):
                 positions[U(at + j)] = start + j
         elif fanout <= SCANNED_FANOUT:
+            taken, last = U(0), count - wanted  # a bit for each choice, modulo 64
             for j in range(wanted):
-                last = count - wanted + j
-                position = start + below(state, j, last + 1)
-                repeat = False
-                for k in range(j):
-                    repeat |= positions[U(at + k)] == position
-                position = positions[U(at + j)] = start + last if repeat else position
-                prefetch(neighbors, position)
+                choice = below(state, 0, last + 1)
+                if (taken >> U(choice & 63)) & U(1):
+                    repeat = count <= 64
+                    if not repeat:
+                        for k in range(j):
+                            repeat |= positions[U(at + k)] == start + choice
+                    choice = last if repeat else choice
+                taken |= U(1) << U(choice & 63)
+                positions[U(at + j)] = start + choice
+                prefetch(neighbors, start + choice)
+                state, last = state + GOLDEN, last + 1  # the stream's next draw, with no product
         else:
             for j in range(room):
                 members[j] = -1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
 from graphfeed.loading.order import Order
 from graphfeed.loading.packing import Packing, packed
+from graphfeed.loading.prefetch import map_ahead
 from graphfeed.loading.task import Keys, Task
 
 UNLIMITED = 2**60
@@ -64,6 +66,12 @@ def _title(axis: Axis) -> str:
     return f"values in column {axis[2]!r}" if len(axis) > 2 else f"rows of {axis[1]!r}"
 
 
+def _cost_of(batch: Batch) -> int:
+    """About what building it takes, in bytes copied."""
+    tables = batch.sets.values()
+    return sum(200 * rows.size + sum(c.nbytes for c in rows.columns.values()) for rows in tables)
+
+
 class StaticShape:
     """Builds a task's batches, padded. `schedule` is the order, or a packing of it."""
 
@@ -100,7 +108,7 @@ class StaticShape:
             shape[axis] = shape["set", axis[1]] + max(
                 self._reserved[axis] - self._reserved["set", axis[1]], 0
             )
-        self._padder = Padder(shape, budget.fill or {})
+        self.padder = Padder(shape, budget.fill or {})
         self.shape = shape
         rows = ({name: shape["set", name] for name in sets} for sets in (like.nodes, like.edges))
         self.budget = Budget(*rows, fill=budget.fill)
@@ -160,19 +168,23 @@ class StaticShape:
         stride = max(int(turns * 0.618), 1)  # visits all of an unshuffled epoch evenly
         while math.gcd(stride, max(turns, 1)) > 1:
             stride += 1
-        for trial in range(max(min(TRIAL_BATCHES, 400 + 2 * turns), least) if turns else 0):
+
+        def measured(trial: int) -> list[tuple[Shape, int]]:
             keys = Keys.of(derive_key("budget"), trial // turns)
             step, rank = divmod(trial * stride % turns, order.world_size)
             examples = order.epoch(keys.epoch)(range(step, step + 1), rank)
-            for own in examples[:1] if order.shuffle else examples:
-                batch = self._task.build(own, keys)
-                shapes.append(shape_of(batch))
-                spent += sum(
-                    200 * rows.size + sum(c.nbytes for c in rows.columns.values())
-                    for rows in batch.sets.values()
-                )
-            if trial >= least and spent > TRIAL_BYTES:
-                break
+            batches = [
+                self._task.build(own, keys) for own in examples[: 1 if order.shuffle else None]
+            ]
+            return [(shape_of(batch), _cost_of(batch)) for batch in batches]
+
+        trials = range(max(min(TRIAL_BATCHES, 400 + 2 * turns), least) if turns else 0)
+        with closing(map_ahead(measured, trials, self._task.threads or 0)) as results:
+            for trial, found in enumerate(results):
+                shapes += [shape for shape, _ in found]
+                spent += sum(cost for _, cost in found)
+                if trial >= least and spent > TRIAL_BYTES:
+                    break
         if not shapes:
             return dict.fromkeys(self._reserved, 0)
         fullest = max(
@@ -202,8 +214,8 @@ class StaticShape:
         """
         batch = self._task.build(examples, keys)
         if (self._sizes is not None and not unplanned) or (excess := self._excess(batch)) is None:
-            return self._padder.pad(batch), False
-        return self._padder.pad(self._trimmed(examples, keys, excess)), True
+            return self.padder.pad(batch), False
+        return self.padder.pad(self._trimmed(examples, keys, excess)), True
 
     def _excess(self, batch: Batch) -> str | None:
         for axis, size in shape_of(batch).items():

@@ -1,32 +1,30 @@
 """Predict something of whole graphs."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, offsets_of, take
+from graphfeed.graph.arrays import INT32, INT64, take
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.checks import named, only
 from graphfeed.graph.columns import Column
-from graphfeed.graph.cutting import can_cut, cut
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup
-from graphfeed.graph.padding import CONTEXT, Axis, Shape, levels
+from graphfeed.graph.padding import CONTEXT, Axis, levels
 from graphfeed.graph.picking import Picker
 from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.components_task import ComponentsTask
 from graphfeed.loading.examples import PerExample, check_graph
 from graphfeed.loading.node_task import as_ids
-from graphfeed.loading.task import Keys, Task
 
 GRAPH = "graph"
-RUN_BYTES = 6 << 20  # gathered at once for small batches; one that is kept keeps its run alive
 
 
-class GraphTask(Task):
+class GraphTask(ComponentsTask):
     """An example is a component of the graph: a molecule, say.
 
     Args:
@@ -38,12 +36,15 @@ class GraphTask(Task):
         columns: As for `NodeTask`.
     """
 
+    graph: Graph
+
     def __init__(
         self, graph: Graph, ids: Any = None, *, labels: Any = None, columns: Any = None
     ) -> None:
         check_graph(graph)
         self.graph = graph = regroup(graph)
         self._ids = as_ids(ids, graph.num_components, "the context").astype(INT64)
+        self._recipe = partial(GraphTask, graph, self._ids, labels=labels, columns=columns)
         given = _by_table(graph, labels)
         self._by_graph = GRAPH in given
         own = given.pop(GRAPH, None)
@@ -56,34 +57,14 @@ class GraphTask(Task):
         withheld = [name for name in (own, *given.values()) if isinstance(name, str)]
         self._selection = Selection(graph, columns, withheld)
         self._picker = Picker(graph, self._selection)
-        sample = self.build(np.arange(0, len(self), max(len(self) // 64, 1)), Keys.of(0, 0))
+        sample, _ = self.fetch(np.arange(0, len(self), max(len(self) // 64, 1)))
         columns = [column for rows in sample.sets.values() for column in rows.columns.values()]
-        example_bytes = (
-            sum(column.nbytes for column in columns) / max(sample.num_components, 1) + 512
-        )
-        self._run_examples = RUN_BYTES / example_bytes if can_cut(sample) else 0
-
-    def build_run(
-        self, steps: list[Array], keys: Keys, shape: Shape | None
-    ) -> Iterator[Batch] | None:
-        """Gather for several small batches at once, and cut the result."""
-        length = int(self._run_examples // max(*map(len, steps), 1))
-        if min(length, len(steps)) < 2:
-            return None
-        runs = (steps[at : at + length] for at in range(0, len(steps), length))
-        return chain.from_iterable(
-            cut(
-                self.build(np.concatenate(run), keys),
-                offsets_of(np.array([len(each) for each in run])),
-                shape,
-            )
-            for run in runs
-        )
+        self.example_bytes = sum(each.nbytes for each in columns) / max(sample.num_components, 1)
 
     def __len__(self) -> int:
         return len(self._ids)
 
-    def build(self, examples: Array, keys: Keys) -> Batch:
+    def fetch(self, examples: Array) -> tuple[Batch, None]:
         """These examples' graphs, end to end."""
         components = self._ids[examples]
         nodes, edges, context = self._picker.pick(components)
@@ -98,7 +79,7 @@ class GraphTask(Task):
         for name, label in self._row_labels.items():
             seeds[name] = _row_seeds(name, nodes.get(name) or edges[name], label, examples)
         fields = {"nodes": nodes, "edges": edges, "context": context, "seeds": seeds}
-        return Batch.assemble({}, disjoint=True, whole=True, blocks=(), **fields)
+        return Batch.assemble({}, disjoint=True, whole=True, blocks=(), **fields), None
 
     def sizes(self) -> dict[Axis, Array]:
         """What each example adds to each axis but those with a row an example."""

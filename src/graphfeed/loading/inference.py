@@ -27,7 +27,7 @@ class _Ranges(Task):
     """Example `i` is the examples `bounds[i]:bounds[i + 1]` of another task."""
 
     def __init__(self, task: Task, bounds: list[int]) -> None:
-        self._task, self._bounds = task, bounds
+        self._task, self._bounds, self.graph = task, bounds, task.graph
 
     def __len__(self) -> int:
         return len(self._bounds) - 1

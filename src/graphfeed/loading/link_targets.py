@@ -15,6 +15,7 @@ from graphfeed.loading.timing import Timing, is_all
 from graphfeed.sampling.clock import ticks_of
 from graphfeed.sampling.negatives import Negatives, NegativeSampler
 from graphfeed.sampling.pairs import PairSet
+from graphfeed.sampling.seam import Pairing, seam_of
 from graphfeed.sampling.splits import LinkPart
 
 
@@ -68,14 +69,14 @@ class LinkTargets:
         if not isinstance(given, str) or is_all(given) or self._are_all_rows():
             return self._edges, None, count
         self._edges.column(given)
-        view = PairSet(self._edges, self._name).view
-        pairs, positions = view.all_between(self.dst, self.src)
+        pairs = seam_of(self._graph).pairs(self._graph, self._name)
+        offsets, ids = pairs.edges_between(self.src, self.dst)
         mend = (
             f"with its dst it is not exactly one edge of {self._name!r}, so give the values of "
             f"{given!r}, not its name"
         )
-        refuse(self.src, np.bincount(pairs, minlength=count) != 1, "the pairs' src", mend)
-        return self._edges, view.edge_ids(positions), count
+        refuse(self.src, np.diff(offsets) != 1, "the pairs' src", mend)
+        return self._edges, ids, count
 
     def set_negatives(
         self, given: Any, timing: Timing, twins: Mapping[str, tuple["LinkTargets", bool]]
@@ -98,8 +99,8 @@ class LinkTargets:
         elif given is not None:
             self._fixed = self._as_fixed(given if isinstance(given, tuple) else (None, given))
 
-    def _avoided(self, options: Negatives, ticks: Array | None, unit: Any) -> list[PairSet]:
-        edges, avoided = self._edges, [PairSet(self._edges, self._name, unit)]
+    def _avoided(self, options: Negatives, ticks: Array | None, unit: Any) -> list[Pairing]:
+        edges, avoided = self._edges, [seam_of(self._graph).pairs(self._graph, self._name, unit)]
         if self._part is not None and self._part.held_out:
             avoided.append(PairSet(self._part.source, self._name))
         else:

@@ -1,8 +1,8 @@
 """Predict links, or something of edges."""
 
-import copy
 from collections.abc import Mapping
 from functools import partial
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +27,7 @@ from graphfeed.loading.node_task import seed_keys
 from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
 from graphfeed.sampling.eligible import Pairs, Rules
-from graphfeed.sampling.pairs import mirrors_of
+from graphfeed.sampling.mirrors import mirrors_of
 from graphfeed.sampling.plan import Sampler
 from graphfeed.sampling.splits import LinkPart
 from graphfeed.sampling.subgraphs import Subgraphs
@@ -49,6 +49,8 @@ class LinkTask(Task):
         hide_targets: Keep the edges between each pair's ends from being drawn.
     """
 
+    graph: Graph
+
     def __init__(
         self,
         graph: Graph,
@@ -63,6 +65,10 @@ class LinkTask(Task):
     ) -> None:
         check_graph(graph)
         self.graph, plan = graph, plan_of(sampler, graph)
+        options = {"labels": labels, "time": time, "columns": columns, "negatives": negatives}
+        self._recipe = partial(
+            LinkTask, graph, pairs, sampler, hide_targets=hide_targets, **options
+        )
         if isinstance(pairs, LinkPart):
             pairs = {pairs.edge_set: pairs}
         declared = {name: edges for name, edges in graph.edges.items() if not edges.reverse_of}
@@ -112,24 +118,22 @@ class LinkTask(Task):
         self._options: dict[str, Any] = {"sampler": sampler, "hide_targets": hide_targets}
         self._options["columns"] = {name: list(each.columns) for name, each in chosen.items()}
         self._only_end: str | None = None
+        # Where negatives are examples: each one's positive pair, and whether it is that pair.
+        self._origins: dict[str, tuple[Array, Array, Array]] = {}
         self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
         self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
 
     def apart(self) -> Self:
         """The task with each example in a component of its own."""
-        task = copy.copy(self)
-        task._disjoint = True
-        return task
+        return self._changed(_disjoint=True)
 
     def around(self, end: str) -> Self:
         """The task that samples round only the `"src"` or the `"dst"` of each pair, apart."""
-        task = self.apart()
-        task._only_end = end
-        return task
+        return self._changed(_disjoint=True, _only_end=end)
 
     def with_negatives_as_examples(self, keys: Keys) -> "LinkTask":
         """The task whose examples are these positives and, after them, one epoch's negatives."""
-        pairs, labels, times = {}, {}, {}
+        pairs, labels, times, origins = {}, {}, {}, {}
         for name, own, local, _ in self._sections.split(np.arange(len(self)), False):
             given = self._timing.of(name, local) if self._timing.clock else None
             src, dst, owners, mask = self._targets[name].rows(local, own, given, keys)
@@ -138,8 +142,10 @@ class LinkTask(Task):
                 np.flatnonzero(mask),
             )
             pairs[name], labels[name] = (src[kept], dst[kept]), seeds.column("label").take(kept)
+            origins[name] = src[owners[kept]], dst[owners[kept]], seeds["positive"][kept]
             times[name] = "all" if given is None else seeds["time"][kept]
-        return LinkTask(self.graph, pairs, labels=labels, time=times, **self._options)
+        task = LinkTask(self.graph, pairs, labels=labels, time=times, **self._options)
+        return task._changed(_origins=origins)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
@@ -163,11 +169,13 @@ class LinkTask(Task):
                 ends = [ends[self._only_end == "dst"]] * 2
             for node_set, ids in ends:
                 roots.setdefault(node_set, []).append((ids, groups))
-            both_ways = (
-                Pairs(src[: len(own)], dst[: len(own)], places),
-                Pairs(dst[: len(own)], src[: len(own)], places),
-            )
-            for mirror, swapped in self._mirrors.get(name, {}).items():
+            concealed = [(src[: len(own)], dst[: len(own)])]
+            if self._origins:  # or a degree one lower would tell a positive from its negatives
+                concealed.append((self._origins[name][0][local], self._origins[name][1][local]))
+            for (one, other), (mirror, swapped) in product(
+                concealed, self._mirrors.get(name, {}).items()
+            ):
+                both_ways = Pairs(one, other, places), Pairs(other, one, places)
                 ways = both_ways if edges.src_set == edges.dst_set else [both_ways[swapped]]
                 hidden.setdefault(mirror, []).extend(ways)
             if times is not None:
@@ -178,7 +186,7 @@ class LinkTask(Task):
         rules = Rules(
             moments,
             {name: Pairs(*_joined(parts)) for name, parts in hidden.items()},
-            self._only_end is None,
+            self._only_end is None and not self._origins,
         )
         joined = {name: _joined(parts) for name, parts in roots.items()}
         walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules, keys.depth)
@@ -213,7 +221,7 @@ class LinkTask(Task):
         columns = {
             "src": Column.of(src),
             "dst": Column.of(dst),
-            "positive": Column.of(positive),
+            "positive": Column.of(self._origins[name][2][local] if self._origins else positive),
             "label": label,
         }
         if times is not None:

@@ -1,14 +1,14 @@
 """The loader: epochs, ranks and resuming."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.buffers import plain_bytes
 from graphfeed.graph.checks import as_flag, as_int
 from graphfeed.graph.stacking import StackedBatch
 from graphfeed.kernels.jit import Array
@@ -32,11 +32,14 @@ class Loader:
         drop_last: Leave out the examples that do not fill a last step.
         pad: Give every batch one shape: True finds it from the data, and a `Budget` sets it.
             `batch_size` is then the most examples in a batch.
-        threads: How many build batches ahead. The default is the cores that the process may use;
-            0 builds each batch in the caller's thread, when it is asked for.
+        threads: How many build batches ahead. The default is the cores that the process may use,
+            and at least 8 on a cluster; 0 builds each batch in the caller's thread, when it is
+            asked for.
         rank: Which of the `world_size` processes this is.
         world_size: How many processes share the examples.
         devices: Stack this many padded batches along a leading axis, for `pmap` or sharding.
+        device: A torch device, such as `"cuda"`. Each batch, or what `transform` makes of it,
+            arrives there as tensors, copied while the model computes.
         transform: Applied to each batch on its thread, such as `gf.to_pyg`.
     """
 
@@ -53,6 +56,7 @@ class Loader:
         rank: int = 0,
         world_size: int = 1,
         devices: int | None = None,
+        device: Any = None,
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
         if not isinstance(task, Task):
@@ -62,7 +66,9 @@ class Loader:
         self.task, self.transform = task, transform
         self.seed = as_int(seed, "seed", least=None)
         self.rank = as_int(rank, "rank")
-        self.threads = usable_cores() if threads is None else as_int(threads, "threads")
+        self.threads = (
+            (task.threads or usable_cores()) if threads is None else as_int(threads, "threads")
+        )
         self._order = Order(
             len(task),
             as_int(batch_size, "batch_size", least=1),
@@ -83,7 +89,15 @@ class Loader:
         self._static = StaticShape(task, self._order, budget) if self.padded else None
         self._schedule = self._order if self._static is None else self._static.schedule
         self.trimmed = 0  # batches delivered that took fewer draws, to fit the budget
-        self._prefetcher = Prefetcher(self.threads)
+        self._delivery: Any = None
+        if device is not None:
+            from graphfeed.interop.device import Delivery
+
+            if self._stacked:
+                raise ValueError("devices= stacks NumPy arrays, for JAX; leave device= out")
+            self._delivery = Delivery(device, tuple(budget.fill or ()))
+        allocate = plain_bytes if device is None else self._delivery.allocate
+        self._prefetcher = Prefetcher(self.threads, task.run_length(batch_size), allocate)
         self._next = 0, 0  # the epoch and step at which the next pass starts
         self._place = 0, 0  # what a checkpoint holds: the epoch, and its steps delivered
         self._resumed: int | None = None  # the epoch of a loaded state that no pass has used
@@ -141,13 +155,17 @@ class Loader:
     def _deliver(self, epoch: int, first: int, this_pass: object) -> Iterator[Any]:
         keys, steps = Keys.of(self.seed, epoch), range(first, len(self))
         examples = self._schedule.epoch(keys.epoch)
-        results = self._prefetcher.run(partial(self._build_steps, examples, keys), steps)
+        results = self._prefetcher.run(
+            lambda own: self._finished(self._build_steps(examples, keys, own)), steps
+        )
         with closing(results):
             for step in steps:
                 ready = next(results)
                 self.trimmed += ready[0]
                 if self._pass is this_pass:
                     self._place = epoch, step + 1
+                if self._delivery is not None:
+                    ready[1] = ready[1].claim()
                 yield ready.pop()  # this frame must not keep the batch from being recycled
             next(results, None)
 
@@ -157,34 +175,43 @@ class Loader:
         if self.padded and len(examples) > size * self._order.devices:
             raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
         lanes = [examples[at * size : (at + 1) * size] for at in range(self._order.devices)]
-        return self._build(lanes if self.padded else [examples], Keys.of(self.seed, 0), True)[1]
+        steps = (
+            self._build(each, Keys.of(self.seed, 0), True)
+            for each in [lanes if self.padded else [examples]]
+        )
+        result = next(self._finished(steps))[1]
+        return result if self._delivery is None else result.claim()
 
     def _build_steps(self, epoch: Epoch, keys: Keys, steps: range) -> Iterator[list[Any]]:
-        lanes, static, devices, run = (
-            epoch(steps, self.rank),
-            self._static,
-            self._order.devices,
-            None,
-        )
-        if all(map(len, lanes)) and not (static and static.budget.fill):
-            run = self.task.build_run(lanes, keys, static.shape if static else None)
+        lanes, static, devices = epoch(steps, self.rank), self._static, self._order.devices
+        shape = static.shape if static and not static.budget.fill else None
+        run = self.task.build_run(lanes, shape) if all(map(len, lanes)) else None
         if run is None:
             return (
                 self._build(lanes[at : at + devices], keys) for at in range(0, len(lanes), devices)
             )
-        return ([0, self._finished(batches)] for batches in zip(*[run] * devices, strict=True))
+        if static is not None:
+            run = (batch if batch.padded else static.padder.pad(batch) for batch in run)
+        return ([0, batches] for batches in zip(*[run] * devices, strict=True))
 
     def _build(self, lanes: list[Array], keys: Keys, given: bool = False) -> list[Any]:
-        """How many of a step's batches were trimmed, and what the caller gets."""
+        """How many of a step's batches were trimmed, and those batches."""
         if self._static is not None:
             batches, trimmed = zip(
                 *[self._static.build(each, keys, given) for each in lanes], strict=True
             )
-            return [sum(trimmed), self._finished(batches)]
+            return [sum(trimmed), batches]
         if len(lanes[0]) or given:
-            return [0, self._finished([self.task.build(lanes[0], keys)])]
-        return [0, self._finished([self.task.build(np.zeros(1, np.int64), keys).as_filler()])]
+            return [0, [self.task.build(lanes[0], keys)]]
+        return [0, [self.task.build(np.zeros(1, np.int64), keys).as_filler()]]
 
-    def _finished(self, batches: Sequence[Batch]) -> Any:
-        batch = StackedBatch.of(batches) if self._stacked else batches[0]
-        return batch if self.transform is None else self.transform(batch)
+    def _finished(self, steps: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        """In each step, what the caller gets in place of its batches."""
+        delivery, transform = self._delivery, self.transform
+        for step in steps if delivery is None else delivery.building(steps):
+            step[1] = StackedBatch.of(step[1]) if self._stacked else step[1][0]
+            if delivery is not None:
+                step[1] = delivery.send(step[1], transform)
+            elif transform is not None:
+                step[1] = transform(step[1])
+            yield step

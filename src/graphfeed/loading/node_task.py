@@ -1,12 +1,12 @@
 """Predict something of nodes."""
 
-import copy
 import math
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from graphfeed.graph.arrays import id_dtype
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.checks import as_numpy, as_rows
 from graphfeed.graph.columns import Column
@@ -24,6 +24,7 @@ from graphfeed.loading.examples import (
 )
 from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
+from graphfeed.sampling.clock import Moments
 from graphfeed.sampling.eligible import Rules
 from graphfeed.sampling.plan import Sampler
 from graphfeed.sampling.short_walks import ShortWalks
@@ -44,6 +45,8 @@ class NodeTask(Task):
         columns: The names to gather, wherever they occur, or `{set: names}`. The default is all.
     """
 
+    graph: Graph
+
     def __init__(
         self,
         graph: Graph,
@@ -58,6 +61,8 @@ class NodeTask(Task):
         self.graph, plan = graph, plan_of(sampler, graph)
         given = by_set(ids, graph.nodes, "node set", "ids")
         self._ids = {name: as_ids(given[name], graph.nodes[name].size, name) for name in given}
+        options = {"labels": labels, "time": time, "columns": columns}
+        self._recipe = partial(NodeTask, graph, self._ids, sampler, **options)
         self._sections = Sections({name: len(ids) for name, ids in self._ids.items()})
         self._labels = {
             name: PerExample(
@@ -91,9 +96,7 @@ class NodeTask(Task):
 
     def apart(self) -> Self:
         """The task with each example in a component of its own."""
-        task = copy.copy(self)
-        task._disjoint, task._short = True, None
-        return task
+        return self._changed(_disjoint=True, _short=None)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
@@ -120,14 +123,21 @@ class NodeTask(Task):
             in_full,
         )
 
+    def _seed_rows(self, examples: Array) -> list[tuple[str, Array, Array, Array]]:
+        """For each set: its name, and each seed's example, place among the ids, and group."""
+        return list(self._sections.split(examples, self._disjoint))
+
+    def _moments(self, timed: list[tuple[Array, Array, bool]]) -> Moments | None:
+        return self._timing.moments(timed)
+
     def _build_in_full(self, examples: Array, keys: Keys) -> Batch:
-        parts = list(self._sections.split(examples, self._disjoint))
+        parts = self._seed_rows(examples)
         roots = {name: (self._ids[name][local], places) for name, _, local, places in parts}
         rules, times = None, {}
         if self._timing.clock is not None:
             times = {name: self._timing.of(name, local) for name, _, local, _ in parts}
             timed = [(places, times[name], name in self._own) for name, _, _, places in parts]
-            rules = Rules(self._timing.moments(timed), {})
+            rules = Rules(self._moments(timed), {})
         walk = self._subgraphs.walker.walk(roots, examples, keys.epoch, rules, keys.depth)
         seeds = {}
         for name, own, local, _ in parts:
@@ -145,7 +155,9 @@ class NodeTask(Task):
 
 def as_ids(ids: Any, size: int, name: str) -> Array:
     """A task's own copy of the rows that `ids` lists or marks."""
-    array = np.arange(size) if ids is None else as_numpy(ids, "ids")
+    if ids is None:
+        return np.arange(size, dtype=id_dtype(size))
+    array = as_numpy(ids, "ids")
     if array.dtype == bool:
         if array.shape != (size,):
             raise ValueError(f"the mask has shape {array.shape}, but {name!r} has {size:,} rows")

@@ -63,14 +63,13 @@ class Order:
 
         def examples(steps: range, rank: int) -> list[Array]:
             world, lanes = self.world_size, []
-            cuts = list(map(start, range(steps.start * world, steps.stop * world + 1)))
+            own = range(steps.start * world + rank, steps.stop * world, world)
             if world == 1:  # consecutive, so one call shuffles for all the steps
+                cuts = list(map(start, range(steps.start, steps.stop + 1)))
                 together = self.places(key, cuts[0], cuts[-1])
                 turns = [together[a - cuts[0] : b - cuts[0]] for a, b in pairwise(cuts)]
             else:
-                turns = [
-                    self.places(key, *cuts[at : at + 2]) for at in range(rank, len(cuts) - 1, world)
-                ]
+                turns = [self.places(key, start(turn), start(turn + 1)) for turn in own]
             if self.devices == 1:
                 return turns
             for mine in turns:

@@ -5,18 +5,20 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from graphfeed.graph.buffers import BufferPool
+from graphfeed.kernels.jit import Array
+from graphfeed.loading.pace import Pace
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-JOB_SECONDS = 0.002  # quick steps are grouped into jobs this long, to spread the hand-over's cost
+JOB_SECONDS = 0.005  # quick steps are grouped into jobs this long, to spread the hand-over's cost
 MOST_STEPS_A_JOB = 64
 QUICK_STEP_SECONDS = 0.00015  # mostly Python, so more than two threads would only fight for the GIL
 
@@ -29,6 +31,32 @@ def usable_cores() -> int:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def map_ahead(
+    work: Callable[[Item], T], items: Iterable[Item], threads: int | None = None
+) -> Generator[T, None, None]:
+    """What `work` gives for each item, in order, with a bounded number under way."""
+    threads = usable_cores() if threads is None else threads
+    executor, pool = ThreadPoolExecutor(threads or 1, "graphfeed"), BufferPool(2 * threads + 4)
+    ahead: deque[Future[T]] = deque()
+
+    def pooled(item: Item) -> T:
+        with pool.serving(1):
+            return work(item)
+
+    if not threads:
+        yield from map(pooled, items)
+        return
+    try:
+        for item in items:
+            ahead.append(executor.submit(pooled, item))
+            if len(ahead) > 2 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
 
 
 class _Job(Generic[T]):
@@ -50,6 +78,8 @@ class _Job(Generic[T]):
                     self.results.append(result)
                     if stop.is_set():
                         break
+        except KeyboardInterrupt:  # in the caller's own thread; it must not wait its turn
+            raise
         except BaseException as error:
             self.error = error
         self.step_seconds = (time.perf_counter() - began) / len(self.steps)
@@ -59,17 +89,13 @@ class _Job(Generic[T]):
 class Prefetcher:
     """Runs a loader's passes. Between them it keeps the buffers, and how long a step takes."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._pool = BufferPool(window=2 * threads + 4)
-        self._step_seconds = math.inf
+    def __init__(self, threads: int, run_steps: int, allocate: Callable[[int], Array]) -> None:
+        self._threads, self._run_steps = threads, run_steps  # so many are cheaper built together
+        self._allocate, self._pool = allocate, BufferPool(2 * threads + 4, allocate)
+        self._step_seconds, self._pace = math.inf, Pace()
 
-    def __reduce__(self) -> tuple[type, tuple[int]]:
-        return Prefetcher, (self._threads,)
-
-    def map(self, work: Callable[[Item], T], items: Sequence[Item]) -> Generator[T, None, None]:
-        """What `work` gives for each item, in order."""
-        return self.run(lambda steps: (work(items[at]) for at in steps), range(len(items)))
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Prefetcher, (self._threads, self._run_steps, self._allocate)
 
     def run(self, build: Callable[[range], Iterator[T]], steps: range) -> Generator[T, None, None]:
         """What `build` gives for each step, with at most one job more than threads under way."""
@@ -77,27 +103,34 @@ class Prefetcher:
         executor = ThreadPoolExecutor(max(self._threads, 1), "graphfeed")
         ahead: deque[Future[_Job[T]]] = deque()
 
-        def submit() -> None:
+        def next_job() -> _Job[T]:
             nonlocal steps
-            quick = self._step_seconds < QUICK_STEP_SECONDS
-            count = max(1, min(int(JOB_SECONDS / self._step_seconds), MOST_STEPS_A_JOB))
-            while steps and len(ahead) < 1 + (min(self._threads, 2) if quick else self._threads):
-                ahead.append(executor.submit(_Job[T](steps[:count]).run, build, self._pool, stop))
-                steps = steps[count:]
+            fitting = JOB_SECONDS / self._step_seconds
+            count = int(min(max(fitting, min(self._run_steps, 10 * fitting), 1), MOST_STEPS_A_JOB))
+            count = count if self._threads else 1
+            job, steps = _Job[T](steps[:count]), steps[count:]
+            return job
 
+        def submit() -> None:
+            quick = self._step_seconds < QUICK_STEP_SECONDS
+            threads = min(self._threads, 2) if quick else self._threads
+            while threads and not pace.inline and steps and len(ahead) <= threads:
+                ahead.append(executor.submit(next_job().run, build, self._pool, stop))
+
+        pace = self._pace
+        pace.restart()
         try:
             while steps or ahead:
-                if self._threads:
-                    submit()
-                    job = ahead.popleft().result()
-                    self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
-                    submit()
-                else:
-                    job, steps = _Job[T](steps[:1]).run(build, self._pool, stop), steps[1:]
+                submit()
+                threaded = bool(ahead)
+                job = ahead.popleft().result() if ahead else next_job().run(build, self._pool, stop)
+                self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
+                submit()
                 while job.results:
                     yield job.results.popleft()
                 if job.error is not None:
                     raise job.error
+                pace.count(len(job.steps), self._step_seconds, not threaded)
         finally:
             stop.set()
             executor.shutdown(wait=not ahead and not steps, cancel_futures=True)

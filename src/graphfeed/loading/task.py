@@ -2,17 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 from graphfeed.graph.arrays import INT64
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_integers, as_rows
+from graphfeed.graph.deferred import Deferring
+from graphfeed.graph.graph import Graph
 from graphfeed.graph.padding import Axis, Shape
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.random import derive_key
+from graphfeed.sampling.seam import seam_of
 
 
 class Keys(NamedTuple):
@@ -29,11 +32,30 @@ class Keys(NamedTuple):
         return Keys(derive_key(seed, epoch), derive_key(seed))
 
 
-class Task(ABC):
+class Task(Deferring, ABC):
     """Numbered examples, and the way to build a batch of any of them."""
 
     takes_all_edges = False  # whether a fanout is -1
     spans_components = False  # whether a batch that is not disjoint may have several components
+
+    graph: Graph | None = None  # that it reads, unless it reads records
+    _recipe: "partial[Any] | None" = None  # the call that made it
+    _changes: Mapping[str, Any] = {}
+
+    @property
+    def threads(self) -> int | None:
+        """Batches to keep under way, where that is not one a core."""
+        return seam_of(self.graph).threads if isinstance(self.graph, Graph) else None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """As the call that made it, so that a store travels as its path and no index is copied."""
+        subclassed = not type(self).__module__.startswith("graphfeed.")
+        if self._recipe is None or subclassed:
+            return super().__reduce_ex__(protocol)
+        return self._recipe, (), dict(self._changes, _changes=self._changes)
+
+    def _changed(self, **changes: Any) -> Self:
+        return self.replace(_changes={**self._changes, **changes}, **changes)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -42,11 +64,12 @@ class Task(ABC):
     def build(self, examples: Array, keys: Keys) -> Batch:
         """The batch of these checked int64 example numbers. Threads call this at once."""
 
-    def build_run(
-        self, steps: list[Array], keys: Keys, shape: Shape | None
-    ) -> Iterator[Batch] | None:
-        """The batches of several steps, zero-padded to any `shape`, where that is quicker at
-        once."""
+    def run_length(self, batch_size: int) -> int:
+        """How many batches of this size are best built at once."""
+        return 1
+
+    def build_run(self, steps: list[Array], shape: Shape | None) -> Iterator[Batch] | None:
+        """The batches of several steps, where that is quicker. They may be padded to `shape`."""
         return None
 
     def apart(self) -> Self:

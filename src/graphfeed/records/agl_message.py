@@ -1,17 +1,18 @@
 """AGL's `GraphFeature` message, many at a time. Its n1 is our `dst`, and its n2 our `src`."""
 
-import binascii
 import math
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import deflate
 import numpy as np
+import pybase64
 
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT64, DamagedError, offsets_of, owners_of
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import Column
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
@@ -54,21 +55,20 @@ def set_name(name: str, kind: str) -> str:
     return kind if name == "default" else name
 
 
-def unpacked(cell: bytes | bytearray | str, where: Callable[[], str]) -> bytes:
+def unpacked(cell: bytes | memoryview | str, where: Callable[[], str]) -> bytes:
     """A cell's message: base64, and gzip if it starts so."""
     try:
-        data = binascii.a2b_base64(cell.strip(), strict_mode=True)
+        cell = cell.encode() if isinstance(cell, str) else cell
+        if len(cell) and min(cell[0], cell[-1]) <= ord(" "):  # stripping would copy every cell
+            cell = bytes(cell).strip()
+        data = pybase64.b64decode(cell, validate=True)
         if data[:2] != b"\x1f\x8b":
             return data
-        if int.from_bytes(data[-4:], "little") > wire.MOST_RECORD_BYTES:
+        if (size := int.from_bytes(data[-4:], "little")) > wire.MOST_RECORD_BYTES:
             raise ValueError("it inflates to over the limit of 1 GiB")
-        inflater = zlib.decompressobj(31)
-        data = inflater.decompress(data, int.from_bytes(data[-4:], "little") + 1)
-        if not inflater.eof:
-            raise ValueError("its gzip stream is cut, or longer than it says")
-    except (ValueError, zlib.error) as error:
+        return deflate.gzip_decompress(data, size)
+    except (ValueError, deflate.DeflateError) as error:
         raise DamagedError(f"{where()}: the cell cannot be unpacked: {error}") from None
-    return data
 
 
 def _ends(own: wire.Messages, rows: Array) -> Array:
@@ -198,6 +198,8 @@ def _encode_ends(offsets: Array, rows: Array) -> wire.Part:
 def _encode_list(layout: int, values: Any, offsets: Array) -> wire.Part:
     kind: Any = bytes
     if isinstance(values, np.ndarray):
+        if values.dtype == np.uint64:
+            refuse(values, values >= 2**63, "a feature", "AGL holds only int64; cast the column")
         kind = (
             np.float64
             if values.dtype == np.float64

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import offsets_of
-from graphfeed.graph.checks import named
+from graphfeed.graph.checks import named, one_of, refuse
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.keys import KeyIndex
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.loading.group_task import GroupTask
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.node_task import NodeTask
 from graphfeed.loading.task import Task
@@ -116,6 +119,8 @@ def read_agl_tables(
     """
     parsed = parse_spec(spec or {})
     node_spec, edge_spec = (next(iter(each.values()), {}) for each in (parsed.nodes, parsed.edges))
+    if node_spec and nodes is None:
+        raise ValueError("the spec lists node features; give the node table as nodes=")
     table = EdgeTable(edges, "node2_id", "node1_id", time=time)
     cells = {"node_feature": Field("node_feature", kind="text", trim=False)} if node_spec else {}
     graph = from_tables(
@@ -146,26 +151,52 @@ def read_agl_tables(
 
 
 def agl_task(
-    graph: Graph, seeds: PathLike, sampler: Sampler, *, time: str | None = None, **options: Any
+    graph: Graph,
+    seeds: PathLike,
+    sampler: Sampler,
+    *,
+    level: str | None = None,
+    time: str | None = None,
+    **options: Any,
 ) -> Task:
     """The task of AGL's seed table: `node_id`, or `node1_id` and `node2_id`, and a `label`.
 
-    `time` names the table's column of times. The options are those of the task.
+    Args:
+        graph: The graph to sample from.
+        seeds: The seed table.
+        sampler: Such as `gf.Neighbors([10, 10])`.
+        level: For graph-level samples: `"label_on_graph"`, where a row lists a group's nodes with
+            blanks between them, or `"label_on_node"`, where rows of one `seed` are a group.
+        time: The table's column of times.
+        options: Those of the task.
     """
-    names = set(from_tables({"seeds": NodeTable(seeds)}).node)
-    ends = ["node1_id", "node2_id"] if "node1_id" in names else ["node_id"]
-    fields: dict[str, Any] = dict.fromkeys(ends, "text") | (
-        {"label": "vector"} if "label" in names else {}
-    )
+    from graphfeed.tables.sources import header_of
+
+    level = level and one_of(level, ("label_on_graph", "label_on_node"), "level")
+    names = header_of(seeds, ["node1_id", "node2_id"], ["node_id"])
+    ends = ["node1_id", "node2_id"] if "node1_id" in names and not level else ["node_id"]
+    fields: dict[str, Any] = dict.fromkeys(ends + ["seed"] * (level == "label_on_node"), "text")
+    fields |= {"label": "vector"} if "label" in names else {}
     table = from_tables({"seeds": NodeTable(seeds, columns=fields, time=time)}).node
+    labels, times = (table[name] if name and name in table else None for name in ("label", time))
+    labels = labels[:, 0] if labels is not None and labels.shape[1:] == (1,) else labels
+    if level == "label_on_node":
+        index = KeyIndex("text")
+        groups = index.add(table["seed"])
+        offsets, nodes, rows = group_by(groups, graph.node.lookup(table["node_id"]), index.count)
+        assert rows is not None
+        if times is not None:
+            firsts = times[rows[offsets[:-1]]]
+            refuse(times, times != firsts[groups], f"{seeds}: {time}", "give a group one time")
+            times = firsts
+        options.setdefault("member_labels", None if labels is None else labels[rows])
+        return GroupTask(graph, Ragged(nodes, offsets), sampler, time=times, **options)
+    options = {"labels": labels, "time": times, **options}
+    if level == "label_on_graph":
+        lists = Ragged.from_rows(cell.split() for cell in table["node_id"])
+        members = Ragged(graph.node.lookup(lists.values), lists.offsets)
+        return GroupTask(graph, members, sampler, **options)
     ids = [graph.node.lookup(table[end]) for end in ends]
-    if "label" in table:
-        options.setdefault(
-            "labels", table["label"][:, 0] if table["label"].shape[1] == 1 else table["label"]
-        )
-    options["time"] = None if time is None else table[time]
-    return (
-        LinkTask(graph, ids, sampler, **options)
-        if len(ids) == 2
-        else NodeTask(graph, ids[0], sampler, **options)
-    )
+    if len(ids) == 2:
+        return LinkTask(graph, ids, sampler, **options)
+    return NodeTask(graph, ids[0], sampler, **options)

@@ -1,29 +1,30 @@
 """Write a task as an AGL sample table."""
 
-import binascii
 import csv
 import io
 import os
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import pairwise
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from typing import Any
 
+import deflate
 import numpy as np
+import pybase64
 
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import one_of
-from graphfeed.graph.grouping import regroup, seed_components
+from graphfeed.graph.grouping import regroup
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.task import Keys, Task
 from graphfeed.records.agl_message import encode
+from graphfeed.records.agl_seeds import as_table
 from graphfeed.records.jobs import Job, publishing
 from graphfeed.records.tfrecord import shard_paths
+from graphfeed.tables.specs import LONGEST_LINE
 
 
-def _cells(batch: Batch, ends: list[str]) -> list[str]:
+def _cells(batch: Batch, ends: list[str]) -> list[bytes]:
     """A cell for each component, with these columns of the seeds as its roots."""
     found: dict[str, list[np.ndarray]] = {}
     for seeds in batch.seeds.values():
@@ -42,48 +43,42 @@ def _cells(batch: Batch, ends: list[str]) -> list[str]:
         roots[name] = ordered, offsets
     data, offsets = encode(batch, roots)
     packed = (
-        zlib.compress(data[start:stop].data, 1, 31) for start, stop in pairwise(offsets.tolist())
+        deflate.gzip_compress(data[start:stop].data, 1)
+        for start, stop in pairwise(offsets.tolist())
     )
-    return [binascii.b2a_base64(each, newline=False).decode() for each in packed]
+    return [pybase64.b64encode(each) for each in packed]
 
 
-def _as_text(values: Any) -> list[str]:
-    """A cell a row: a vector's values have blanks between them, and a missing one is empty."""
-    rows = values.toarray().tolist() if hasattr(values, "toarray") else values.tolist()
-    return [
-        ""
-        if row is None
-        else " ".join(map(str, np.ravel(row).tolist()))
-        if isinstance(row, list)
-        else str(row)
-        for row in rows
-    ]
+def _line(cells: Iterable[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)  # it quotes only the characters of its own line end
+    return text.getvalue()[:-2].encode() + b"\n"
 
 
-def _table(batch: Batch) -> dict[str, list[str]]:
-    """The columns beside the graphs, with a row per component."""
-    table: dict[str, list[str]] = {}
-    for seeds in batch.seeds.values():
-        own = {"seed": _as_text(seeds.example)}
-        if "node" in seeds:
-            own["node_id"] = _as_text(seeds.keys)
-        elif "src" in seeds and not batch.whole:
-            own["node1_id"], own["node2_id"] = map(_as_text, seeds.keys)
-        own |= {name: _as_text(seeds[name]) for name in ("label", "time") if name in seeds}
-        listed = batch.whole and "graph" not in seeds  # a label on each node
-        for name, cells in own.items():
-            column = table.setdefault(
-                f"{name}_list" if listed and name != "seed" else name, [""] * batch.num_components
+class _Csv:
+    """With `halves`, the tasks round each end of a link, a row has two graphs."""
+
+    def __init__(self, job: Job, halves: list[LinkTask]) -> None:
+        self._keys, self._halves = job.keys, halves
+        graphs = ["graph_feature", "graph_feature_2"][: len(halves) or 1]
+        self._header = _line([*graphs, *as_table(job.sample)])
+
+    def encode(self, batch: Batch) -> bytes:
+        examples = np.sort(np.concatenate([seeds.example for seeds in batch.seeds.values()]))
+        graphs = [
+            _cells(regroup(half.build(examples, self._keys)), ["src"]) for half in self._halves
+        ] or [_cells(batch, ["node", "src", "dst"])]
+        # The graphs' cells need no quoting, and the csv module would be slow to see that.
+        rest = map(_line, zip(*as_table(batch).values(), strict=True))
+        rows = [b",".join(cells) for cells in zip(*graphs, rest, strict=True)]
+        if (longest := max(map(len, rows), default=0)) > LONGEST_LINE:
+            raise ValueError(
+                f"a row would have {longest:,} bytes, over the limit of 4 MiB; use smaller fanouts"
             )
-            for home, cell in zip(seed_components(batch, seeds).tolist(), cells, strict=True):
-                column[home] = (
-                    f"{column[home]}\t{cell}"
-                    if listed and name != "seed" and column[home]
-                    else cell
-                )
-    return table | {
-        name: _as_text(batch.context[name]) for name in batch.context if name not in table
-    }
+        return b"".join(rows)
+
+    def framed(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        return chain([self._header], chunks)
 
 
 def write_agl(
@@ -92,6 +87,7 @@ def write_agl(
     *,
     seed: int = 0,
     link: str = "merged",
+    client: Any = None,
     progress: bool | None = None,
 ) -> None:
     """Write a CSV table with a row for each example, as AGL's sampler does.
@@ -101,6 +97,7 @@ def write_agl(
         path: A file, or `name@N` for N shards.
         seed: The key to every random choice.
         link: `"merged"` for one graph round both ends, or `"two_graphs"` for one round each.
+        client: A `dask.distributed.Client`, whose workers then write a shard at a time.
         progress: Whether to show it. By default it shows on a terminal or in a notebook.
     """
     two = one_of(link, ("merged", "two_graphs"), "link") == "two_graphs"
@@ -108,47 +105,9 @@ def write_agl(
         task = task.with_negatives_as_examples(Keys.of(seed, 0))
     elif two:
         raise ValueError("link='two_graphs' needs a LinkTask")
-    job = Job(task, seed, progress)
-    halves = (
-        [task.around(end) for end in ("src", "dst")] if two and isinstance(task, LinkTask) else []
-    )
-
-    def columns(batch: Batch) -> dict[str, list[str]]:
-        table, examples = (
-            _table(batch),
-            np.sort(np.concatenate([s.example for s in batch.seeds.values()])),
-        )
-        if not halves:
-            return {"graph_feature": _cells(batch, ["node", "src", "dst"]), **table}
-        first, second = (
-            _cells(regroup(half.build(examples, job.keys)), ["src"]) for half in halves
-        )
-        return {"graph_feature": first, "graph_feature_2": second, **table}
-
-    def lines(rows: Any) -> bytes:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        return text.getvalue().encode()
-
-    def encoded(batch: Batch) -> bytes:
-        table = columns(batch)
-        graphs = zip(
-            *[table.pop(name) for name in list(table) if name.startswith("graph_feature")],
-            strict=True,
-        )
-        # The graphs' cells need no quoting, and the csv module would be slow to see that.
-        rest = (lines([row]) for row in zip(*table.values(), strict=True))
-        return b"".join(
-            ",".join(cells).encode() + b"," + others
-            for cells, others in zip(graphs, rest, strict=True)
-        )
-
-    header = lines([columns(job.sample)])
-
-    @contextmanager
-    def opened(file: IO[bytes]) -> Iterator[Callable[[Any], Any]]:
-        file.write(header)
-        yield file.write
-
+    if os.fspath(path).lower().endswith((".gz", ".zst")):
+        raise ValueError(f"{path} would not be compressed, since its cells are; name it .csv")
+    job = Job(task, seed)
+    halves = [task.around(end) for end in ("src", "dst") if two and isinstance(task, LinkTask)]
     with publishing(shard_paths(path)) as staged:
-        job.write(staged, encoded, opened)
+        job.write(staged, _Csv(job, halves), client, progress)

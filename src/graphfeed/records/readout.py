@@ -9,6 +9,7 @@ from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.binding import context_of
 from graphfeed.graph.columns import Column
 from graphfeed.graph.concat import joined_columns
+from graphfeed.graph.editing import as_directed
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.sets import EdgeSet, NodeSet
@@ -24,9 +25,9 @@ def with_readout(given: Graph, *fields: str) -> Graph:
     Seeds of whole graphs are context. Others are a `_readout` node each; unpadded, masked ones are
     left out. Seeds of several sets share `_readout`, and need labels of one kind.
     """
-    graph = regroup(given)
+    graph = as_directed(regroup(given))
     count, nodes, context = graph.num_components, dict(graph.nodes), graph.context.columns
-    edges = {name: rows.directed() for name, rows in graph.edges.items()}
+    edges = dict(graph.edges)
     tables = dict(graph.seeds) if isinstance(graph, Batch) else {}
     if (whole := tables.pop("graph", None)) is not None:
         own = _columns(whole, fields)

@@ -1,36 +1,16 @@
 """Records as a task."""
 
-import threading
-from abc import abstractmethod
-from contextlib import nullcontext
-
 import numpy as np
 
 from graphfeed.graph.arrays import INT64, offsets_of, pieces
-from graphfeed.graph.batch import Batch
-from graphfeed.graph.deferred import Deferring, deferred
+from graphfeed.graph.deferred import deferred
 from graphfeed.graph.padding import Axis, levels, tables_of
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.task import Keys, Task
-
-# Decoding few bytes is many short kernels, between which two threads would only trade the GIL.
-LEAST_SHARED_BYTES, _ONE_AT_A_TIME = 1 << 20, threading.Lock()
+from graphfeed.loading.components_task import ComponentsTask
 
 
-class RecordTask(Task, Deferring):
+class RecordTask(ComponentsTask):
     """An example is a record."""
-
-    record_bytes: float  # on average
-
-    @abstractmethod
-    def decode(self, examples: Array) -> tuple[Batch, Array]:
-        """The batch of these records, and where each one's components start."""
-
-    def build(self, examples: Array, keys: Keys) -> Batch:
-        """These records, end to end."""
-        small = len(examples) * self.record_bytes < LEAST_SHARED_BYTES
-        with _ONE_AT_A_TIME if small else nullcontext():
-            return self.decode(examples)[0]
 
     def sizes(self) -> dict[Axis, Array]:
         """What each record adds to each axis. It takes a pass over all of them, once."""
@@ -41,7 +21,8 @@ class RecordTask(Task, Deferring):
         parts: dict[Axis, list[Array]] = {}
         for piece in list(pieces(len(self), 256)) or [slice(0, 0)]:
             examples = np.arange(piece.start, piece.stop, dtype=INT64)
-            batch, firsts = self.decode(examples)
+            batch, given = self.fetch(examples)
+            firsts = np.arange(len(examples) + 1) if given is None else given
             for axis, rows in tables_of(batch):
                 owners, bounds = None, firsts
                 if axis[0] == "seeds":  # a link's negatives follow all the positives

@@ -2,6 +2,8 @@
 
 import json
 import os
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from graphfeed.graph.checks import named
 from graphfeed.graph.columns import Column
 from graphfeed.graph.concat import with_shifted_refs
 from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.refs import ABSENT, innermost, spread
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
@@ -68,8 +71,8 @@ class TfgnnRecords(RecordTask):
         note = schema.node_sets[READOUT].description if READOUT in schema.node_sets else ""
         self._link = json.loads(note[len(NOTE) :]).get("link") if note.startswith(NOTE) else None
         self._root = next((name for name in schema.info.root_set if name in schema.node_sets), None)
-        self._labels, self.record_bytes = labels, records.nbytes / max(len(records), 1)
-        self.decode(np.empty(0, INT64))  # a wrong name for the labels is refused now
+        self._labels, self.example_bytes = labels, records.nbytes / max(len(records), 1)
+        self.fetch(np.empty(0, INT64))  # a wrong name for the labels is refused now
 
     def __len__(self) -> int:
         return len(self._records)
@@ -101,7 +104,7 @@ class TfgnnRecords(RecordTask):
                 )
         return sizes, firsts
 
-    def decode(self, examples: Array) -> tuple[Batch, Array]:
+    def fetch(self, examples: Array) -> tuple[Batch, Array]:
         """The batch of these records, and where each one's components start."""
         found = self._records.fetch(examples).field(1).entries(1, self._keys)
         sizes, firsts = self._sizes_of(found, len(examples))
@@ -145,6 +148,14 @@ class TfgnnRecords(RecordTask):
                         )
                         found[prefix + key].require(inside, "an edge leaves its component", offsets)
                 rows = EdgeSet.assemble({}, _columns=columns, **fields)
+            for key, of in refs.items():
+                values, _ = innermost(columns[key])
+                limits = spread(
+                    np.diff(named(bounds, of, "set")).repeat(np.diff(own)), columns[key]
+                )
+                if (wrong := (values < ABSENT) | (values >= limits)).any():
+                    record = spread(owners_of(own), columns[key])[wrong][0]
+                    raise found[prefix + key].damaged(record, "an index is out of range")
             sets[part][name] = (
                 with_shifted_refs(rows, {n: b[:-1] for n, b in bounds.items()}, np.diff(own))
                 if refs
@@ -159,16 +170,33 @@ class TfgnnRecords(RecordTask):
         if not seeds:
             seeds = self._plain_seeds(sets["nodes"], context, by_component, found)
         elif self._labels is not None:
-            for each in seeds.values():
-                each._columns["label"] = (
-                    each._columns.pop(self._labels)
-                    if self._labels in each
-                    else each.column(self._labels)
-                )
+            self._move_labels(self._labels, seeds, sets["nodes"], context)
         table = context_of(context, count, ids=by_component)
         return Batch.assemble(
             {}, context=table, seeds=seeds, disjoint=True, whole="graph" in seeds, blocks=(), **sets
         ), firsts
+
+    def _move_labels(
+        self,
+        name: str,
+        seeds: dict[str, Seeds],
+        nodes: dict[str, NodeSet],
+        context: dict[str, Column],
+    ) -> None:
+        """From `_readout`, the seeds' own node set or the context, which then lack them."""
+        sources = []
+        for each in seeds.values():
+            end, of = next(iter(each.refs.items()))
+            if name in each:
+                source, rows = each._columns, np.arange(each.size)
+            elif end == "node" and name in nodes[of]:
+                source, rows = nodes[of]._columns, each[end]
+            else:
+                source, rows = context, nodes[of].component_of(each[end])
+            sources.append((each, source, named(source, name, "feature for labels").take(rows)))
+        for each, source, labels in sources:
+            source.pop(name, None)
+            each._columns["label"] = labels
 
     def _plain_seeds(
         self,
@@ -224,4 +252,9 @@ def read_tfgnn(
         readout: Turn `_readout` into seeds, and `#id` into keys. False keeps every set as it is.
     """
     schema = shard_paths(path)[0].with_name(SCHEMA_FILE) if schema is None else schema
-    return TfgnnRecords(Records(path), protos.load("GraphSchema", schema), prefix, labels, readout)
+    schema = protos.load("GraphSchema", schema)
+    options: dict[str, Any] = {"labels": labels, "prefix": prefix, "readout": readout}
+    recipe = partial(
+        read_tfgnn, Path(path).expanduser().absolute(), schema.SerializeToString(), **options
+    )
+    return TfgnnRecords(Records(path), schema, **options).replace(_recipe=recipe)

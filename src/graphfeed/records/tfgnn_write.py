@@ -3,10 +3,10 @@
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
+import deflate
 import numpy as np
 
 from graphfeed.graph.batch import Batch
@@ -18,7 +18,7 @@ from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, as_features, encoded
-from graphfeed.records.jobs import Job, publishing
+from graphfeed.records.jobs import Job, job_name, publishing
 from graphfeed.records.readout import READOUT, with_readout
 from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, shard_paths
 
@@ -94,12 +94,31 @@ def _encode(batch: Batch) -> np.ndarray:
     return frame(*wire.encode([wire.message(1, *parts)], HEAD, TAIL))
 
 
+class _TfRecords(NamedTuple):
+    codec: str | None
+
+    def encode(self, batch: Batch) -> Any:
+        data = _encode(batch).data  # gzip members are made on the threads, and read as one stream
+        return deflate.gzip_compress(data, 1) if self.codec == "gzip" else data
+
+    def framed(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        if self.codec == "zlib":
+            deflater = zlib.compressobj(1)
+            yield from map(deflater.compress, chunks)
+            yield deflater.flush()
+            return
+        chunks = iter(chunks)
+        yield next(chunks, deflate.gzip_compress(b"", 1) if self.codec else b"")
+        yield from chunks
+
+
 def write_tfgnn(
     task: Task,
     path: str | os.PathLike[str],
     *,
     seed: int = 0,
     compression: str | None = None,
+    client: Any = None,
     progress: bool | None = None,
 ) -> None:
     """Write a record for each example, and `graph_schema.pbtxt` beside them.
@@ -109,6 +128,7 @@ def write_tfgnn(
         path: A file, or `name@N` for N shards.
         seed: The key to every random choice.
         compression: `"gzip"` or `"zlib"`.
+        client: A `dask.distributed.Client`, whose workers then write a shard at a time.
         progress: Whether to show it. By default it shows on a terminal or in a notebook.
     """
     from google.protobuf import text_format
@@ -118,36 +138,18 @@ def write_tfgnn(
         if not compression
         else one_of(str(compression).lower(), tuple(WINDOW_BITS), "compression")
     )
-    job, paths = Job(task, seed, progress), shard_paths(path)
+    job, paths = Job(task, seed), shard_paths(path)
     schema, schema_path = (
         text_format.MessageToBytes(schema_of(job.sample)),
         paths[0].with_name(SCHEMA_FILE),
     )
     if schema_path.exists() and schema_path.read_bytes() != schema:
-        own = paths[0].name.rsplit("-", 3)[0]
-        if any(
-            not f.name.startswith((own, ".", SCHEMA_FILE)) for f in schema_path.parent.iterdir()
-        ):
+        names = {job_name(file) for file in schema_path.parent.iterdir() if file.name[0] != "."}
+        if names - {job_name(paths[0]), SCHEMA_FILE}:
             raise FileExistsError(
                 f"{schema_path} differs, and other files there may need it; write to another folder"
             )
 
-    def encode(batch: Batch) -> Any:
-        data = _encode(batch)
-        return zlib.compress(data.data, 1, WINDOW_BITS["gzip"]) if codec == "gzip" else data.data
-
-    @contextmanager
-    def opened(file: IO[bytes]) -> Iterator[Callable[[Any], Any]]:
-        if codec != "zlib":  # gzip members are made on the threads, and read as one stream
-            yield file.write
-            file.write(
-                zlib.compress(b"", 1, WINDOW_BITS["gzip"]) if codec and not file.tell() else b""
-            )
-            return
-        deflater = zlib.compressobj(1)
-        yield lambda data: file.write(deflater.compress(data))
-        file.write(deflater.flush())
-
     with publishing([*paths, schema_path]) as staged:
         staged[-1].write_bytes(schema)
-        job.write(staged[:-1], encode, opened)
+        job.write(staged[:-1], _TfRecords(codec), client, progress)

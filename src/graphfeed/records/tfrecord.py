@@ -1,13 +1,12 @@
 """TFRecord files: frames with checksums, in shards, compressed or not."""
 
-import mmap
+import glob
 import os
 import re
 import struct
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +15,7 @@ from crc32c import crc32c
 
 from graphfeed.graph import buffers
 from graphfeed.graph.arrays import BYTE, INT64, DamagedError, frozen, offsets_of
+from graphfeed.graph.maps import mapped
 from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.wire import index_frames, put_bytes
@@ -47,7 +47,8 @@ def table_source(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
         return path
     for shard in shards:
         _require_shard(shard)
-    return shards[0].with_name(shards[0].name.replace("-00000-of-", "-?????-of-"))
+    head, _, count = glob.escape(str(shards[0])).rpartition("-00000-of-")
+    return f"{head}-?????-of-{count}"
 
 
 def _masked(crcs: Array) -> Array:
@@ -124,16 +125,6 @@ def _inflate_into(scratch: IO[bytes], path: Path, file: IO[bytes], bits: int) ->
     scratch.flush()
 
 
-def _mapped(file: IO[bytes]) -> Array:
-    if (size := file.seek(0, os.SEEK_END)) < 1 << 16:
-        file.seek(0)
-        return np.frombuffer(file.read(), BYTE)
-    mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
-    with suppress(AttributeError, OSError):
-        mapped.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(mapped, BYTE)
-
-
 def _open_shard(path: Path) -> tuple[Array, Array]:
     """A shard's bytes, and where its frames start and end."""
     _require_shard(path)
@@ -141,12 +132,12 @@ def _open_shard(path: Path) -> tuple[Array, Array]:
         head = file.read(HEAD)
         zlib_head = len(head) > 1 and head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
         if _is_head(head) or not (zlib_head or head[:2] == b"\x1f\x8b"):
-            data = _mapped(file)
+            data = mapped(file, scattered=True)
         else:
             with tempfile.TemporaryFile() as scratch:
                 file.seek(0)
                 _inflate_into(scratch, path, file, WINDOW_BITS["zlib" if zlib_head else "gzip"])
-                data = _mapped(scratch)
+                data = mapped(scratch, scattered=True)
     parts = [np.zeros(1, INT64)]
     while (at := int(parts[-1][-1])) < len(data):
         ends = np.empty(1 << 16, INT64)

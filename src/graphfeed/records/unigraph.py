@@ -12,14 +12,17 @@ from graphfeed.graph.arrays import pieces
 from graphfeed.graph.checks import named
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.sets import NodeSet
 from graphfeed.graph.spool import Space, concat_columns
+from graphfeed.kernels.jit import Array
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.node_task import NodeTask
 from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import Feature, decoded
 from graphfeed.records.readout import READOUT
-from graphfeed.records.tfrecord import Records, shard_paths, table_source
+from graphfeed.records.tfrecord import Records, table_source
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
@@ -81,7 +84,7 @@ def _field(name: str, feature: Feature) -> Field:
 def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict[str, Field]]:
     """A table's source, the names of its id columns, and its fields."""
     from graphfeed.tables.cells import as_arrow
-    from graphfeed.tables.delimited import open_text
+    from graphfeed.tables.sources import header_of
 
     features = {
         name: Feature.of(entry.features[name], name)
@@ -110,8 +113,7 @@ def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict
         source = {name: as_arrow(columns[f"#{name}"].values) for name in ids}  # type: ignore[arg-type]
         return source or None, ids, {name: Field(values=columns[name]) for name in features}
     pattern = table_source(path)
-    with open_text(shard_paths(path)[-1]) as text:
-        header = re.split(r"[^\w#]+", text.readline().lower())
+    header = header_of(pattern, [f"#{name}" for name in ids], ids)
     fields = {name: _field(name, each) for name, each in features.items()}
     return pattern, [f"#{name}" if f"#{name}" in header else name for name in ids], fields
 
@@ -150,43 +152,57 @@ def read_unigraph(schema: PathLike, *, bad_rows: str = "error", **options: Any) 
     return from_tables(nodes, edges, context=context, **options)
 
 
+def read_seeds(
+    path: PathLike, ends: dict[str, NodeSet], readout: Any = None
+) -> tuple[list[Array], Column | None]:
+    """A seeds table's id columns as rows of these node sets, and its `label` if `readout` has
+    one."""
+    source, ids, columns = _table(Path(path), list(ends), readout or protos.new("NodeSet"))
+    if others := columns.keys() - {"label"}:
+        raise ValueError(f"of {READOUT}'s features only 'label' is kept; take {min(others)!r} out")
+    for (end, nodes), name in zip(ends.items(), ids, strict=True):
+        columns[f"#{end}"] = (
+            Field(name, kind="text")
+            if isinstance(nodes.keys, Ragged)
+            else Field(name, dtype="int64")
+        )
+    table = from_tables({"seeds": NodeTable(source, columns=columns)}).node
+    rows = [
+        table[f"#{end}"] if n.keys is None else n.lookup(table[f"#{end}"])
+        for end, n in ends.items()
+    ]
+    return rows, table.columns.get("label")
+
+
+def _link_set(graph: Graph, spec: SamplingSpec, proto: Any) -> str:
+    """The edge set between the node sets that the schema reads out; the first op's if it fits."""
+    names = [step.edge_set for hop in spec.hops for step in hop] + list(graph.edges)
+    roles = [f"{READOUT}/{role}" for role in ("source", "target")]
+    wanted = [proto.edge_sets[role].source for role in roles if role in proto.edge_sets]
+    for name in names:
+        edges = named(graph.edges, name, "edge set")
+        if len(wanted) < 2 or [edges.src_set, edges.dst_set] == wanted:
+            return name
+    raise ValueError(f"the link seeds join {wanted}, and no edge set does; add one, be it empty")
+
+
 def unigraph_task(
     graph: Graph, spec: SamplingSpec, seeds: PathLike | None = None, schema: PathLike | None = None
 ) -> Task:
     """The task of a sampling spec and a seeds table; without one, of every node of the seed set.
 
-    Link seeds have a source and a target, of the set that the spec's first op follows, and a
-    `label` if the schema's `_readout` has one.
+    Seeds have an id, or a source and a target, and a `label` if the schema's `_readout` has one.
     """
-    if spec.seed_set is not None and seeds is None:
+    if seeds is None:
+        if spec.seed_set is None:
+            raise ValueError("a spec with link seeds needs a seeds file")
         return NodeTask(graph, {spec.seed_set: None}, spec)
-    if seeds is None or not (spec.seed_set or spec.hops):
-        raise ValueError("a spec with link seeds needs a seeds file, and an op")
-    entry = (
-        protos.new("NodeSet")
-        if schema is None or spec.seed_set
-        else protos.load("GraphSchema", schema).node_sets[READOUT]
-    )
-    source, ids, columns = _table(
-        Path(seeds), ["id"] if spec.seed_set else ["source", "target"], entry
-    )
-    columns |= {f"#{at}": Field(name, kind="text") for at, name in enumerate(ids)}
-    table = from_tables({"seeds": NodeTable(source, columns=columns)}).node
-    if spec.seed_set is not None:
-        return NodeTask(
-            graph,
-            {spec.seed_set: named(graph.nodes, spec.seed_set, "node set").lookup(table["#0"])},
-            spec,
-        )
-    name = spec.hops[0][0].edge_set
-    edges = named(graph.edges, name, "edge set")
-    pairs = [
-        graph.nodes[of].lookup(table[f"#{at}"])
-        for at, of in enumerate((edges.src_set, edges.dst_set))
-    ]
-    return LinkTask(
-        graph,
-        {name: pairs},
-        spec,
-        labels={name: table.column("label")} if "label" in table else None,
-    )
+    proto = protos.new("GraphSchema") if schema is None else protos.load("GraphSchema", schema)
+    readout = proto.node_sets[READOUT]
+    if (name := spec.seed_set) is not None:
+        (rows,), labels = read_seeds(seeds, {"id": named(graph.nodes, name, "node set")}, readout)
+        return NodeTask(graph, {name: rows}, spec, labels={name: labels})
+    edges = graph.edges[name := _link_set(graph, spec, proto)]
+    ends = {"source": graph.nodes[edges.src_set], "target": graph.nodes[edges.dst_set]}
+    pairs, labels = read_seeds(seeds, ends, readout)
+    return LinkTask(graph, {name: pairs}, spec, labels={name: labels})

@@ -118,7 +118,7 @@ class EdgeMaker:
         return np.empty(0, self._id_dtype)
 
     def _ids(self, drawn: list[Drawn]) -> Array:
-        return joined([part.source.view.edge_ids(part.positions) for part in drawn], self._id_dtype)
+        return joined([part.source.edge_ids(part.positions) for part in drawn], self._id_dtype)
 
     def _table(
         self,

@@ -9,12 +9,13 @@ from graphfeed.graph.arrays import INT32, INT64
 from graphfeed.graph.checks import as_flag, as_int, one_of
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.times import LATEST
-from graphfeed.kernels.jit import Array
+from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, draw_below, node_streams
 from graphfeed.sampling.clock import ticks_of
-from graphfeed.sampling.pairs import PairSet
+from graphfeed.sampling.seam import Pairing
 
 ROUNDS = 12  # of drawing and rejecting, before a slot's free nodes are listed outright
+MOST_LISTED = 1 << 22  # nodes kept in such lists
 SRC, DST = 0, 1
 
 
@@ -51,7 +52,7 @@ class _Urn:
     def __init__(self, size: int, nodes: Array | None, ticks: Array | None) -> None:
         self._size, self._nodes, self._ticks = size, nodes, ticks
         if ticks is not None:
-            order = np.argsort(ticks, kind="stable")
+            order = interruptible(np.argsort)(ticks, kind="stable")
             self._nodes, self._ticks = order if nodes is None else nodes[order], ticks[order]
 
     def sizes(self, through: Array) -> Array:
@@ -75,13 +76,15 @@ class NegativeSampler:
         graph: Graph,
         name: str,
         options: Negatives,
-        avoided: list[PairSet],
+        avoided: list[Pairing],
         unit: np.dtype[Any] | None,
     ) -> None:
         edges = graph.edges[name]
         self.k, self._corrupt, self._avoided = options.k, options.corrupt, avoided
         self._salt, self._loops = derive_key("negatives", name), edges.src_set == edges.dst_set
         self._urns: dict[int, list[_Urn]] = {}
+        self._listed: dict[tuple[int, int, int], tuple[Array, Array]] = {}
+        self._listed_size = 0
         self._node_ticks: dict[int, Array | None] = {}
         for end in {"src": [SRC], "dst": [DST], "both": [SRC, DST]}[options.corrupt]:
             nodes = graph.nodes[(edges.src_set, edges.dst_set)[end]]
@@ -156,16 +159,23 @@ class NegativeSampler:
         self, end: int, slots: Array, pairs: Array, states: Array, limits: Array, filled: Array
     ) -> None:
         """Fill one positive's slots from the list of all that is allowed, if anything is."""
-        limit = limits[slots[:1]]
-        urns = [urn.nodes(np.arange(urn.sizes(limit)[0])) for urn in self._urns[end]]
-        entries = np.bincount(np.concatenate(urns))
-        nodes = np.flatnonzero(entries)
-        nodes = nodes[
-            self._allowed(
-                end, nodes, pairs[1 - end, slots[:1]].repeat(len(nodes)), limit.repeat(len(nodes))
-            )
-        ]
+        anchor = end, int(pairs[1 - end, slots[0]]), int(limits[slots[0]])
+        nodes, sums = self._listed.get(anchor) or self._list(*anchor)
         if len(nodes):
-            sums = entries[nodes].cumsum()
             picks = draw_below(states[slots], -2 - end, sums[-1:].repeat(len(slots)))
             pairs[end, slots], filled[slots] = nodes[sums.searchsorted(picks, "right")], True
+
+    def _list(self, end: int, other: int, limit: int) -> tuple[Array, Array]:
+        """The nodes allowed beside `other`, and running sums of their entries.
+
+        It takes a pass over the node set, and a hub is in many pairs, so the result is kept.
+        """
+        urns = [urn.nodes(np.arange(urn.sizes(np.array([limit]))[0])) for urn in self._urns[end]]
+        entries = np.bincount(np.concatenate(urns))
+        nodes = np.flatnonzero(entries)
+        nodes = nodes[self._allowed(end, nodes, *(np.full(len(nodes), n) for n in (other, limit)))]
+        self._listed_size += len(nodes) + 64
+        if self._listed_size > MOST_LISTED:
+            self._listed, self._listed_size = {}, len(nodes)
+        found = self._listed[end, other, limit] = nodes, entries[nodes].cumsum()
+        return found

@@ -1,4 +1,4 @@
-"""The seam between tasks and a graph's index: draw edges for these nodes."""
+"""Draw one step's edges for these nodes."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Draws(NamedTuple):
 
     offsets: Array
     reached: Array  # the node at the far end of each drawn edge
-    positions: Array  # the view turns these into edge rows
+    positions: Array  # the source turns these into edge rows
     importance: Array | None = None  # LABOR's weights
 
 
@@ -60,24 +60,31 @@ class Neighborhoods:
         if not self._uniform and step.strategy in ("random", "labor"):  # now, not on each thread
             _ = view.sums if step.strategy == "random" else view.copies
 
+    def edge_ids(self, positions: Array) -> Array:
+        """The edge rows of some draws."""
+        return self.view.edge_ids(positions)
+
+    def prepare_hiding(self) -> None:
+        """Sort the view for finding pairs now, not on each thread."""
+        _ = self.view.by_neighbor
+
     def draw(
         self,
         frontier: Frontier,
         states: Array,
+        offsets: Array | None,
         rules: Rules | None,
         seeds: Mapping[str, tuple[Array, Array]],
-        share: float,
     ) -> Draws:
-        """Draw for each node, from its own random stream; below 1, only that `share` as often."""
+        """Draw for each node, from its own random stream; with `offsets`, only that often."""
         step, neighbors = self.step, self.view.index.neighbors
         whole = eligible = Eligible(*self.view.spans(frontier.nodes))
         counts = whole.counts
         if rules is not None:
             eligible = self._narrowed(whole, frontier, rules, seeds)
             counts = eligible.totals()
-        offsets = lay_out(counts, step.fanout, step.replace)
-        if share < 1:  # rounding the running total spreads the remainders over the nodes
-            offsets = (offsets * max(share, 0)).astype(INT64)
+        if offsets is None:
+            offsets = lay_out(counts, step.fanout, step.replace)
         total = int(offsets[-1])
         if total > MOST_DRAWS:
             raise ValueError(

@@ -1,10 +1,10 @@
-"""Test node pairs against edge sets, and find the sets that mirror one."""
+"""Test node pairs against edge sets."""
 
 from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import pieces
+from graphfeed.graph.arrays import offsets_of
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
@@ -36,43 +36,7 @@ class PairSet:
             found[found] = self.view.stamps[entries[found]] < below[found]
         return found
 
-
-def mirrors_of(graph: Graph, name: str) -> dict[str, bool]:
-    """The edge sets that give away those of `name`, itself too, and whether each is swapped.
-
-    They are its reverse, any set that holds exactly its pairs swapped, and the reverses of those.
-    """
-    target, found = graph.edges[name], {name: False}
-    for other, edges in graph.edges.items():
-        if other != name and (
-            name in (edges.reverse, edges.reverse_of) or _swaps(target, edges, name, other)
-        ):
-            found[other] = True
-    for other, swapped in list(found.items()):
-        if twin := graph.edges[other].reverse or graph.edges[other].reverse_of:
-            found.setdefault(twin, not swapped)
-    return found
-
-
-def _swaps(target: EdgeSet, edges: EdgeSet, name: str, other: str) -> bool:
-    if (edges.src_set, edges.dst_set) != (target.dst_set, target.src_set):
-        return False
-    if np.array_equal(edges.src, target.dst) and np.array_equal(edges.dst, target.src):
-        return True
-    for rows in (slice(16), None):  # a few rows tell most sets apart, before any index is sorted
-        for one, two, label in ((edges, target, name), (target, edges, other)):
-            if rows is not None:
-                index = two.adjacency()
-                pairs = zip(one.src[rows], one.dst[rows], strict=True)
-                held = all(
-                    b in index.neighbors[index.indptr[a] : index.indptr[a + 1]] for a, b in pairs
-                )
-            else:
-                known = PairSet(two, label)
-                held = all(
-                    known.holds(one.dst[p].copy(), one.src[p].copy()).all()
-                    for p in pieces(one.size)
-                )
-            if not held:
-                return False
-    return True
+    def edges_between(self, src: Array, dst: Array) -> tuple[Array, Array]:
+        """Offsets by pair, and the rows of each pair's edges."""
+        pairs, positions = self.view.all_between(dst, src)
+        return offsets_of(np.bincount(pairs, minlength=len(src))), self.view.edge_ids(positions)

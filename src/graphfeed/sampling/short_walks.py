@@ -21,7 +21,7 @@ from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.subgraphs import BARE_CONTEXT, steps_between
 from graphfeed.sampling.walk import salt_of
 
-MOST_ROWS = 8192
+MOST_ROWS = 32_768
 
 
 class ShortWalks:
@@ -30,7 +30,7 @@ class ShortWalks:
     @staticmethod
     def suits(graph: Graph, plan: Plan, selection: Selection) -> bool:
         """Whether an untimed task that is not disjoint is of that kind."""
-        if len(graph.sets) != 2 or len(graph.edges) != 1 or graph.node.size >= 2**31:
+        if graph.seam or len(graph.sets) != 2 or len(graph.edges) != 1 or graph.node.size >= 2**31:
             return False
         plain = all(
             len(hop) == 1

@@ -11,10 +11,11 @@ from graphfeed.graph.editing import keeping_edges
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.numbering import writable
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.kernels.jit import Array
+from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, shuffled
 from graphfeed.sampling.clock import graph_unit, ticks_of
-from graphfeed.sampling.pairs import PairSet, mirrors_of
+from graphfeed.sampling.mirrors import mirrors_of
+from graphfeed.sampling.pairs import PairSet
 
 TRAIN, VAL, TEST = range(3)
 
@@ -109,6 +110,7 @@ def _bounds(count: int, val: float, test: float) -> list[int]:
     return [count - round(count * (val + test)), count - round(count * test)]
 
 
+@interruptible
 def _at_random(edges: EdgeSet, val: float, test: float, key: int) -> Array:
     first, second = edges.src.astype(np.int64), edges.dst.astype(np.int64)
     if edges.src_set == edges.dst_set:
@@ -123,6 +125,7 @@ def _at_random(edges: EdgeSet, val: float, test: float, key: int) -> Array:
     ]
 
 
+@interruptible
 def _by_time(ticks: Array, val: float, test: float, name: str) -> Array:
     """A cut that falls among tied times moves to the nearer end of them."""
     ordered, parts = np.sort(ticks), np.zeros(len(ticks), np.int8)

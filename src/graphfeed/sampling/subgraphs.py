@@ -1,7 +1,6 @@
 """Sample around seeds, and make the batch."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -133,9 +132,4 @@ def steps_between(ends: list[int]) -> tuple[int, ...]:
 def _with_own_refs(batch: Batch) -> Batch:
     """The batch with its refs pointing at its own rows."""
     sets = batch.sets
-
-    def each(tables: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: point_into(rows, sets) for name, rows in tables.items()}
-
-    makers = {"blocks": lambda: tuple(replace(b, edges=each(b.edges)) for b in batch.blocks)}
-    return batch.replace(makers, nodes=each(batch.nodes), edges=each(batch.edges))
+    return batch.with_sets(lambda own: {name: point_into(rows, sets) for name, rows in own.items()})

@@ -10,7 +10,7 @@ from graphfeed.graph.checks import as_offsets, refuse
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.kernels.jit import Array
+from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.segments import (
     count_copies,
     count_in_runs,
@@ -21,6 +21,7 @@ from graphfeed.kernels.segments import (
 )
 from graphfeed.sampling.clock import ticks_of
 
+_take_all = interruptible(take)
 IN_PLACE = frozen(np.empty(0, np.int32))  # the order of runs that are sorted already
 
 
@@ -116,10 +117,12 @@ class View(Deferring):
         """The view of just these entries, in this order."""
 
         def picked(values: Array) -> Array:
-            return frozen(take(values, positions))
+            return frozen(_take_all(values, positions))
 
         index = Adjacency(
-            frozen(indptr), picked(self.index.neighbors), frozen(self.edge_ids(positions))
+            frozen(indptr),
+            picked(self.index.neighbors),
+            frozen(interruptible(self.edge_ids)(positions)),
         )
         names = ("weights", "clock", "stamps")
         distinct = {id(a): a for name in names if (a := getattr(self, name)) is not None}
@@ -161,7 +164,7 @@ def view_of(
 
 
 def _by_entry(view: View, values: Array) -> Array:
-    return frozen(values if view.index.ids is None else take(values, view.index.ids))
+    return frozen(values if view.index.ids is None else _take_all(values, view.index.ids))
 
 
 def _filtered(view: View, edges: EdgeSet, name: str, weight: str | None, where: str | None) -> View:
@@ -179,12 +182,9 @@ def _filtered(view: View, edges: EdgeSet, name: str, weight: str | None, where: 
         )
         least = weights.min(initial=1)
         if not (least >= 0 and weights.max(initial=1) < np.inf):
-            refuse(
-                weights,
-                ~np.isfinite(weights) | (weights < 0),
-                what,
-                "a weight is 0 or more, and finite",
-            )
+            wrong = ~np.isfinite(weights) | (weights < 0)
+            shift = edges.ids[wrong.argmax()] - wrong.argmax()  # a partition has only some rows
+            refuse(weights, wrong, what, "a weight is 0 or more, and finite", shift)
         if least == 0:
             allowed = weights > 0 if allowed is None else allowed & (weights > 0)
         view.weights = _by_entry(view, weights)
@@ -211,7 +211,7 @@ def _single_values(edges: EdgeSet, name: str, column: str, kinds: str, noun: str
 def _in_order_of_time(view: View, edge_times: Array | None, far_times: Array | None) -> View:
     view.clock = view.stamps = None if edge_times is None else _by_entry(view, edge_times)
     if far_times is not None:
-        clock = take(far_times, view.index.neighbors)
+        clock = _take_all(far_times, view.index.neighbors)
         if view.stamps is None:
             view.clock = frozen(clock)
         elif (clock > view.stamps).any():

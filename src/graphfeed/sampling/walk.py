@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.graph.arrays import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.numbering import DirectTable, Numbering, direct_table_pays
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, node_streams
 from graphfeed.sampling.eligible import Frontier, Rules
-from graphfeed.sampling.neighborhoods import Neighborhoods
 from graphfeed.sampling.plan import SEEDS, Plan, Step
+from graphfeed.sampling.seam import Ask, Roots, Source, seam_of
 
 
 class Drawn(NamedTuple):
     """The edges that one step drew, in batch rows."""
 
     hop: int  # from 0
-    source: Neighborhoods
+    source: Source
     frontier: range | Array  # the expanded rows, rising
     offsets: Array
     reached: Array
@@ -39,7 +39,7 @@ class Walk(NamedTuple):
 
 class _BoundStep(NamedTuple):
     step: Step
-    source: Neighborhoods
+    source: Source
     reaches: str
     salt: int
 
@@ -48,7 +48,7 @@ class Walker:
     """A plan, bound to a graph. Any number of threads may walk at once."""
 
     def __init__(self, graph: Graph, plan: Plan, timed: bool) -> None:
-        self.plan = plan
+        self.plan, self._seam = plan, seam_of(graph)
         self._sizes = {name: nodes.size for name, nodes in graph.nodes.items()}
         self._hops: list[dict[str, list[_BoundStep]]] = []  # by the node set that a step expands
         self._nodes_a_seed = frontier = 1.0
@@ -60,7 +60,7 @@ class Walker:
                 salt = salt_of(hop, step)
                 if step.strategy == "labor":  # a neighbor has one random number in a layer
                     salt = derive_key(hop, reaches)
-                bound = _BoundStep(step, Neighborhoods(graph, step, timed), reaches, salt)
+                bound = _BoundStep(step, self._seam.source(graph, step, timed), reaches, salt)
                 self._hops[-1].setdefault(expands, []).append(bound)
                 degree = graph.edges[step.edge_set].size / max(self._sizes[expands], 1)
                 growth += degree if step.fanout < 0 else min(degree, step.fanout)
@@ -73,11 +73,11 @@ class Walker:
         for hop in self._hops if self.plan.expand != "new" else self._hops[:1]:
             for step, source, _, _ in chain.from_iterable(hop.values()):
                 if step.edge_set in edge_sets:
-                    _ = source.view.by_neighbor
+                    source.prepare_hiding()
 
     def walk(
         self,
-        seeds: Mapping[str, tuple[Array, Array]],
+        seeds: Roots,
         examples: Array,
         key: int,
         rules: Rules | None,
@@ -109,7 +109,8 @@ class Walker:
             ends[name].append(nodes[name].count)
         outputs: dict[str | None, Array] = {}
         for hop, steps in enumerate(self._hops):
-            for name in [name for name in steps if name in nodes]:
+            asks, frontiers = list[Ask](), list[tuple[range | Array, str]]()
+            for name in [name for name in steps if name in nodes and depth > hop]:
                 start = ends[name][hop - 1] if hop and self.plan.expand == "new" else 0
                 frontier: range | Array = range(start, ends[name][hop])
                 ids, groups = nodes[name].ids(start, ends[name][hop]), NO_ROWS
@@ -126,15 +127,20 @@ class Walker:
                         continue
                     drawers = np.zeros_like(ids) if step.strategy == "labor" else ids
                     states = node_streams(key, salt, examples, groups, drawers)
-                    draws = source.draw(
-                        Frontier(ids, groups, num_seeds), states, rules, seeds, depth - hop
-                    )
-                    if not len(draws.reached):
-                        continue
+                    asks.append(Ask(source, Frontier(ids, groups, num_seeds), states))
+                    frontiers.append((frontier, reaches))
+            answers = self._seam.draw(asks, rules, seeds)
+            if depth < hop + 1:  # rounding the running total spreads the remainders over the nodes
+                fewer = ((draws.offsets * (depth - hop)).astype(INT64) for draws in answers)
+                asks = [ask._replace(offsets=own) for ask, own in zip(asks, fewer, strict=True)]
+                answers = self._seam.draw(asks, rules, seeds)
+            for ask, (frontier, reaches), draws in zip(asks, frontiers, answers, strict=True):
+                if len(draws.reached):
+                    step, groups = ask.source.step, ask.frontier.groups
                     homes = take(groups, owners_of(draws.offsets)) if grouped else NO_ROWS
                     target = nodes.get(reaches) or numbering(reaches, hop + 1)
                     rows = outputs[step.name] = target.add(draws.reached, homes)
-                    drawn = Drawn(hop, source, frontier, draws.offsets, rows, *draws[2:])
+                    drawn = Drawn(hop, ask.source, frontier, draws.offsets, rows, *draws[2:])
                     walk.edges.setdefault(step.edge_set, []).append(drawn)
             for name, numbered in nodes.items():
                 ends[name].append(numbered.count)

@@ -2,18 +2,16 @@
 
 import io
 import math
-import mmap
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphfeed.graph.arrays import DamagedError
+from graphfeed.graph.maps import mapped
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 
-SMALLEST_MAPPED = 1 << 16  # bytes; smaller files are read, since each map holds a file descriptor
 LARGEST_VERIFIED = 2 << 30  # bytes; by default. Reading more would hold up the first batch.
 
 
@@ -60,16 +58,6 @@ class Files:
                 start = file.tell()
                 if (size := file.seek(0, io.SEEK_END)) != start + length or start % 16:
                     raise self.damaged(name, f"it has {size:,} bytes, not {start + length:,}")
-                return np.frombuffer(_contents(file, size), dtype, offset=start).reshape(shape)
+                return mapped(file, scattered=True)[start:].view(dtype).reshape(shape)
         except FileNotFoundError:
             raise self.damaged(name, "it is missing") from None
-
-
-def _contents(file: io.BufferedReader, size: int) -> bytes | mmap.mmap:
-    if size < SMALLEST_MAPPED:
-        file.seek(0)
-        return file.read()
-    mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
-    with suppress(AttributeError, OSError):  # where there are huge pages, random reads gain much
-        mapped.madvise(mmap.MADV_HUGEPAGE)
-    return mapped

@@ -1,7 +1,7 @@
 """Open a store."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,35 +24,89 @@ Entry = dict[str, Any]
 Makers = dict[str, Callable[[], Any]]
 
 
+class _Extended(Graph):
+    """A store with other columns. It pickles as the store and those."""
+
+    _store: "StoredGraph"
+
+    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
+        return _extended(self._store, super().with_columns(columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        added: dict[str, dict[str, Column]] = {}
+        for name, rows in self.sets.items():
+            stored = self._store.sets[name]._columns
+            own = {
+                key: column
+                for key, column in rows._columns.items()
+                if key not in stored or not _same(column, stored[key])
+            }
+            added |= {name: own} if own else {}
+        return self._store.with_columns, (added,)
+
+    def _title(self) -> str:
+        return super()._title().replace(type(self).__name__, "Graph")
+
+
+def _same(one: Column, other: Column) -> bool:
+    return all(
+        getattr(one, part) is getattr(other, part) for part in ("values", "valid", "vocabulary")
+    )
+
+
+def _extended(store: "StoredGraph", graph: Graph) -> Graph:
+    return _Extended.assemble({}, **vars(graph), _store=store)
+
+
 class StoredGraph(Graph):
     """A graph whose arrays are a store's files. It pickles as its path."""
 
     path: Path
     files: Files
+    partitions: int | None  # as it was built
     _checksum: str
     _verify: bool | None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._verify, self._checksum)
+        return reopen, self.identity
+
+    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
+        """As for any graph."""
+        return _extended(self, super().with_columns(columns))
+
+    @property
+    def identity(self) -> tuple[Path, bool | None, str]:
+        """What `reopen` takes."""
+        return self.path, self._verify, self._checksum
 
     def _title(self) -> str:
         return super()._title().replace(type(self).__name__, "Graph") + f" at {self.path}"
 
 
-def open_store(path: str | os.PathLike[str], *, verify: bool | None = None) -> StoredGraph:
+def open_store(
+    path: str | os.PathLike[str], *, verify: bool | None = None, client: Any = None
+) -> StoredGraph:
     """Open what `graph.save` wrote. The arrays are mapped, not read, so processes share them.
 
     Args:
         path: The store's folder.
         verify: Which files to compare with their checksums, each when it is first used: all
             (True), none (False), or by default those of up to 2 GiB.
+        client: A `dask.distributed.Client`, whose workers then serve the graph's partitions. They
+            must see the store at the same path.
     """
+    if client is not None:
+        from graphfeed.cluster.graph import on_workers
+
+        return on_workers(open_store(path, verify=verify), client)
     folder = Path(path).expanduser().absolute()
     while True:
         entries = manifest.read(folder)
         try:
             files = Files(folder, entries["arrays"], verify)
             fields = _Reader(files, as_int(entries["components"], "components")).graph(entries)
+            count = entries.get("partitions")
+            fields["partitions"] = count and as_int(count, "partitions", least=1)
         except DamagedError:
             if manifest.read(folder) == entries:
                 raise
@@ -64,7 +118,8 @@ def open_store(path: str | os.PathLike[str], *, verify: bool | None = None) -> S
         )
 
 
-def _reopen(path: Path, verify: bool | None, checksum: str) -> StoredGraph:
+def reopen(path: Path, verify: bool | None, checksum: str) -> StoredGraph:
+    """The store that was open at this path, in another process."""
     graph = open_store(path, verify=verify)
     if graph._checksum != checksum:
         raise ValueError(f"the store at {path} was replaced after this graph was opened")

@@ -2,6 +2,9 @@
 
 import os
 import re
+import uuid
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,56 +29,67 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
         write_and_publish(graph, folder, target)
 
 
-def write_and_publish(graph: Graph, staged: Path, target: Path) -> None:
-    """Write `graph` inside a staging folder, then put it in place."""
-    writer = _Writer(staged / "store")
-    body = {
-        "components": graph.num_components,
-        "context": writer.columns("context", graph.context),
-        "nodes": {
-            name: {**writer.table(name, nodes), "keys": writer.values(f"{name}.keys", nodes.keys)}
-            for name, nodes in graph.nodes.items()
-        },
-        "edges": {
-            name: writer.edges(name, edges, graph)
-            for name, edges in graph.edges.items()
-            if edges.reverse_of is None
-        },
-    }
-    with open(writer.folder / manifest.MANIFEST, "wb") as file:
-        file.write(manifest.encode({**body, "arrays": writer.arrays}))
+def write_and_publish(
+    graph: Graph, staged: Path, target: Path, partitions: int | None = None, each: Any = map
+) -> None:
+    """Write `graph` inside a staging folder, then put it in place. `each` maps over its arrays."""
+    folder, arrays = staged / "store", list[tuple[str, Array]]()
+    folder.mkdir()
+    _Entries(lambda label, array: arrays.append((f"{len(arrays)}-{label}", array))).graph(graph)
+    written = dict(each(partial(_write_array, folder), arrays))
+    names = iter(written)  # a file is named by its content, so only now are the entries known
+    body = _Entries(lambda *_: next(names)).graph(graph)
+    body |= {"partitions": partitions} if partitions else {}
+    with open(folder / manifest.MANIFEST, "wb") as file:
+        file.write(manifest.encode({**body, "arrays": written}))
         file.flush()
         os.fsync(file.fileno())
-    publish(writer.folder, target)
+    publish(folder, target)
 
 
-class _Writer:
-    """Writes arrays, and returns the manifest entries that name them."""
+def _write_array(folder: Path, labelled: tuple[str, Array]) -> tuple[str, Entry]:
+    array = np.ascontiguousarray(labelled[1])
+    entry = {
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "xxh3": manifest.checksum(array),
+    }
+    number, _, label = labelled[0].partition("-")
+    slug = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[:80]
+    name = f"{number}-{slug}.{manifest.json_checksum(entry)}.npy"
+    attempt = folder.with_name(uuid.uuid4().hex)  # a worker given up for lost may go on
+    with attempt.open("wb") as file:
+        descr = manifest.stored_dtype(array.dtype).str
+        header = {"descr": descr, "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for chunk in manifest.chunks(array):
+            file.write(chunk)
+        file.flush()
+        os.fsync(file.fileno())
+    attempt.replace(folder / name)
+    return name, entry
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir()
-        self.folder = folder
-        self.arrays: dict[str, Entry] = {}
 
-    def array(self, label: str, array: Array) -> str:
-        array = np.ascontiguousarray(array)
-        entry = {
-            "dtype": array.dtype.name,
-            "shape": list(array.shape),
-            "xxh3": manifest.checksum(array),
+class _Entries:
+    """Makes the manifest's entries. `array` takes a label and an array, and names its file."""
+
+    def __init__(self, array: Callable[[str, Array], Any]) -> None:
+        self.array = array
+
+    def graph(self, graph: Graph) -> Entry:
+        return {
+            "components": graph.num_components,
+            "context": self.columns("context", graph.context),
+            "nodes": {
+                name: {**self.table(name, nodes), "keys": self.values(f"{name}.keys", nodes.keys)}
+                for name, nodes in graph.nodes.items()
+            },
+            "edges": {
+                name: self.edges(name, edges, graph)
+                for name, edges in graph.edges.items()
+                if edges.reverse_of is None
+            },
         }
-        slug = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[:80]
-        name = f"{len(self.arrays)}-{slug}.{manifest.json_checksum(entry)}.npy"
-        self.arrays[name] = entry
-        with open(self.folder / name, "wb") as file:
-            descr = manifest.stored_dtype(array.dtype).str
-            header = {"descr": descr, "fortran_order": False, "shape": array.shape}
-            np.lib.format.write_array_header_1_0(file, header)
-            for chunk in manifest.chunks(array):
-                file.write(chunk)
-            file.flush()
-            os.fsync(file.fileno())
-        return name
 
     def values(self, label: str, values: Values | None) -> str | Entry | None:
         if isinstance(values, Ragged):

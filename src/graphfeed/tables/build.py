@@ -1,22 +1,32 @@
 """`from_tables`."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from graphfeed.graph.checks import as_int
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.partitions import MOST_PARTITIONS, joined_index, partition_index
+from graphfeed.graph.sets import EdgeSet
 from graphfeed.graph.spool import Space
 from graphfeed.store.publish import staging
 from graphfeed.store.read import open_store
 from graphfeed.store.write import write_and_publish
 from graphfeed.tables.specs import EdgeTable, NodeTable, Table
 
+if TYPE_CHECKING:
+    from graphfeed.tables.workspace import Workspace
+
 
 def from_tables(
     nodes: Mapping[str, NodeTable] | None = None,
     edges: Mapping[str, EdgeTable] | None = None,
     out: str | os.PathLike[str] | None = None,
+    partitions: int | None = None,
+    client: Any = None,
     *,
     context: Table | None = None,
     memory: str | int = "1GB",
@@ -28,8 +38,11 @@ def from_tables(
         nodes: A table for each node set. A set without one is made of the keys that edges name.
         edges: A table for each edge set.
         out: Stream into a store at this path, and return it opened.
+        partitions: Build the store in this many parts, so that no step holds all keys or edges.
+        client: A `dask.distributed.Client`, whose workers then do the steps. They must see the
+            tables and `out` at the same paths. `partitions` defaults to their number.
         context: A table with a row per component.
-        memory: With `out`, the most memory that the process needs, whatever the graph's size.
+        memory: With `out`, the most memory that a process needs, whatever the graph's size.
         progress: Whether to show it. By default it shows with `out`, on a terminal or in a
             notebook.
     """
@@ -41,20 +54,48 @@ def from_tables(
     if not nodes and not edges:
         raise ValueError("there are no tables; give nodes=, edges= or both")
     limit = as_memory(memory)
+    if partitions is not None and as_int(partitions, "partitions", least=1) > MOST_PARTITIONS:
+        raise ValueError(f"partitions is {partitions:,}; give at most {MOST_PARTITIONS:,}")
+    if out is None and (partitions is not None or client is not None):
+        raise ValueError("partitions= and client= build a store; give out= its path")
     with ExitStack() as stack:
         target, folder = (None, None) if out is None else stack.enter_context(staging(out))
         bar = stack.enter_context(progress_bar(False if progress is None and not out else progress))
-        workspace = Workspace(stack.enter_context(Space(folder)), limit, bar)
-        graph = Builder(nodes, edges, workspace).graph(context)
+        space = stack.enter_context(Space(folder, shared=client is not None))
+        if client is None:
+            workspace = Workspace(space, limit, bar)
+        else:
+            from graphfeed.cluster.workspace import ClusterWorkspace
+
+            workspace = ClusterWorkspace(space, limit, bar, client)
+            partitions = partitions or len(workspace.workers)
+        builder = Builder(nodes, edges, workspace)
+        if partitions is not None:
+            builder.partition_keys(partitions)
+        graph = builder.graph(context)
+        for warning in workspace.warnings:
+            warnings.warn(warning, stacklevel=2)
         if target is None or folder is None:
             return graph
         for name, edge_set in graph.edges.items():
-            if edge_set.reverse_of is None:
-                with workspace.step(f"Indexing {name}"):
-                    edge_set.index_in(workspace.space.allocate)
+            with workspace.step(f"Indexing {name}"):
+                _index(edge_set, workspace, partitions)
         with workspace.step(f"Writing {target.name}"):
-            write_and_publish(graph, folder, target)
-    return open_store(target)
+            write_and_publish(graph, folder, target, partitions, workspace.map)
+    return open_store(target, client=client)
+
+
+def _index(edges: EdgeSet, workspace: "Workspace", count: int | None) -> None:
+    """Build the indexes that a store holds, in the workspace."""
+    space = workspace.space
+    for direction in () if edges.reverse_of else ("in", "out") if edges.reverse else ("in",):
+        if count is None:
+            index = edges.build_adjacency(direction, space.allocate)
+        else:
+            build = partial(partition_index, edges, direction, count=count, space=space)
+            parts = workspace.map(build, range(count))
+            (index,) = workspace.map(partial(joined_index, space=space), [parts])
+        edges.set_adjacency(direction, index)
 
 
 def _checked(tables: Any, kind: type, what: str) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Build a graph from tables, a column at a time."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, read_beside
 from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
+from graphfeed.tables.partitioned_keys import JoinedKeys, Use
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Source
 from graphfeed.tables.specs import (
@@ -48,12 +49,18 @@ class Builder:
     def __init__(
         self, nodes: Mapping[str, NodeTable], edges: Mapping[str, EdgeTable], workspace: Workspace
     ) -> None:
-        self._node_tables, self._edge_tables = nodes, edges
         self._workspace, self._space = workspace, workspace.space
         self._node_sources = {name: self._open(name, table) for name, table in nodes.items()}
         self._edge_sources = {
             name: Source(table, _wanted(table), repr(name), workspace)
             for name, table in edges.items()
+        }
+        self._node_tables: dict[str, Any] = {
+            name: nodes[name] if each is None else each.table
+            for name, each in self._node_sources.items()
+        }
+        self._edge_tables: dict[str, Any] = {
+            n: each.table for n, each in self._edge_sources.items()
         }
         kinds: dict[str, list[Any]] = {name: [] for name in nodes}
         for name, source in self._node_sources.items():
@@ -83,18 +90,49 @@ class Builder:
             return None
         return Source(table, _wanted(table), repr(name), self._workspace)
 
+    def partition_keys(self, count: int) -> None:
+        """Join every key column beforehand, in that many partitions."""
+        uses: dict[str, dict[Any, Use]] = {n: {} for n, each in self._nodes.items() if each.index}
+        for name, source in self._node_sources.items():
+            if source is not None and name in uses:
+                uses[name][None] = Use(
+                    KeyColumn(self._node_tables[name].key, Problems(source)), True
+                )
+        for name, table in self._edge_tables.items():
+            for end, (node_set, column) in enumerate((table.src, table.dst)):
+                if node_set in uses:
+                    keys = KeyColumn(
+                        column, Problems(self._edge_sources[name]), table.dst_sep if end else None
+                    )
+                    uses[node_set][name, end] = Use(keys, self._nodes[node_set].grows)
+        for name, own in uses.items():
+            nodes = self._nodes[name]
+            nodes.index, nodes.grows = JoinedKeys(self._workspace, nodes.kind, own, count), False
+
     def graph(self, context: Table | None) -> Graph:
         """The graph, its arrays in the workspace."""
-        parts = {name: self._read_nodes(name, table) for name, table in self._node_tables.items()}
-        edge_parts = [
-            each for item in self._edge_tables.items() for each in self._read_edges(*item)
-        ]
+        each, parts = self._workspace.map, {}
+        for named, columns, time in each(self._read_nodes, self._node_tables):
+            self._nodes[named.name], parts[named.name] = named, (columns, time)
+        edge_parts = [pair for pairs in each(self._read_edges, self._edge_tables) for pair in pairs]
+        source = None if context is None else self._open("context", context)
+        context = context if source is None else source.table
+        return each(partial(self._assembled, parts, context, source), [edge_parts])[0]
+
+    def _assembled(
+        self,
+        parts: dict[str, tuple[dict[str, Column], str | None]],
+        context: Table | None,
+        source: Source | None,
+        edge_parts: list[tuple[str, EdgeSet]],
+    ) -> Graph:
         nodes = {}
         for name, named in self._nodes.items():
             columns, time = parts.get(name, ({}, None))
             nodes[name] = NodeSet(named.size, columns, time=time, sizes=named.sizes)
             if named.index is not None:
-                nodes[name] = nodes[name].replace(keys=named.index.keys, _key_index=named.index)
+                ready = {"_key_index": named.index} if isinstance(named.index, KeyIndex) else {}
+                nodes[name] = nodes[name].replace(keys=named.index.keys, **ready)
         edges: dict[str, EdgeSet] = {}
         for name, edge_set in edge_parts:
             if edges.setdefault(name, edge_set) is not edge_set:
@@ -104,14 +142,17 @@ class Builder:
         graph = Graph(nodes, edges)
         if context is None:
             return graph
-        source = self._open("context", context)
         columns, _ = self._columns(
             context, None if source is None else Problems(source), graph.num_components
         )
         return Graph(graph.nodes, graph.edges, columns)
 
-    def _read_nodes(self, name: str, table: NodeTable) -> tuple[dict[str, Column], str | None]:
-        source, nodes = self._node_sources.pop(name), self._nodes[name]
+    def _read_nodes(self, name: str) -> tuple[Nodes, dict[str, Column], str | None]:
+        source, table, nodes = (
+            self._node_sources.pop(name),
+            self._node_tables[name],
+            self._nodes[name],
+        )
         problems = None if source is None else Problems(source)
         if source is not None:
             nodes.numbered = source.rows
@@ -123,7 +164,7 @@ class Builder:
             nodes.read_keys(KeyColumn(table.key, problems))
         if table.sizes is not None:
             nodes.split_into(as_sizes(table.sizes, nodes.size, f"the sizes of {name!r}"))
-        return self._columns(table, problems, nodes.size)
+        return nodes, *self._columns(table, problems, nodes.size)
 
     def _columns(
         self, table: Table, problems: Problems | None, rows: int
@@ -150,8 +191,8 @@ class Builder:
                     )
         return columns, time[0] if time else None
 
-    def _read_edges(self, name: str, table: EdgeTable) -> Iterator[tuple[str, EdgeSet]]:
-        source = self._edge_sources.pop(name)
+    def _read_edges(self, name: str) -> list[tuple[str, EdgeSet]]:
+        source, table, made = self._edge_sources.pop(name), self._edge_tables[name], []
         dropping = table.bad_rows == "drop"
         problems = Problems(
             source, self._space.allocate(source.rows, np.dtype(bool)) if dropping else None
@@ -161,8 +202,8 @@ class Builder:
             if table.sizes is None
             else as_sizes(table.sizes, source.rows, f"the sizes of {name!r}")
         )
-        src, several = self._read_end(table.src, None, table, problems, sizes)
-        dst, origins = self._read_end(table.dst, table.dst_sep, table, problems, sizes)
+        src, several = self._read_end(name, 0, problems, sizes)
+        dst, origins = self._read_end(name, 1, problems, sizes)
         if several is not None:
             raise ValueError(f"the src column of {name!r} holds lists; only dst may")
         columns, time = self._columns(table, problems, source.rows)
@@ -170,35 +211,32 @@ class Builder:
         if table.relation is not None:
             names, relations = self._read_relations(table.relation, problems)
         if problems.dropped is not None and (count := int(np.count_nonzero(problems.dropped))):
-            warnings.warn(DroppedEdgesWarning(name, count, problems.reports), stacklevel=5)
+            self._workspace.warnings.append(DroppedEdgesWarning(name, count, problems.reports))
         for each, picks in self._split(names, relations, problems, origins, len(dst)):
             rows = picks if origins is None or picks is None else self._picked(origins, picks)
             rows = origins if rows is None else rows
-            yield (
-                each,
-                EdgeSet(
-                    table.src[0],
-                    self._picked(src, rows),
-                    table.dst[0],
-                    self._picked(dst, picks),
-                    {key: self._picked_rows(column, rows) for key, column in columns.items()},
-                    time=time,
-                    reverse=table.reverse and table.reverse.replace("{}", each),
-                    undirected=table.undirected,
-                    sizes=sizes if origins is None else None,
-                ),
+            edges = EdgeSet(
+                table.src[0],
+                self._picked(src, rows),
+                table.dst[0],
+                self._picked(dst, picks),
+                {key: self._picked_rows(column, rows) for key, column in columns.items()},
+                time=time,
+                reverse=table.reverse and table.reverse.replace("{}", each),
+                undirected=table.undirected,
+                sizes=sizes if origins is None else None,
             )
+            made.append((each, edges))
+        return made
 
     def _read_end(
-        self,
-        end: tuple[str, Name],
-        sep: str | None,
-        table: EdgeTable,
-        problems: Problems,
-        sizes: Array | None,
+        self, name: str, side: int, problems: Problems, sizes: Array | None
     ) -> tuple[Array, Array | None]:
         """The node of each key in a column; and each key's row, if cells hold several."""
+        table = self._edge_tables[name]
+        end, sep = (table.dst, table.dst_sep) if side else (table.src, None)
         nodes, column = self._nodes[end[0]], KeyColumn(end[1], problems, sep)
+        find = None if nodes.index is None else nodes.finder((name, side), nodes.grows)
         if sizes is not None and nodes.sizes is not None and len(sizes) != len(nodes.sizes):
             raise ValueError(
                 f"the edges have {len(sizes):,} sizes, and {end[0]!r} {len(nodes.sizes):,}"
@@ -207,7 +245,10 @@ class Builder:
         dtype = id_dtype(nodes.size + problems.source.rows * nodes.grows)
         ids, origins = Spool(self._space), None
         for given in column.chunks(f"Joining {end[1]} to {end[0]}"):
-            ids.append(nodes.rows_of(column, given, table, bounds).astype(dtype))
+            if find is None:
+                ids.append(nodes.numbered_rows(column, given, table.first_id, bounds).astype(dtype))
+            else:
+                ids.append(nodes.keyed_rows(column, given, find).astype(dtype))
             if given.offsets is not None:
                 origins = origins or Spool(self._space)
                 origins.append(given.rows(np.arange(len(given.values))))

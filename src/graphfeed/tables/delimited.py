@@ -4,21 +4,24 @@ import csv
 import glob
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from graphfeed.graph.checks import UnknownNameError, listed
-from graphfeed.tables.specs import Name, Table
+from graphfeed.tables.specs import LONGEST_LINE, Name, Table
 from graphfeed.tables.workspace import Workspace
 
-HEAD_LINES, BLOCK_CHARACTERS, LONGEST_LINE = 100, 1 << 22, 1 << 22
+HEAD_LINES, BLOCK_CHARACTERS = 100, 1 << 22
+HEAD_CHARACTERS = 1 << 18
 SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
 LEADING_COMMENT = re.compile(r"[#%]([#%\s]|$)")  # "#7" may be a key
 
@@ -60,26 +63,23 @@ class DelimitedFile:
         self._path, self._table, self._workspace = path, table, workspace
         try:
             with open_text(path, table.encoding) as text:
-                self._head = list(islice(text, table.skip + HEAD_LINES))
+                self._head = list(islice(text, table.skip + 8))
+                self._head += text.readlines(HEAD_CHARACTERS)[: HEAD_LINES - 8]
         except UnicodeError as error:
             raise self._not_decodable(str(error)) from None
         names = [name for name in wanted if isinstance(name, str)]
-        headless = bool(wanted) and not names
-        # The sniffer takes seconds over very long lines, and names show the separator without it.
-        long = names and sum(map(len, self._head)) > len(self._head) << 14
-        separators = [table.sep] if table.sep else [*(() if long else self._sniffed()), *SEPARATORS]
-        if headless:
+        # The sniffer is slow, and names show a usual separator without it.
+        found = chain(SEPARATORS, self._sniffed()) if names else chain(self._sniffed(), SEPARATORS)
+        separators = [table.sep] if table.sep else found
+        if wanted and not names:
             self.layout = self._find_rows(separators, 1 + max(map(int, wanted)))
         else:
             self.layout = self._find_header(separators, names)
 
-    def _sniffed(self) -> list[str]:
+    def _sniffed(self) -> Iterator[str]:
         query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, sample_size = 1000)"
         with suppress(duckdb.Error):  # the read itself says what is wrong, and where
-            return list(
-                self._workspace.database.sql(query, params=[literal(self._path)]).fetchall()[0]
-            )
-        return []
+            yield self._workspace.database.sql(query, params=[literal(self._path)]).fetchall()[0][0]
 
     def _quote(self, sep: str) -> str:
         if self._table.quote is not None:
@@ -102,7 +102,7 @@ class DelimitedFile:
                 cells.clear()
         return records
 
-    def _find_header(self, separators: list[str], names: list[str]) -> Layout:
+    def _find_header(self, separators: Iterable[str], names: list[str]) -> Layout:
         """The first record that holds every name; a title may stand above it."""
         wanted, best = set(map(fold, names)), (0, list[str]())
         for sep in separators:
@@ -111,7 +111,7 @@ class DelimitedFile:
                 found = len(wanted & set(map(fold, header)))
                 if cells and found == len(wanted):
                     return Layout(sep, at + 1, len(header), header)
-                best = max(best, (found, header), key=lambda pair: (pair[0], bool(pair[1])))
+                best = max(best, (found, header), key=lambda pair: (pair[0], min(len(pair[1]), 2)))
         if not best[1]:
             raise ValueError(f"{self._path} is empty")
         missing = [name for name in names if fold(name) not in map(fold, best[1])]
@@ -120,7 +120,7 @@ class DelimitedFile:
             "If it has no header, give columns by position"
         )
 
-    def _find_rows(self, separators: list[str], least: int) -> Layout:
+    def _find_rows(self, separators: Iterable[str], least: int) -> Layout:
         """The first separator that cuts the head evenly, or else one that cuts its first row."""
         options = []
         for sep in separators:
@@ -195,6 +195,40 @@ class DelimitedFile:
         if copied:
             path.unlink()
 
+    def long_rows(self) -> Iterator[pa.RecordBatch]:
+        """The rows, by Arrow, which takes a seventh of DuckDB's time over cells of kilobytes.
+
+        The caller checks the encoding of the cells that it keeps.
+        """
+        if len(self.layout.sep) != 1:
+            raise ValueError(f"{self._path} must have one character between its cells")
+        schema = self.schema()
+        open_csv = partial(
+            pyarrow.csv.open_csv,
+            pa.input_stream(pa.memory_map(str(self._path)), compression_of(self._path)),
+            pyarrow.csv.ReadOptions(
+                block_size=LONGEST_LINE,
+                column_names=schema.names,
+                skip_rows_after_names=self.layout.skip,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.layout.sep,
+                newlines_in_values=True,
+                ignore_empty_lines=False,  # they count among those skipped
+                invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|") else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=schema, strings_can_be_null=True, null_values=[""], check_utf8=False
+            ),
+        )
+        try:
+            yield from map(_without_blank_rows, open_csv())
+        except pa.ArrowInvalid as error:
+            if "straddl" not in str(error):  # Arrow's word for a row that outgrows its block
+                raise
+            raise ValueError(f"{self._path} has a line over the limit of 4 MiB") from None
+
     def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
         """Many tab-separated files do not quote, and two stray quotes would join the rows
         between."""
@@ -253,7 +287,7 @@ def _single_spaced(block: str) -> str:
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = None
-    for cells in batch.columns:
+    for cells in sorted(batch.columns, key=lambda cells: cells.nbytes):
         empty = pc.fill_null(pc.utf8_is_space(cells), True)
         blank = empty if blank is None else pc.and_(blank, empty)
         if not pc.any(blank).as_py():

@@ -9,6 +9,7 @@ import numpy as np
 from graphfeed.graph.arrays import pieces, row_width
 from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import Column
+from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import as_dense
 from graphfeed.graph.spool import concat_columns
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
@@ -69,7 +70,7 @@ def make_column(name: str, field: Field, problems: Problems, required: bool = Fa
 def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Column:
     """The column of a field that has a file of its own."""
     assert field.file is not None
-    path = Path(field.file).expanduser()
+    path = workspace.home / Path(field.file).expanduser()
     if path.suffix.lower() == ".npy":
         column = _read_npy(path, field.dtype, workspace)
     else:
@@ -96,6 +97,12 @@ def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> 
         raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from None
     if not array.ndim or not len(array):
         return Column.of(as_dense(array, str(path)))
+
+    with path.open("rb") as file:  # as our own map, which a worker can pass on and release
+        data = mapped(file)[array.offset :]
+    array = np.ndarray(
+        array.shape, array.dtype, data, order="C" if array.flags.c_contiguous else "F"
+    )
 
     def piece(rows: slice) -> Column:
         part = as_dense(array[rows], str(path))

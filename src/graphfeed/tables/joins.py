@@ -1,6 +1,6 @@
 """From the keys in a table to rows of a node set."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from graphfeed.graph.keys import KeyIndex, Keys
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.converter import Values, narrowed, values_of
+from graphfeed.tables.partitioned_keys import JoinedKeys
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.readings import whole_numbers
-from graphfeed.tables.specs import EdgeTable, Name
+from graphfeed.tables.specs import Name
 
 types = pa.types
 
@@ -32,6 +33,10 @@ class KeyColumn:
 
     def __init__(self, name: Name, problems: Problems, sep: str | None = None) -> None:
         self.name, self.problems, self._sep = name, problems, sep
+
+    def reporting_to(self, problems: Problems) -> "KeyColumn":
+        """The same column, whose bad keys go elsewhere."""
+        return KeyColumn(self.name, problems, self._sep)
 
     def chunks(self, title: str) -> Iterator[Values]:
         """The column's keys, less the blanks that a text file puts around them."""
@@ -70,7 +75,8 @@ class Nodes:
     """How edges name a node set's rows: by key, or by number where `index` is None."""
 
     def __init__(self, name: str, index: KeyIndex | None, kind: Any, grows: bool = False) -> None:
-        self.name, self.index, self.kind, self.grows = name, index, kind, grows
+        self.name, self.kind, self.grows = name, kind, grows
+        self.index: KeyIndex | JoinedKeys | None = index
         self.numbered = 0  # the size of a set without keys
         self.sizes: Array | None = None
 
@@ -79,17 +85,23 @@ class Nodes:
         """The nodes so far."""
         return self.numbered if self.index is None else self.index.count
 
+    def finder(self, label: Hashable, adding: bool) -> Callable[[Keys], Array]:
+        """From the keys of the column with this label to their rows."""
+        assert self.index is not None
+        if isinstance(self.index, JoinedKeys):
+            return self.index.replay(label)
+        return self.index.add if adding else self.index.find
+
     def read_keys(self, column: KeyColumn) -> None:
         """Enter a node table's keys, which must all differ."""
-        assert self.index is not None
-        source, skipped = column.problems.source, 0
+        source, add, skipped, count = column.problems.source, self.finder(None, True), 0, 0
         for given in column.chunks(f"Keys of {self.name}"):
             if given.offsets is not None:
                 raise ValueError(f"column {column.name!r} holds lists; a node has one key")
-            before = self.index.count
             keys, usable = column.as_keys(given, self.kind)
             rows = np.full(len(usable), -1)
-            rows[usable] = self.index.add(keys)
+            rows[usable] = add(keys)
+            before, count = count, max(count, int(rows.max(initial=-1)) + 1)
             highest = np.maximum.accumulate(np.r_[before - 1, rows])[:-1]
 
             def mend(
@@ -99,16 +111,12 @@ class Nodes:
                 return f"give each node one row{first}"
 
             column.note(usable & (rows <= highest), given, "is a duplicate key", mend)
-            skipped += len(rows) - (self.index.count - before)
+            skipped += len(rows) - (count - before)
 
-    def rows_of(
-        self, column: KeyColumn, given: Values, table: EdgeTable, bounds: Array | None
-    ) -> Array:
-        """The node of each key, or -1 for a bad one. `bounds` are the edges' component offsets."""
-        if self.index is None:
-            return self._numbered_rows(column, given, table.first_id, bounds)
+    def keyed_rows(self, column: KeyColumn, given: Values, find: Callable[[Keys], Array]) -> Array:
+        """The node of each key, or -1 for a bad one."""
         keys, usable = column.as_keys(given, self.kind)
-        rows = self.index.add(keys) if self.grows else self.index.find(keys)
+        rows = find(keys)
         if not usable.all():
             rows, found = np.full(len(usable), -1), rows
             rows[usable] = found
@@ -116,9 +124,10 @@ class Nodes:
         column.note(usable & (rows < 0), given, f"is not a key of {self.name!r}", mend)
         return rows
 
-    def _numbered_rows(
+    def numbered_rows(
         self, column: KeyColumn, given: Values, first: int, bounds: Array | None
     ) -> Array:
+        """Likewise for row numbers from `first`. `bounds` are the edges' component offsets."""
         values = given.values
         values = whole_numbers(values) if types.is_large_string(values.type) else values
         rows, lost = narrowed(arrow.as_array(values), INT64)

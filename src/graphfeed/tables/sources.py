@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,10 +15,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.graph.maps import mapped
+from graphfeed.graph.spool import Space
 from graphfeed.tables.cells import naming
 from graphfeed.tables.delimited import DelimitedFile, compression_of, fold, literal
+from graphfeed.tables.progress import progress_bar
 from graphfeed.tables.specs import Name, Table, default_name
-from graphfeed.tables.workspace import Workspace
+from graphfeed.tables.workspace import LEAST_MEMORY, Workspace
 
 T = TypeVar("T")
 Read = Callable[[list[int]], Iterator[list[pa.Array]]]
@@ -85,9 +88,11 @@ class Source:
                 "names are for a file with a header, and positions for one without"
             )
         if isinstance(table.source, str | os.PathLike):
-            self.parts = [self._file(path, wanted, blanks) for path in _paths(table.source)]
+            paths = _paths(workspace.home / Path(table.source).expanduser())
+            self.parts = workspace.map(partial(self._file, wanted=wanted, blanks=blanks), paths)
         else:
             self.parts = [self._frame(table.source, wanted, f"the table of {label}")]
+            self.table = replace(table, source=label)  # steps on workers need not carry the frame
         self.rows = sum(part.rows for part in self.parts)
         if (size := getattr(table, "size", None)) not in (None, self.rows):
             raise ValueError(
@@ -239,7 +244,7 @@ class Source:
             reader = pa.RecordBatchReader.from_stream(frame)
         except pa.ArrowException as error:
             raise ValueError(f"{label} is not Arrow-compatible: {error}") from None
-        if hasattr(frame, "__len__"):  # in memory already
+        if hasattr(frame, "__len__") and not self.workspace.space.shared:  # in memory already
             return self._in_memory(label, reader.read_all())
         return self._staged(label, reader.schema, reader)
 
@@ -263,8 +268,8 @@ class Source:
                 rows += len(batch)
 
         def read(positions: list[int]) -> Iterator[list[pa.Array]]:
-            with pa.memory_map(path) as file:  # only the pages of these columns are touched
-                for batch in pa.ipc.open_stream(file):
+            with open(path, "rb") as file:  # only the pages of these columns are touched
+                for batch in pa.ipc.open_stream(pa.py_buffer(mapped(file))):
                     yield [batch.column(at) for at in positions]
 
         return Part(str(label), schema.names, schema.types, rows, read)
@@ -276,9 +281,8 @@ def _as_cells(values: Any) -> Any:
     return values
 
 
-def _paths(source: str | os.PathLike[str]) -> list[Path]:
+def _paths(path: Path) -> list[Path]:
     """A file, or the files that a glob or a folder holds, in the order of their names."""
-    path = Path(source).expanduser()
     if path.is_dir():
         found = [each for each in path.iterdir() if each.name[0] not in "._"]
         if any(each.is_dir() for each in found):
@@ -286,8 +290,23 @@ def _paths(source: str | os.PathLike[str]) -> list[Path]:
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
     if not found:
-        raise FileNotFoundError(f"there is no file at {source}")
+        raise FileNotFoundError(f"there is no file at {path}")
     return sorted(found)
+
+
+def header_of(source: str | os.PathLike[str], *choices: list[str]) -> list[str]:
+    """A text table's column names, in lower case. It must have those of one of the choices."""
+    path, errors = _paths(Path(source).expanduser())[0], []
+    with Space() as space:
+        workspace = Workspace(space, LEAST_MEMORY, progress_bar(False))
+        for names in choices:
+            try:
+                header = DelimitedFile(path, Table(path), list(names), workspace).layout.header
+            except UnknownNameError as error:
+                errors.append(error)
+            else:
+                return list(map(fold, header or ()))
+    raise errors[-1]
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -13,6 +13,7 @@ from graphfeed.graph.checks import as_flag, as_int, listed, one_of
 
 Spec = TypeVar("Spec")
 Name = str | int  # a column: by its header, or by its position in a file that has none
+LONGEST_LINE = 1 << 22  # bytes, in a text file
 KINDS = ("number", "vector", "category", "text", "time", "bool")
 
 

@@ -1,9 +1,8 @@
 """What the steps of one build share: memory, scratch files, DuckDB and the progress bar."""
 
-import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,24 +12,21 @@ import pyarrow as pa
 from rich.progress import Progress
 
 from graphfeed.graph.arrays import NO_ROWS
+from graphfeed.graph.checks import as_byte_count
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.spool import Space
 from graphfeed.kernels.gather import find_outside
 from graphfeed.loading.prefetch import usable_cores
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 LEAST_MEMORY = 750_000_000  # Python, LLVM, BLAS and DuckDB reserve 430 MB before any work
 MOST_ROWS_A_CHUNK = 1 << 18
 
 
 def as_memory(memory: Any) -> int:
-    """Bytes, from a number or from text such as `"2GB"`."""
-    match = re.fullmatch(r"(\d+\.?\d*) *(?:([mgt])(i?)b?)?", str(memory).strip().lower())
-    if match is None:
-        raise ValueError(f"memory is {memory!r}; give a size such as '800MB' or '4GB'")
-    number, prefix, binary = match.groups()
-    size = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
-    if size < LEAST_MEMORY:
+    """The bytes that a build may use."""
+    if (size := as_byte_count(memory, "memory")) < LEAST_MEMORY:
         raise ValueError(f"memory is {memory!r}; a build needs at least 750MB")
     return size
 
@@ -38,8 +34,11 @@ def as_memory(memory: Any) -> int:
 class Workspace(Deferring):
     """With a folder in `space`, nothing that grows with the graph is held in memory."""
 
+    home = Path()  # what relative paths count from
+
     def __init__(self, space: Space, memory: int, progress: Progress) -> None:
-        self.space, self._memory, self._progress = space, memory, progress
+        self.space, self.memory, self._progress = space, memory, progress
+        self.warnings: list[Warning] = []  # raised when the tables are read
         self._chunk_bytes = min(memory // 128, 1 << 25)
         if space.folder is not None:
             # Under a cap, what is reserved counts. Arrow's own allocator reserves all that it can,
@@ -48,12 +47,18 @@ class Workspace(Deferring):
             space.callback(pa.set_memory_pool, pa.default_memory_pool())
             pa.set_memory_pool(pa.system_memory_pool())
 
+    def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """Steps that need nothing of each other's. A cluster runs them on its workers."""
+        return list(map(work, items))
+
     def rows_a_chunk(self, row_bytes: float) -> int:
         """How many rows of that size to work on at once."""
         return int(min(max(self._chunk_bytes // max(row_bytes, 1), 1), MOST_ROWS_A_CHUNK))
 
     @deferred
     def _folder(self) -> Path:
+        if self.space.shared and self.space.folder:
+            return self.space.folder
         folder = tempfile.TemporaryDirectory(dir=self.space.folder, ignore_cleanup_errors=True)
         return Path(self.space.enter_context(folder))
 
@@ -72,8 +77,8 @@ class Workspace(Deferring):
             "async_threads": 1,  # they serve remote files, and each reserves a stack
         }
         if self.space.folder is not None:
-            settings["memory_limit"] = f"{self._memory // 5}B"
-            settings["threads"] = min(usable_cores(), self._memory // LEAST_MEMORY)
+            settings["memory_limit"] = f"{self.memory // 5}B"
+            settings["threads"] = min(usable_cores(), self.memory // LEAST_MEMORY)
         database = self.space.enter_context(duckdb.connect(config=settings))
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         return database

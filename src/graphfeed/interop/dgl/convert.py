@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphfeed.graph.batch import Batch, Block
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.graph.stacking import per_device
-from graphfeed.interop.extras import require
-from graphfeed.interop.torch import as_long, as_tensor, dense_tensors
+from graphfeed.interop.torch import as_long, as_tensor, dense_tensors, moved_to
 
 ID = "_ID"  # dgl.NID and dgl.EID
 UNTYPED = "_N", "_E", "_N"
@@ -26,15 +26,6 @@ class Blocks(list[Any]):
         moved = Blocks(block.to(device) for block in self)
         moved.seeds = moved_to(self.seeds, device)
         return moved
-
-
-def moved_to(value: Any, device: Any) -> Any:
-    """Every tensor in nested containers, on a device."""
-    if isinstance(value, dict):
-        return {key: moved_to(each, device) for key, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(moved_to(each, device) for each in value)
-    return value.to(device) if hasattr(value, "to") else value
 
 
 def make_block(layer: Layer, num_src: Mapping[str, int], num_dst: Mapping[str, int]) -> Any:
@@ -58,14 +49,15 @@ def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
     `dgl.NID`, and each one's `edata` has `dgl.EID` and the edge columns. The result's `seeds` is
     the table of seeds as a dict of tensors, by set if the graph has types.
     """
+    require("dgl", "dgl")  # before torch, whose own extra would not be enough
     untyped = is_homogeneous(batch)
     types = {name: "_N" if untyped else name for name in batch.nodes}
     if isinstance(batch, Batch) and blocks and batch.blocks:
         result: Any = Blocks(_block(block, types, untyped) for block in batch.blocks)
         for name, nodes in batch.nodes.items():
-            result[0].srcnodes[types[name]].data.update(_data(nodes))
+            result[0] = _with_data(result[0], "srcnodes", types[name], _data(nodes))
             seeds = as_long(nodes.ids[: batch.blocks[-1].num_dst[name]])
-            result[-1].dstnodes[types[name]].data[ID] = seeds
+            result[-1] = _with_data(result[-1], "dstnodes", types[name], {ID: seeds})
     else:
         result = _graph(batch, types, untyped)
     if isinstance(batch, Batch):
@@ -87,6 +79,14 @@ def _data(rows: Rows) -> dict[str, Any]:
     return {**_columns(rows), ID: as_long(rows.ids)}
 
 
+def _with_data(graph: Any, view: str, name: Any, data: dict[str, Any]) -> Any:
+    """DGL wants a graph where its data is, and a cached column is on its device already."""
+    device = next((each.device for each in data.values() if not each.is_cpu), graph.device)
+    graph = graph.to(device)
+    getattr(graph, view)[name].data.update(moved_to(data, device))
+    return graph
+
+
 def _block(block: Block, types: dict[str, str], untyped: bool) -> Any:
     edges = {
         UNTYPED if untyped else triple_of(name, rows.src_set, rows.dst_set): rows
@@ -98,13 +98,13 @@ def _block(block: Block, types: dict[str, str], untyped: bool) -> Any:
     )
     result = make_block(layer, *counts)
     for triple, rows in edges.items():
-        result.edges[triple].data.update(_data(rows))
+        result = _with_data(result, "edges", triple, _data(rows))
     return result
 
 
 def _graph(graph: Graph, types: dict[str, str], untyped: bool) -> Any:
     edges = {
-        UNTYPED if untyped else triple_of(n, rows.src_set, rows.dst_set): rows.directed()
+        UNTYPED if untyped else triple_of(n, rows.src_set, rows.dst_set): rows
         for n, rows in graph.edges.items()
     }
     ends = {triple: (as_long(rows.src), as_long(rows.dst)) for triple, rows in edges.items()}
@@ -113,9 +113,9 @@ def _graph(graph: Graph, types: dict[str, str], untyped: bool) -> Any:
         ends, {name: rows.size for name, rows in nodes.items()}
     )
     for name, node_rows in nodes.items():
-        result.nodes[name].data.update(_data(node_rows))
+        result = _with_data(result, "nodes", name, _data(node_rows))
     for triple, rows in edges.items():
-        result.edges[triple].data.update(_data(rows))
+        result = _with_data(result, "edges", triple, _data(rows))
     if graph.num_components > 1 and not any(rows.interleaved for rows in nodes.values()):
         result.set_batch_num_nodes({name: as_long(rows.sizes) for name, rows in nodes.items()})
         result.set_batch_num_edges({triple: as_long(rows.sizes) for triple, rows in edges.items()})

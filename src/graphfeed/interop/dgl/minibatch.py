@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from graphfeed.graph.batch import Batch, Block, Seeds
+from graphfeed.graph.extras import require
 from graphfeed.graph.names import is_homogeneous, triple_of
-from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block, moved_to
-from graphfeed.interop.extras import require
-from graphfeed.interop.torch import as_long, dense_tensors
+from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
+from graphfeed.interop.torch import as_long, dense_tensors, moved_to
 
 
 class _Movable:

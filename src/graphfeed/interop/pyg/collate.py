@@ -9,8 +9,8 @@ import numpy as np
 from graphfeed.graph.arrays import INT64, offsets_of, owners_of
 from graphfeed.graph.checks import is_tensor
 from graphfeed.graph.columns import as_column
+from graphfeed.graph.extras import require
 from graphfeed.graph.ragged import Ragged
-from graphfeed.interop.extras import require
 from graphfeed.interop.pyg.dropin import DropIn
 from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.kernels.jit import Array

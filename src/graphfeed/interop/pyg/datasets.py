@@ -6,10 +6,10 @@ import numpy as np
 
 from graphfeed.graph.arrays import INT64, offsets_of
 from graphfeed.graph.checks import as_numpy, is_tensor
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged
 from graphfeed.interop.dicts import check_local, entries
-from graphfeed.interop.extras import require
 
 
 def from_dataset(dataset: Any, node_time: str | None, edge_time: str | None) -> Graph:

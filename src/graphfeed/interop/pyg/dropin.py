@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from graphfeed.graph.checks import is_tensor, listed, one_of
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import Rows
-from graphfeed.interop.extras import require
 from graphfeed.interop.pyg.ingest import Stores
 from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.loading.loader import Loader

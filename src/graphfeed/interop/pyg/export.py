@@ -7,12 +7,12 @@ import numpy as np
 
 from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.columns import Column
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.graph.stacking import per_device
-from graphfeed.interop.extras import require
 from graphfeed.interop.torch import as_long, as_tensor
 
 Fields = dict[str, Any]
@@ -26,8 +26,6 @@ def to_pyg(batch: Graph) -> Any:
     """
     pyg = require("torch_geometric.data", "pyg")
     sampled = isinstance(batch, Batch)
-    if not sampled:
-        batch = batch.replace(edges={name: rows.directed() for name, rows in batch.edges.items()})
     nodes = {name: _node_fields(rows, batch) for name, rows in batch.nodes.items()}
     edges = {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
     shared: Fields = {}

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.checks import as_numpy, is_tensor
+from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, names_of
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.interop.extras import require
 from graphfeed.interop.pyg.datasets import from_dataset
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")

@@ -9,8 +9,8 @@ import numpy as np
 from graphfeed.graph.arrays import INT32, offsets_of, take
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_numpy
+from graphfeed.graph.extras import require
 from graphfeed.graph.ragged import rows_in_spans
-from graphfeed.interop.extras import require
 from graphfeed.interop.pyg.dropin import Attributes, DropIn, fill, refuse_options
 from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.loading.link_task import LinkTask

@@ -1,0 +1,186 @@
+"""A worker's side of a partitioned graph: the same kernels, on one range of each set's rows."""
+
+import pickle
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from graphfeed.cluster.memory import stay_under_limit
+from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.arrays import frozen, id_dtype, take
+from graphfeed.graph.columns import Column, take_values
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.keys import KeyIndex, Keys
+from graphfeed.graph.partitions import partition_bounds, partition_index
+from graphfeed.graph.sets import EdgeSet
+from graphfeed.graph.spool import Space
+from graphfeed.kernels.jit import Array
+from graphfeed.sampling.eligible import Frontier, Rules
+from graphfeed.sampling.neighborhoods import Draws, Neighborhoods
+from graphfeed.sampling.pairs import PairSet
+from graphfeed.sampling.plan import Step
+from graphfeed.sampling.seam import Roots
+from graphfeed.store.read import reopen
+
+T = TypeVar("T")
+Message = list[Array]
+STORES_KEPT = 4
+
+
+class _Share(NamedTuple):
+    """A partition's entries of one index, as an edge set of their own with nodes counted from 0."""
+
+    edges: EdgeSet
+    first_node: int
+    rows_of: Callable[[Array], Array]  # from its rows to those of the whole set
+
+
+class Partition:
+    """It prepares what a request needs on first use, and keeps that."""
+
+    def __init__(self, graph: Graph, number: int, count: int) -> None:
+        self._graph, self._number, self._count = graph, number, count
+        self._kept: dict[Any, Any] = {}
+        self._lock = threading.RLock()
+
+    def _once(self, make: Callable[..., T], *arguments: Any) -> T:
+        with self._lock:
+            if (key := (make.__name__, *arguments)) not in self._kept:
+                self._kept[key] = make(*arguments)
+            return self._kept[key]
+
+    def _range(self, size: int) -> range:
+        return range(*partition_bounds(size, self._count)[self._number : self._number + 2])
+
+    def _share(self, name: str, direction: str) -> _Share:
+        whole = self._graph.edges[name]
+        nodes = self._range(
+            self._graph.nodes[Step(name, 0, direction=direction).ends(self._graph)[0]].size
+        )
+        if whole.has_adjacency(direction):
+            stored = whole.adjacency(direction)
+            indptr = stored.indptr[nodes.start : nodes.stop + 1]
+            first, entries = int(indptr[0]), slice(indptr[0], indptr[-1])
+            ids = None if stored.ids is None else stored.ids[entries]
+            indptr, neighbors = frozen(indptr - first), stored.neighbors[entries]
+        else:
+            with Space(Path(tempfile.gettempdir())) as space:
+                built = partition_index(whole, direction, self._number, self._count, space)
+            first, (indptr, neighbors, ids) = 0, built
+
+        def rows_of(own: Array) -> Array:
+            return own.astype(id_dtype(whole.size)) + first if ids is None else take(ids, own)
+
+        roles = {role: getattr(whole, role) for role in ("src_set", "dst_set", "time")}
+        makers = {"ids": lambda: rows_of(np.arange(len(neighbors)))}
+        edges = EdgeSet.assemble(makers, size=len(neighbors), _columns={}, **roles)
+        edges.set_adjacency(direction, Adjacency(indptr, neighbors, None))
+        return _Share(edges, nodes.start, rows_of)
+
+    def _with_columns(self, name: str, direction: str, *columns: str | None) -> _Share:
+        share, whole = self._once(self._share, name, direction), self._graph.edges[name]
+        for column in filter(None, (*columns, whole.time)):
+            if column not in share.edges:
+                share.edges._columns[column] = (
+                    whole.column(column).take(share.edges.ids).map(frozen)
+                )
+        return share
+
+    def _source(self, step: Step, timed: bool) -> tuple[Neighborhoods, _Share]:
+        share = self._with_columns(step.edge_set, step.direction, step.weight, step.where)
+        edges = {**self._graph.edges, step.edge_set: share.edges}
+        return Neighborhoods(
+            Graph.assemble({}, nodes=self._graph.nodes, edges=edges), step, timed
+        ), share
+
+    def _pairs(self, name: str, unit: np.dtype[Any] | None) -> tuple[PairSet, _Share]:
+        share = self._with_columns(name, "in")
+        return PairSet(share.edges, name, unit), share
+
+    def _key_index(self, name: str) -> KeyIndex:
+        nodes = self._graph.nodes[name]
+        rows = self._range(nodes.size)
+        return KeyIndex.of(nodes.keys_of(np.arange(rows.start, rows.stop)))
+
+    def prepare(self, step: Step, timed: bool) -> None:
+        """Get a step ready, or raise what is wrong with it."""
+        self._once(self._source, step, timed)
+
+    def draw(
+        self,
+        asks: list[tuple[Step, bool, Frontier, Array, Array | None]],
+        rules: Rules | None,
+        seeds: Roots,
+    ) -> list[Draws]:
+        """This partition's part of a hop. In place of positions it gives the edges' rows."""
+        answers = []
+        for step, timed, frontier, states, offsets in asks:
+            source, share = self._once(self._source, step, timed)
+            own, near = rules, "dst" if step.direction == "in" else "src"
+            if rules is not None and (pairs := rules.hidden.get(step.edge_set)) is not None:
+                shifted: Any = {near: getattr(pairs, near) - share.first_node}
+                own = rules._replace(hidden={step.edge_set: pairs._replace(**shifted)})
+            frontier = frontier._replace(nodes=frontier.nodes - share.first_node)
+            draws = source.draw(frontier, states, offsets, own, seeds)
+            answers.append(
+                draws._replace(positions=share.rows_of(source.edge_ids(draws.positions)))
+            )
+        return answers
+
+    def holds(self, name: str, unit: Any, src: Array, dst: Array, below: Array | None) -> Array:
+        """As `PairSet.holds`, for pairs whose `dst` is here."""
+        pairs, share = self._once(self._pairs, name, unit)
+        return pairs.holds(src, dst - share.first_node, below)
+
+    def edges_between(self, name: str, unit: Any, src: Array, dst: Array) -> tuple[Array, Array]:
+        """As `PairSet.edges_between`, likewise."""
+        pairs, share = self._once(self._pairs, name, unit)
+        offsets, own = pairs.edges_between(src, dst - share.first_node)
+        return offsets, share.rows_of(own)
+
+    def take(self, name: str, columns: list[str | None], rows: Array) -> list[Column]:
+        """Some rows of a set's columns, less any vocabulary. None stands for its keys."""
+        table: Any = self._graph.sets[name]
+        return [
+            Column.of(take_values(table.keys, rows))
+            if column is None
+            else table.column(column).take(rows).replace(vocabulary=None)
+            for column in columns
+        ]
+
+    def find(self, name: str, keys: Keys) -> Array:
+        """The row of each key, or -1 unless it is here."""
+        rows = self._once(self._key_index, name).find(keys)
+        return np.where(rows < 0, -1, rows + self._range(self._graph.nodes[name].size).start)
+
+
+@lru_cache(STORES_KEPT)
+def _partitions(identity: tuple[Any, ...], count: int) -> list[Partition]:
+    graph = reopen(*identity)
+    return [Partition(graph, number, count) for number in range(count)]
+
+
+def packed(value: Any) -> Message:
+    """A pickle, and its arrays' bytes apart from it, which Dask sends without a copy."""
+    parts: list[pickle.PickleBuffer] = []
+    head = pickle.dumps(value, 5, buffer_callback=parts.append)
+    views = memoryview(head), *(part.raw() for part in parts)
+    return [np.frombuffer(each, np.uint8) for each in views]
+
+
+def unpacked(message: Message) -> Any:
+    """Undo `packed`. Kernels want aligned arrays, and a stream's need not be."""
+    head, *parts = (each if each.ctypes.data % 8 == 0 else each.copy() for each in message)
+    return pickle.loads(head.data, buffers=parts)
+
+
+def answer(address: bytes, request: bytes) -> Message:
+    """Call a method of a partition. Any worker can, so Dask may move a request when one is lost."""
+    stay_under_limit()
+    (identity, number, count), (method, *arguments) = map(pickle.loads, (address, request))
+    return packed(getattr(_partitions(identity, count)[number], method)(*arguments))
