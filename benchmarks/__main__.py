@@ -12,6 +12,7 @@ from typing import Any
 from benchmarks import peers, records, workloads
 from benchmarks.cases import CASES, Case
 from benchmarks.configurations import SIDES, TUNED_ALLOCATOR, configurations
+from benchmarks.measure import duration
 
 Result = dict[str, Any]
 SPARE_MEGABYTES, BATCHES_IN_FLIGHT = 300, 4  # two threads: three ahead, and the caller's
@@ -46,12 +47,6 @@ def run(side: str, name: str, configuration: dict[str, Any]) -> Result:
     return {**result, "label": SIDES[side].title + f" ({settings})" * bool(settings)}
 
 
-def duration(seconds: float) -> str:
-    """Three digits, in a fitting unit."""
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
-
-
 def row(name: str, case: Case, result: Result, best: Result | None) -> str:
     """A line of the table; `best` is the fastest peer, for our own lines."""
     ratio = ""
@@ -78,10 +73,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
     parser.add_argument("--ours", action="store_true", help="leave the peers out")
+    parser.add_argument("--save", type=Path, help="a JSON file for benchmarks.publish")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
     print("| Case | Side | Time | Ratio | Work | Peak MB |\n|---|---|--:|---|---|--:|")
+    saved = {}
     for name in arguments.cases or CASES:
         case = CASES[name]
         workloads.prepare(case.workload)
@@ -98,6 +95,9 @@ def main() -> None:
         lines = [(result, None) for result in theirs] + [(result, best) for result in ours]
         for at, (result, peer) in enumerate(lines):
             print(row("" if at else name, case, result, peer), flush=True)
+        saved[name] = {"peer": best, "ours": ours}
+        if arguments.save:
+            arguments.save.write_text(json.dumps(saved))
 
 
 def _seconds(result: Result) -> float:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.workloads import COLUMNS
+
 
 @dataclass(frozen=True)
 class Case:
@@ -43,23 +45,31 @@ CASES = {
     "weighted": sample("large", "pyg graphbolt", 12, 15, 10, 5, weight="weight"),
     "labor": sample("large", "graphbolt", 4, 15, 10, 5, layered=True, labor=True),
     "typed": sample("typed", "pyg graphbolt", 6, 10, 10),
-    "many-typed": sample("many-typed", "pyg", None, 10, 10),
+    "many-typed": sample("many-typed", "pyg", 2, 10, 10),
+    "road": sample("road", "pyg", 2, 15, 10, 5),
+    "hub": sample("hub", "pyg", 2, 15, 10, 5),
+    "vast": sample("vast", "pyg", 2, 15, 10, 5, batch_size=16),
+    **{f"rows-{kind}": sample(kind, "pyg", 2, 10, 10, features=True) for kind in COLUMNS},
+    "rows-4kB-copy": sample("4kB", "copy", 0.77, 10, 10, features=True),
     "drop-in": Case(
         "drop_in", "large", ("native",), 0.8, {"fanouts": (15, 10, 5), "features": True}
     ),
     "drop-in-bare": Case("drop_in", "small", ("native",), 0.8, {"fanouts": (10, 10)}),
     "drop-in-link": Case("drop_in", "large", ("native",), 0.8, {"fanouts": (10, 10), "link": True}),
     "compact": Case("compact", "ids", ("pyg", "graphbolt"), 5, {"array": "nodes"}),
-    "compact-wide": Case("compact", "ids", ("pyg", "graphbolt"), None, {"array": "wide"}),
+    "compact-wide": Case("compact", "ids", ("pyg", "graphbolt"), 2, {"array": "wide"}),
     "one-seed": Case("one_seed", "small", ("pyg",), 3, {"fanouts": (10, 10)}),
     "molecules-32": molecules("kgcnn jraph pyg", 5, 32),
     "molecules-256": molecules("kgcnn jraph pyg", 8, 256),
     "molecules-3m": molecules("", None, 256, "molecules-3m"),
+    "graphs-of-3": molecules("kgcnn jraph pyg", 2, 32, "graphs-of-3"),
+    "graphs-of-5000": molecules("kgcnn jraph pyg", 2, 32, "graphs-of-5000"),
+    "graphs-of-5000-copy": molecules("copy", 0.77, 32, "graphs-of-5000"),
     "padded-32": molecules("kgcnn jraph", 6, 32, pad="found"),
     "padded-256": molecules("kgcnn jraph", 6, 256, pad="found"),
-    "packed-32": molecules("jraph", None, 32, pad="packed"),
-    "to-jraph-32": molecules("jraph", None, 32, pad="found", adapter="jraph"),
-    "molecules-drop-in": molecules("pyg", None, 32, adapter="drop-in"),
+    "packed-32": molecules("jraph", 2, 32, pad="packed"),
+    "to-jraph-32": molecules("jraph", 2, 32, pad="found", adapter="jraph"),
+    "molecules-drop-in": molecules("pyg", 2, 32, adapter="drop-in"),
     "tables": Case("tables", "tables", ("polars",), 1.5),
     "tables-10x": Case("tables", "tables-10x", (), None, {"runs": 1}),
     "write-tfgnn": Case("write_tfgnn", "small", ("graphflow",), 5, {"fanouts": (10, 10)}),

@@ -31,7 +31,7 @@ SIDES = {
             "sample": BOTH_SOURCES,
             "one_seed": BOTH_SOURCES,
             "tables": [{"into": "store"}, {"into": "memory"}],
-            "start_up": [{"cache": "warm"}, {"cache": "cold"}],
+            "start_up": [{"cache": "warm"}, {"cache": "cold"}, {"cache": "cold pages"}],
         },
     ),
     "pyg": Side(
@@ -49,6 +49,7 @@ SIDES = {
     ),
     "kgcnn": Side("kgcnn", "tensorflow"),
     "jraph": Side("jraph", "tensorflow"),
+    "copy": Side("a plain copy", None),
     "native": Side("graphfeed with to_pyg", None),
     "polars": Side(
         "Polars and SciPy",
@@ -56,9 +57,15 @@ SIDES = {
         {"tables": [{"how": how} for how in ("join", "streaming", "enum")]},
     ),
     "tfdata": Side(
-        "tf.data", "tensorflow", {"read_tfgnn": [{"parallel": p} for p in (False, True)]}
+        "tf.data",
+        "tensorflow",
+        {"read_tfgnn": [{"parallel": p, "readers": n} for p in (False, True) for n in (1, 2)]},
     ),
-    "protobuf": Side("protobuf and NumPy", None),
+    "protobuf": Side(
+        "protobuf and NumPy",
+        None,
+        {"read_agl": [{"spread": how} for how in ("none", "threads", "processes")]},
+    ),
     "graphflow": Side("Graph Flow", "graphflow"),
 }
 

@@ -34,6 +34,12 @@ def read(*arrays: Any) -> int:
     return sum(array.nbytes for array in arrays)
 
 
+def duration(seconds: float) -> str:
+    """Three digits, in a fitting unit."""
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
 def _window(work: Work, totals: Counter[str]) -> float:
     began, steps, graphs = time.perf_counter(), 0, totals["graphs"]
     while steps < LEAST_STEPS or time.perf_counter() - began < WINDOW_SECONDS:

@@ -9,13 +9,23 @@ from pathlib import Path
 CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfeed"))
 
 # With these, graphfeed runs from its source folder beside a peer.
-FOR_TESTS = ["numba", "xxhash", "crc32c", "ml-dtypes", "pytest", "hypothesis", "scipy"]
+FOR_TESTS = [
+    "numba",
+    "xxhash",
+    "crc32c",
+    "deflate",
+    "pybase64",
+    "ml-dtypes",
+    "pytest",
+    "hypothesis",
+    "scipy",
+]
 FOR_TABLES = ["duckdb", "pyarrow", "rich"]
 # Packages from conda-forge, if any, then the arguments of each `pip install`.
 RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
     "pyg": (
         ["pyg-lib=0.4.0=cpu*", "pytorch=2.7.1=cpu_mkl*"],
-        [["torch_geometric==2.8.1", *FOR_TESTS]],
+        [["torch_geometric==2.8.1", "pyarrow", *FOR_TESTS]],
     ),
     "dgl": (
         [
@@ -41,6 +51,15 @@ RECIPES: dict[str, tuple[list[str], list[list[str]]]] = {
 }
 
 
+def conda_environment(folder: Path, packages: list[str]) -> None:
+    """Make an environment with pip and these packages from conda-forge."""
+    tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if tool is None:
+        sys.exit(f"{packages} come from conda-forge; install micromamba, mamba or conda first")
+    create = [tool, "create", "-y", "-q", "-p", str(folder), "--override-channels"]
+    subprocess.run([*create, "-c", "conda-forge", "pip", *packages], check=True, stdout=sys.stderr)
+
+
 def python_of(name: str) -> Path:
     """The interpreter of a peer's environment, which is made if it is missing or out of date."""
     folder = CACHE / "peers" / name
@@ -51,15 +70,7 @@ def python_of(name: str) -> Path:
     print(f"Setting up {name} in {folder} ...", file=sys.stderr)
     shutil.rmtree(folder, ignore_errors=True)
     if conda:
-        tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if tool is None:
-            sys.exit(f"{name} comes from conda-forge; install micromamba, mamba or conda first")
-        create = [tool, "create", "-y", "-q", "-p", str(folder), "--override-channels"]
-        subprocess.run(
-            [*create, "-c", "conda-forge", "python=3.11", "pip", *conda],
-            check=True,
-            stdout=sys.stderr,
-        )
+        conda_environment(folder, ["python=3.11", *conda])
     else:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     for arguments in pip:

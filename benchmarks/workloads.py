@@ -13,6 +13,7 @@ from benchmarks.peers import CACHE
 Arrays = dict[str, np.ndarray]
 LARGE = 2_449_029, 123_718_280, 100  # nodes, edges and features of ogbn-products
 SMALL = 169_343, 2_315_598, 128  # of ogbn-arxiv
+COLUMNS, SPARSE_WIDTH = ("4B", "4kB", "float16", "text", "ragged", "sparse"), 10_000
 TYPED = {"typed": (4, 8), "many-typed": (25, 100)}  # node sets and edge sets
 
 
@@ -34,6 +35,43 @@ def power_law(nodes: int, edges: int, width: int) -> Arrays:
     a, b = _popular(ids, edges // 2, rng), _popular(ids, edges // 2, rng)
     graph = _as_csc(np.r_[a, b], np.r_[b, a], nodes)
     return {**graph, "x": rng.random((nodes, width), dtype=np.float32)}
+
+
+def road(side: int = 1400) -> Arrays:
+    """A brick-wall lattice, where every node has three neighbors."""
+    nodes = np.arange(side * side)
+    row, column = np.divmod(nodes, side)
+    up = np.where((row + column) % 2, 1, -1)
+    along = [row * side + (column + step) % side for step in (-1, 1)]
+    return _as_csc(
+        np.concatenate([*along, (row + up) % side * side + column]), np.tile(nodes, 3), len(nodes)
+    )
+
+
+def hub(nodes: int = 1_000_000, spokes: int = 10_000_000) -> Arrays:
+    """Node 0 has ten million in-edges, and is one of the five neighbors of every other."""
+    rng, others = np.random.default_rng(0), np.arange(1, nodes)
+    src = np.r_[rng.integers(1, nodes, spokes + 4 * len(others)), 0 * others]
+    return _as_csc(src, np.r_[np.zeros(spokes, int), np.tile(others, 5)], nodes)
+
+
+def vast(nodes: int = 50_000_000, degree: int = 4) -> Arrays:
+    """So many nodes that nothing may cost a byte for each in every batch."""
+    indices = np.random.default_rng(0).integers(0, nodes, nodes * degree, np.int32)
+    return {"indptr": np.arange(0, nodes * degree + 1, degree), "indices": indices}
+
+
+def with_column(kind: str) -> Arrays:
+    """The small graph with other features; `offsets` cut those whose rows differ in length."""
+    prepare("small")
+    rng, nodes = np.random.default_rng(1), SMALL[0]
+    arrays = {name: load("small", name) for name in ("indptr", "indices")}
+    if dense := {"4B": (1, "f4"), "4kB": (1024, "f4"), "float16": (128, "f2")}.get(kind):
+        return {**arrays, "x": rng.random((nodes, dense[0]), np.float32).astype(dense[1])}
+    offsets = np.r_[0, rng.integers(0, 80 if kind == "text" else 40, nodes).cumsum()]
+    dtype = {"text": np.uint8, "ragged": np.int64, "sparse": np.float32}[kind]
+    arrays |= {"offsets": offsets, "x": rng.integers(97, 123, offsets[-1]).astype(dtype)}
+    return {**arrays, "columns": rng.integers(0, SPARSE_WIDTH, offsets[-1], np.int32)}
 
 
 def with_times(workload: str) -> Arrays:
@@ -91,10 +129,11 @@ def edge_index(workload: str, suffix: int | str = "", dtype: str = "int32") -> n
     return pairs
 
 
-def molecules(count: int, width: int = 9) -> Arrays:
+def molecules(count: int, atoms: int | None = None, width: int = 9) -> Arrays:
     """Chains of about 26 atoms with a few rings, each bond both ways; `pairs` count within each."""
     rng = np.random.default_rng(0)
     nodes = np.clip(rng.gamma(5, 5.3, count), 4, 220).astype(np.int64)
+    nodes = nodes if atoms is None else np.full(count, atoms)
     bonds = nodes - 1 + rng.poisson(nodes / 10.4)
     sizes = nodes.repeat(bonds)
     first = (np.arange(len(sizes)) - (bonds.cumsum() - bonds).repeat(bonds)) % (sizes - 1)
@@ -159,6 +198,12 @@ GENERATORS: dict[str, Callable[[], dict[str, Any]]] = {
     "many-typed": partial(typed, *TYPED["many-typed"], *SMALL[:2]),
     "molecules": partial(molecules, 100_000),
     "molecules-3m": partial(molecules, 3_000_000),
+    "graphs-of-3": partial(molecules, 100_000, 3),
+    "graphs-of-5000": partial(molecules, 1024, 5000),
+    "road": road,
+    "hub": hub,
+    "vast": vast,
+    **{kind: partial(with_column, kind) for kind in COLUMNS},
     "ids": ids_to_compact,
 }
 

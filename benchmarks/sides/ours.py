@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +16,15 @@ import graphfeed as gf
 from benchmarks.measure import BATCH_SIZE, forever, median_run, peak_megabytes, read
 from benchmarks.peers import CACHE
 from benchmarks.records import RECORDS, RECORDS_A_BATCH, folder_of
-from benchmarks.workloads import TYPED, edge_index, load, molecule_budget, relations, table
+from benchmarks.workloads import (
+    SPARSE_WIDTH,
+    TYPED,
+    edge_index,
+    load,
+    molecule_budget,
+    relations,
+    table,
+)
 
 FIRST_BATCH = """
 import time
@@ -30,6 +39,23 @@ print(peak_megabytes())
 """
 
 
+def features_of(workload):
+    values = load(workload, "x")
+    if workload == "sparse":
+        return gf.Sparse(values, load(workload, "columns"), load(workload, "offsets"), SPARSE_WIDTH)
+    if workload in ("text", "ragged"):
+        return gf.Ragged(
+            values, load(workload, "offsets"), "text" if workload == "text" else "list"
+        )
+    return values
+
+
+def arrays_of(column):
+    found = []
+    column.map(found.append)
+    return found
+
+
 def in_memory(workload, features=True, weight=None):
     if workload in TYPED:
         size, triples = len(load(workload, "indptr0")) - 1, relations(*TYPED[workload])
@@ -38,7 +64,7 @@ def in_memory(workload, features=True, weight=None):
             src, dst = edge_index(workload, number)
             edges[name] = gf.EdgeSet(src_set, src, dst_set, dst)
         return gf.Graph({name: gf.NodeSet(size) for name, _, _ in triples}, edges)
-    options = {"node_data": {"x": load(workload, "x")} if features else None}
+    options = {"node_data": {"x": features_of(workload)} if features else None}
     if weight:
         options.update(edge_data={weight: load("large-extras", weight)})
     if workload.endswith("timed"):
@@ -77,17 +103,19 @@ def bytes_held(graph, features):
     arrays += [edges[name] for edges in graph.edges.values() for name in edges]
     if len(graph.edges) > 1:
         arrays += [end for edges in graph.edges.values() for end in (edges.src, edges.dst)]
-    return read(*arrays, *([graph.node["x"]] if features else []))
+    return read(*arrays, *(arrays_of(graph.node.column("x")) if features else []))
 
 
-def sample(workload, source, fanouts, features=False, adapter=None, **options):
+def sample(
+    workload, source, fanouts, features=False, adapter=None, batch_size=BATCH_SIZE, **options
+):
     task = task_of(workload, source, fanouts, features, **options)
     held, transform = bytes_held(task.graph, features), gf.to_pyg if adapter else None
     if adapter:  # the framework's own memory is no part of our allowance
         before = peak_megabytes()
         importlib.import_module("torch_geometric")
         held += (peak_megabytes() - before) * 1e6
-    loader = gf.Loader(task, BATCH_SIZE, shuffle=True, threads=2, transform=transform)
+    loader = gf.Loader(task, batch_size, shuffle=True, threads=2, transform=transform)
     count = count_data if adapter else count_blocks if options.get("layered") else count_batch
     return ({**counts, "array_bytes": held} for counts in map(count, forever(loader)))
 
@@ -100,7 +128,8 @@ def count_data(data):
 def count_batch(batch, layers=None):
     nodes = batch.nodes.values()
     ends = layers or [(edges.src, edges.dst) for edges in batch.edges.values()]
-    size = read(*(rows.ids for rows in nodes), *(rows[name] for rows in nodes for name in rows))
+    columns = [a for rows in nodes for each in rows.columns.values() for a in arrays_of(each)]
+    size = read(*(rows.ids for rows in nodes), *columns)
     return {
         "nodes": sum(rows.size for rows in nodes),
         "edges": sum(len(src) for src, _ in ends),
@@ -210,7 +239,10 @@ def start_up(workload, cache, fanouts):
     opening = time.perf_counter() - began
     script = FIRST_BATCH.format(path=path, fanouts=list(fanouts))
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(2 if cache == "warm" else 1):
+        for _ in range(1 if cache == "cold" else 2):
+            for file in Path(path).iterdir() if cache == "cold pages" else ():
+                with file.open("rb") as opened:
+                    os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             environment = {**os.environ, "NUMBA_CACHE_DIR": folder}
             printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
     importing, first, megabytes = map(float, printed.split())

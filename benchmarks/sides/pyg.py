@@ -33,6 +33,9 @@ def loader_of(data, workload, fanouts, **options):
 def sample(workload, workers, ids, fanouts, features=False, adapter=None, weight=None, **options):
     torch.set_num_threads(1 if workers else 2)
     data = data_of(workload, features, ids, weight)
+    if workload in pyg_data.UNEVEN:
+        gather = pyg_data.gatherer_of(workload)
+        options["transform"] = lambda b: b.update({"x": torch.from_numpy(gather(b.n_id.numpy()))})
     loader = loader_of(data, workload, fanouts, workers=workers, weight_attr=weight, **options)
     for name in (weight, "time"):  # the sampler has them; left in, each batch would gather them
         if name in data:

@@ -1,10 +1,30 @@
 """The workloads in PyG's terms, for its loaders and for our drop-ins."""
 
+import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
 from benchmarks.measure import BATCH_SIZE, forever, read
 from benchmarks.workloads import TYPED, edge_index, load, molecule_dicts, relations
+
+UNEVEN = ("text", "ragged", "sparse")
+
+
+def gatherer_of(workload):
+    """PyG's loaders gather no such column quickly, so this is how its users would, in a
+    transform."""
+    values, offsets = load(workload, "x"), load(workload, "offsets")
+    if workload == "sparse":
+        from scipy.sparse import csr_array
+
+        matrix = csr_array((values, load(workload, "columns"), offsets.astype("i4")))
+        return lambda ids: matrix[ids].data
+    import pyarrow as pa
+
+    lists = pa.LargeListArray.from_arrays(offsets, values)
+    if workload == "text":
+        lists = pa.LargeStringArray.from_buffers(len(lists), *map(pa.py_buffer, (offsets, values)))
+    return lambda ids: np.frombuffer(lists.take(ids).buffers()[-1], np.uint8)
 
 
 def data_of(workload, features=False, ids="int64", weight=None):
@@ -16,7 +36,7 @@ def data_of(workload, features=False, ids="int64", weight=None):
         return data
     data = Data(edge_index=torch.from_numpy(edge_index(workload, dtype=ids)))
     data.num_nodes = len(load(workload, "indptr")) - 1
-    if features:
+    if features and workload not in UNEVEN:
         data.x = torch.from_numpy(load(workload, "x"))
     if weight:
         data[weight] = torch.from_numpy(load("large-extras", weight))
@@ -37,10 +57,12 @@ def molecule_batches(loaders, workload, batch_size):
         yield {"graphs": len(batch.y), "nodes": len(batch.x), "edges": len(batch.edge_attr)}
 
 
-def loader_of(loaders, data, workload, fanouts, workers=0, link=False, **options):
+def loader_of(
+    loaders, data, workload, fanouts, workers=0, link=False, batch_size=BATCH_SIZE, **options
+):
     """A loader from `loaders`, which is PyG's module or ours."""
     dtype = data.edge_stores[0].edge_index.dtype
-    options.update(batch_size=BATCH_SIZE, shuffle=True, is_sorted=True)
+    options.update(batch_size=batch_size, shuffle=True, is_sorted=True)
     options.update(num_workers=workers, persistent_workers=workers > 0)
     if link:
         pairs = torch.from_numpy(load("large-extras", "pairs")).to(dtype)

@@ -10,7 +10,7 @@ import tensorflow_gnn as tfgnn
 from benchmarks.records import RECORDS_A_BATCH, folder_of
 
 
-def read_tfgnn(workload, size, parallel):
+def read_tfgnn(workload, size, parallel, readers):
     schema = tfgnn.read_schema(str(folder_of(size) / "graph_schema.pbtxt"))
     spec = tfgnn.create_graph_spec_from_schema_pb(schema)
     records = tf.data.TFRecordDataset(str(folder_of(size) / "records")).repeat()
@@ -21,5 +21,10 @@ def read_tfgnn(workload, size, parallel):
         return graph.node_sets["node"]["x"].values, ends.source.values, ends.target.values
 
     batches = records.batch(RECORDS_A_BATCH).map(parse, tf.data.AUTOTUNE if parallel else None)
+    if readers > 1:  # a shard for each thread, here the same file
+        own = batches
+        batches = tf.data.Dataset.range(readers).interleave(
+            lambda _: own, readers, num_parallel_calls=readers, deterministic=False
+        )
     for x, source, _ in batches.prefetch(tf.data.AUTOTUNE):
         yield {"nodes": len(x), "edges": len(source)}
