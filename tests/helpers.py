@@ -186,3 +186,21 @@ def random_schema_graph(rng):
             ends += of, nodes[of].offsets[homes] + rng.integers(0, sizes[of][homes])
         edges[name] = gf.EdgeSet(*ends, columns(own.sum()), sizes=own)
     return gf.Graph(nodes, edges, columns(count))
+
+
+RECORD_KINDS = [(kind, form) for kind in ("node", "link", "graph") for form in ("tfgnn", "agl")]
+
+
+def recorded(kind, form, folder):
+    """The graph, and the records of a task on it. Samples hold all neighbors within two hops."""
+    graph, sampler = random_graph(60, 150), gf.Neighbors([-1, -1])
+    if kind == "graph":
+        graph = molecules(20, nodes=["x"])[1]
+        task = gf.GraphTask(graph, labels="y")
+    elif kind == "node":
+        task = gf.NodeTask(graph, range(20), sampler, columns={"node": ["x"]}, labels="y")
+    else:
+        pairs = np.arange(20).reshape(2, 10)
+        task = gf.LinkTask(graph, pairs, sampler, columns={"node": ["x"]}, negatives=2)
+    getattr(gf, f"write_{form}")(task, folder / "r")
+    return graph, getattr(gf, f"read_{form}")(folder / "r")

@@ -6,7 +6,7 @@ import dgl.nn
 import numpy as np
 import pytest
 import torch
-from helpers import SEEDS, contents, random_graph
+from helpers import SEEDS, contents, random_graph, recorded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -159,3 +159,23 @@ def test_unique_and_compact_equals_graphbolts(seed):
     parts = list(torch.from_numpy(np.random.default_rng(seed).integers(0, 30, (2, 20))))
     (unique, rows), (their_unique, their_rows) = (m.unique_and_compact(parts) for m in (gf, gb))
     assert torch.equal(unique, their_unique) and all(map(torch.equal, rows, their_rows))
+
+
+@pytest.mark.parametrize("pad", [None, True])
+@torch.no_grad()
+def test_a_dgl_layer_on_records_gives_the_full_graphs_outputs(tmp_path, pad):
+    graph, records = recorded("node", "tfgnn", tmp_path)
+    model = [dgl.nn.SAGEConv(5, 5, "mean") for _ in range(2)]
+
+    def forward(layers, x):
+        return model[1](layers[1], model[0](layers[0], x))
+
+    whole = gf.to_dgl(graph)
+    outputs = forward([whole, whole], whole.ndata["x"])
+    for batch in gf.Loader(records, 7, shuffle=True, pad=pad):
+        expected = outputs[batch.seed.example[batch.seed.mask]]
+        one, mini = gf.to_dgl(batch), to_minibatch(batch, layers=2)
+        rows = one.seeds["node"][one.seeds["mask"]]
+        torch.testing.assert_close(forward([one, one], one.ndata["x"])[rows], expected)
+        got = forward(mini.blocks, mini.node_features["x"])
+        torch.testing.assert_close(got[mini.compacted_seeds], expected)

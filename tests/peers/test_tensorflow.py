@@ -10,7 +10,16 @@ import jraph
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, contents, molecule, molecules, random_graph, run_python
+from helpers import (
+    RECORD_KINDS,
+    ROOT,
+    contents,
+    molecule,
+    molecules,
+    random_graph,
+    recorded,
+    run_python,
+)
 from kgcnn.io.loader import tf_dataset_disjoint_generator as theirs
 
 import graphfeed as gf
@@ -142,6 +151,24 @@ def test_tf_dataset_of_samples():
         gf.Loader(gf.NodeTask(random_graph(), None, gf.Neighbors([2, 2]), labels="y"), 150)
     )
     assert [len(labels) for _, labels, _ in dataset] == [150, 50]
+
+
+@pytest.mark.parametrize("pad", [None, True])
+@pytest.mark.parametrize(("kind", "form"), RECORD_KINDS)
+def test_records_reach_jraph_and_the_datasets(tmp_path, kind, form, pad):
+    records = recorded(kind, form, tmp_path)[1]
+    datasets = [make(gf.Loader(records, 7, pad=pad)) for make in (gf.tf_dataset, gf.keras_dataset)]
+    for batch, *items in zip(gf.Loader(records, 7, pad=pad), *datasets, strict=True):
+        graphs, seeds = gf.to_jraph(batch), batch.seed
+        assert np.array_equal(graphs.nodes["x"][graphs.senders], batch.node["x"][batch.edge.src])
+        assert np.array_equal(graphs.receivers, batch.edge.dst)
+        prefix = "" if kind == "graph" else "seed_"
+        labels = graphs.globals[f"{prefix}label"][graphs.globals[f"{prefix}example"] >= 0]
+        order = seeds.example[seeds.mask].argsort(kind="stable")
+        assert np.array_equal(labels, seeds["label"][seeds.mask][order])
+        for inputs, labels, weights in items:
+            assert np.array_equal(inputs["edge.src"], batch.edge.src)
+            assert np.array_equal(labels, seeds["label"]) and np.array_equal(weights, seeds.mask)
 
 
 def spec(name, shape=(), dtype="int64"):

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_gnn as tfgnn
 import tf_keras
 from google.protobuf import text_format
-from helpers import random_schema_graph
+from helpers import RECORD_KINDS, random_schema_graph, recorded
 from tensorflow_gnn.sampler.unsupported import subgraph, subgraph_pb2
 
 import graphfeed as gf
@@ -47,6 +47,15 @@ def test_tfgnn_parses_what_we_write(tmp_path, seed):
     (theirs,) = parsed(tmp_path, 100, compression)
     assert listed(theirs) == listed(gf.to_tfgnn(task.take(np.arange(len(task)))))
     assert listed(gf.to_tfgnn(gf.from_tfgnn(theirs))) == listed(theirs)
+
+
+@pytest.mark.parametrize(("kind", "form"), RECORD_KINDS)
+def test_records_as_a_graph_tensor_are_what_tfgnn_parses(tmp_path, kind, form):
+    records = recorded(kind, form, tmp_path)[1]
+    gf.write_tfgnn(records, tmp_path / "again" / "r")
+    theirs = parsed(tmp_path / "again", 7)
+    for ours, expected in zip(gf.Loader(records, 7, transform=gf.to_tfgnn), theirs, strict=True):
+        assert listed(ours) == listed(expected)
 
 
 def test_a_model_learns_labels_that_only_the_neighbors_tell(tmp_path):

@@ -6,9 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from graphfeed.graph.batch import Batch, Block, Seeds
+from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.batch import Batch, Block, BlockEdges, Seeds
+from graphfeed.graph.checks import as_int
 from graphfeed.graph.extras import require
 from graphfeed.graph.names import is_homogeneous, triple_of
+from graphfeed.graph.sets import EdgeSet
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
 from graphfeed.interop.torch import as_long, dense_tensors, moved_to
 
@@ -178,14 +181,48 @@ class MiniBatch(_Movable):
         )
 
 
-def to_minibatch(batch: Batch) -> MiniBatch:
+def _blocks(batch: Batch, layers: int | None) -> tuple[Block, ...]:
+    """The batch's own; or, where it has no hops, all of it for each layer."""
+    if batch.blocks:
+        if layers not in (None, len(batch.blocks)):
+            raise ValueError(f"layers is {layers!r}, but {len(batch.blocks)} hops were sampled")
+        return batch.blocks
+    if layers is None:
+        if any(rows.size for rows in batch.edges.values()):
+            raise ValueError(
+                "records and whole graphs have no hops; say how many layers the model has, as in "
+                "to_minibatch(batch, layers=2)"
+            )
+        return ()
+    counts = {name: rows.size for name, rows in batch.nodes.items()}
+
+    def by_destination(rows: EdgeSet) -> BlockEdges:
+        indptr, src, order = group_by(rows.dst, rows.src, counts[rows.dst_set])
+        columns = {name: column.take(order) for name, column in rows.columns.items()}
+        fields = {"src_set": rows.src_set, "dst_set": rows.dst_set, "ids": rows.ids[order]}
+        return BlockEdges.assemble(
+            {}, size=rows.size, indptr=indptr, src=src, _columns=columns, **fields
+        )
+
+    edges = {name: by_destination(rows) for name, rows in batch.edges.items()}
+    return (Block(edges, counts, counts),) * as_int(layers, "layers", least=1)
+
+
+def to_minibatch(batch: Batch, *, layers: int | None = None) -> MiniBatch:
     """A batch as GraphBolt's `MiniBatch`.
 
     That has no masks, so masked seeds are left out, as is a positive with a masked negative.
+
+    Args:
+        batch: One whose seeds are nodes or links.
+        layers: The model's, for records and whole graphs. Each layer then has every node and edge,
+            so pick the seeds' outputs with `compacted_seeds`.
     """
     if not isinstance(batch, Batch):
         raise TypeError(f"to_minibatch takes a batch, not a {type(batch).__name__}")
-    untyped = is_homogeneous(batch)
+    if any("graph" in seeds for seeds in batch.seeds.values()):
+        raise ValueError("a MiniBatch's seeds are nodes or links; for graphs, use gf.to_dgl")
+    untyped, blocks = is_homogeneous(batch), _blocks(batch, layers)
     ids = {name: as_long(nodes.ids) for name, nodes in batch.nodes.items()}
 
     def typed(values: dict[str, Any]) -> Any:
@@ -228,10 +265,10 @@ def to_minibatch(batch: Batch) -> MiniBatch:
         for field, value in found.items():
             targets.setdefault(field, {})[name] = value
     return MiniBatch(
-        sampled_subgraphs=[subgraph(block) for block in batch.blocks],
+        sampled_subgraphs=[subgraph(block) for block in blocks],
         input_nodes=typed(ids),
         node_features=features(dict(batch.nodes)),
-        edge_features=[features(relations(block)) for block in batch.blocks],
+        edge_features=[features(relations(block)) for block in blocks],
         **{field: typed(values) for field, values in targets.items()},
     )
 
@@ -253,7 +290,11 @@ def _node_fields(seeds: Seeds, ids: Any) -> dict[str, Any]:
 
 def _link_fields(seeds: Seeds, ids: list[Any]) -> dict[str, Any]:
     torch = require("torch", "torch")
-    positives, negatives = seeds.whole_examples()
+    if seeds.corrupted:
+        positives, negatives = seeds.whole_examples()
+    else:  # labelled pairs, as a record's negatives are too
+        positives = np.flatnonzero(seeds.mask)
+        negatives = positives[:0]
     every = np.concatenate([positives, negatives.ravel()])
     rows = [as_long(seeds[end][every]) for end in ("src", "dst")]
     count, found = len(positives), {"examples": as_long(seeds.example[positives])}
