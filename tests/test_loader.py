@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphfeed as gf
+from graphfeed.loading import prefetch
 from graphfeed.loading.pace import Pace
 
 GRAPH = random_graph()
@@ -218,3 +219,14 @@ def test_ctrl_c_stops_the_threads():
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gf.Loader(**{"task": task_of(), "batch_size": 2, **options})
+
+
+def test_quick_steps_are_not_grouped_when_they_are_large(monkeypatch):
+    monkeypatch.setattr(prefetch, "JOB_SECONDS", 1000)  # as on a very fast machine
+    graph = gf.Graph.from_edges([0], [1], node_data={"x": np.zeros((40, 10 << 20), np.uint8)})
+    built = []
+    task = gf.NodeTask(graph, range(2, 40), gf.Neighbors([1]))
+    loader = gf.Loader(task, 1, threads=2, transform=lambda batch: built.append(1))
+    for delivered, _ in enumerate(loader, 1):
+        time.sleep(0.005)
+        assert len(built) <= delivered + 3

@@ -57,7 +57,7 @@ def row_width(array: Array) -> int:
 
 def take(array: Array, rows: Array) -> Array:
     """`array[rows]` for a contiguous array, without the GIL."""
-    if len(rows) < 32:
+    if len(rows) < 32 and array.strides[0] < buffers.SMALLEST_POOLED // 32:
         try:
             if not len(rows) or rows[rows.argmin()] >= 0:
                 return array.take(rows, axis=0)  # less overhead than the kernel's byte views

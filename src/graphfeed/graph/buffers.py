@@ -75,9 +75,15 @@ class BufferPool:
 
 class _Current(threading.local):
     pool: BufferPool | None = None
+    lent = 0
 
 
 _current = _Current()
+
+
+def bytes_lent() -> int:
+    """All that pools have lent to this thread so far."""
+    return _current.lent
 
 
 def empty(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -85,5 +91,6 @@ def empty(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if (pool := _current.pool) is not None:
         size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
         if size >= SMALLEST_POOLED:
+            _current.lent += size
             return pool.lend(size)[:size].view(dtype).reshape(shape)
     return np.empty(shape, dtype)

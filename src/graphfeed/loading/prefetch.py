@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from graphfeed.graph.buffers import BufferPool
+from graphfeed.graph.buffers import BufferPool, bytes_lent
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.pace import Pace
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 JOB_SECONDS = 0.005  # quick steps are grouped into jobs this long, to spread the hand-over's cost
+JOB_BYTES = 16 << 20  # or a faster machine would hold more memory
 MOST_STEPS_A_JOB = 64
 QUICK_STEP_SECONDS = 0.00015  # mostly Python, so more than two threads would only fight for the GIL
 
@@ -66,12 +67,12 @@ class _Job(Generic[T]):
         self.steps = steps
         self.results: deque[T] = deque()
         self.error: BaseException | None = None
-        self.step_seconds = math.inf
+        self.step_seconds, self.step_bytes = math.inf, 0
 
     def run(
         self, build: Callable[[range], Iterator[T]], pool: BufferPool, stop: threading.Event
     ) -> "_Job[T]":
-        began = time.perf_counter()
+        began, lent = time.perf_counter(), bytes_lent()
         try:
             with pool.serving(len(self.steps)):
                 for result in build(self.steps):
@@ -83,6 +84,7 @@ class _Job(Generic[T]):
         except BaseException as error:
             self.error = error
         self.step_seconds = (time.perf_counter() - began) / len(self.steps)
+        self.step_bytes = (bytes_lent() - lent) // len(self.steps)
         return self
 
 
@@ -92,7 +94,7 @@ class Prefetcher:
     def __init__(self, threads: int, run_steps: int, allocate: Callable[[int], Array]) -> None:
         self._threads, self._run_steps = threads, run_steps  # so many are cheaper built together
         self._allocate, self._pool = allocate, BufferPool(2 * threads + 4, allocate)
-        self._step_seconds, self._pace = math.inf, Pace()
+        self._step_seconds, self._step_bytes, self._pace = math.inf, 0, Pace()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Prefetcher, (self._threads, self._run_steps, self._allocate)
@@ -106,7 +108,8 @@ class Prefetcher:
         def next_job() -> _Job[T]:
             nonlocal steps
             fitting = JOB_SECONDS / self._step_seconds
-            count = int(min(max(fitting, min(self._run_steps, 10 * fitting), 1), MOST_STEPS_A_JOB))
+            apart = min(fitting, JOB_BYTES / max(self._step_bytes, 1))
+            count = int(min(max(apart, min(self._run_steps, 10 * fitting), 1), MOST_STEPS_A_JOB))
             count = count if self._threads else 1
             job, steps = _Job[T](steps[:count]), steps[count:]
             return job
@@ -125,6 +128,7 @@ class Prefetcher:
                 threaded = bool(ahead)
                 job = ahead.popleft().result() if ahead else next_job().run(build, self._pool, stop)
                 self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
+                self._step_bytes = job.step_bytes
                 submit()
                 while job.results:
                     yield job.results.popleft()
