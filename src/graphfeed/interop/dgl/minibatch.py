@@ -198,6 +198,7 @@ def _blocks(batch: Batch, layers: int | None) -> tuple[Block, ...]:
 
     def by_destination(rows: EdgeSet) -> BlockEdges:
         indptr, src, order = group_by(rows.dst, rows.src, counts[rows.dst_set])
+        assert order is not None
         columns = {name: column.take(order) for name, column in rows.columns.items()}
         fields = {"src_set": rows.src_set, "dst_set": rows.dst_set, "ids": rows.ids[order]}
         return BlockEdges.assemble(
