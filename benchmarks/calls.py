@@ -1,57 +1,26 @@
-"""Every public call on graphs of other shapes, beside what its cost on a tuned graph predicts.
-
-The tuned graph is timed with and without features, which gives a cost for a byte of ids and one
-for a byte of columns.
+"""Each call, command and PyG drop-in on other shapes; `frameworks` has the other adapters.
 
 python -m benchmarks.calls [SHAPE ...]
 """
 
 import contextlib
 import io
+import json
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import graphfeed as gf
 from benchmarks import workloads
-from benchmarks.measure import forever
-from benchmarks.sides.ours import in_memory, molecule_graph
+from benchmarks.sides.ours import molecule_graph
+from benchmarks.sides.pyg_data import UNEVEN, data_of, molecule_batches
+from benchmarks.sweep import batch_size_of, bytes_of, graph_of, once, streamed, sweep
 from graphfeed.cli.main import app
+from graphfeed.interop import pyg
 
-SAMPLED = ["small", "small-bare", "road", "hub", "vast", "many-typed", *workloads.COLUMNS]
-WHOLE = ["molecules", "graphs-of-3", "graphs-of-5000"]
-SECONDS, RECORDS, BATCH = 0.35, 4096, 1024
-
-
-def bytes_of(graph):
-    """Those of its ids, and those of its columns."""
-    ids = sum(4 * rows.size for rows in (*graph.sets.values(), *graph.edges.values()))
-    columns = sum(c.nbytes for rows in graph.sets.values() for c in rows.columns.values())
-    return np.array([ids, columns])
-
-
-def once(work, size):
-    """Seconds, and the size. A quick call is repeated, since its first may have compiled."""
-    times = []
-    while not times or (sum(times) < 1 and len(times) < 3):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times), size
-
-
-def streamed(task, batch_size, transform=None, **options):
-    size = bytes_of(task.take(np.random.default_rng(0).integers(0, len(task), batch_size)))
-    batches = forever(gf.Loader(task, batch_size, shuffle=True, transform=transform, **options))
-    for _ in range(2):
-        next(batches)
-        began, steps = time.perf_counter(), 0
-        while time.perf_counter() - began < SECONDS:
-            steps += next(batches) is not None
-    return (time.perf_counter() - began) / steps, size
+RECORDS = 4096
 
 
 def command(line):
@@ -90,11 +59,50 @@ def record_calls(task, folder):
         yield f"read_{name}", once(lambda: sum(1 for _ in gf.Loader(read(path), 32)), size)  # noqa: B023
 
 
+def tables_of(graph, folder):
+    """The graph as Parquet files, and the YAML file that lists them."""
+    nodes, edges = {}, {}
+    for name, rows in graph.nodes.items():
+        columns = {"id": np.arange(rows.size), **{key: cells_of(rows[key]) for key in rows}}
+        pq.write_table(pa.table(columns), folder / f"{name}.parquet")
+        nodes[name] = {"path": f"{name}.parquet", "key": "id"}
+    for name, rows in graph.edges.items():
+        pq.write_table(pa.table({"a": rows.src, "b": rows.dst}), folder / f"{name}.parquet")
+        ends = {"src": [rows.src_set, "a"], "dst": [rows.dst_set, "b"]}
+        edges[name] = {"path": f"{name}.parquet", **ends}
+    (folder / "graph.yaml").write_text(json.dumps({"nodes": nodes, "edges": edges}))
+    return folder / "graph.yaml"
+
+
+def cells_of(values):
+    if isinstance(values, np.ndarray):
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    if values.kind == "list":
+        return pa.LargeListArray.from_arrays(values.offsets, values.values)
+    return pa.array(values.tolist())
+
+
+def drop_in_calls(shape, task, links, batch_size):
+    if shape in UNEVEN:  # PyG's `Data` has no such columns to sample
+        return
+    data = data_of(
+        shape.removesuffix("-bare"), features="x" in next(iter(task.graph.nodes.values()))
+    )
+    store, options = data.edge_stores[0], {"batch_size": batch_size, "shuffle": True}
+    seeds, pairs = None, store.edge_index[:, :: store.num_edges // 100_000 + 1]
+    if shape in workloads.TYPED:
+        seeds, pairs = data.edge_types[0][2], (data.edge_types[0], pairs)
+    nodes = pyg.NeighborLoader(data, [10, 10], seeds, **options)
+    yield "NeighborLoader", streamed(task, batch_size, through=lambda _: nodes)
+    edges = pyg.LinkNeighborLoader(data, [10, 10], pairs, neg_sampling="triplet", **options)
+    yield "LinkNeighborLoader", streamed(links, batch_size, through=lambda _: edges)
+
+
 def sampled_calls(shape, folder):
-    graph = in_memory(shape.removesuffix("-bare"), features=shape in ("small", *workloads.COLUMNS))
+    graph = graph_of(shape)
     (name, edges), sampler = next(iter(graph.edges.items())), gf.Neighbors([10, 10])
     seeds, structure = {edges.dst_set: None}, bytes_of(graph) * [1, 0]
-    batch_size = 16 if shape == "vast" else BATCH
+    batch_size = batch_size_of(shape)
 
     def indexed():
         sets = {n: gf.EdgeSet(e.src_set, e.src, e.dst_set, e.dst) for n, e in graph.edges.items()}
@@ -111,6 +119,7 @@ def sampled_calls(shape, folder):
     rows = np.random.default_rng(0).integers(0, edges.size, 100_000)
     links = gf.LinkTask(graph, {name: (edges.src[rows], edges.dst[rows])}, sampler, negatives=1)
     yield "Loader, links", streamed(links, batch_size)
+    yield from drop_in_calls(shape, gf.NodeTask(graph, seeds, sampler), links, batch_size)
     yield "split_links", once(lambda: gf.split_links(graph, name), np.array([8 * edges.size, 0]))
     layer = {"node_sets": edges.dst_set, "layer": lambda batch: batch.seed["node"], "out": "h"}
     yield (
@@ -118,7 +127,20 @@ def sampled_calls(shape, folder):
         once(lambda: gf.infer_layer(graph, columns=[], **layer), structure / len(graph.nodes)),
     )
     count = RECORDS // 8 if shape == "4kB" else RECORDS
-    yield from record_calls(gf.NodeTask(graph, {edges.dst_set: range(count)}, sampler), folder)
+    task = gf.NodeTask(graph, {edges.dst_set: range(count)}, sampler)
+    yield from record_calls(task, folder)
+    pq.write_table(pa.table({"id": np.arange(count)}), folder / "seeds.parquet")
+    line = (
+        f"sample {folder}/g.gf --fanouts 10,10 --direction in --set {edges.dst_set} "
+        f"--seeds {folder}/seeds.parquet -o {folder}/out/r"
+    )
+    yield "graphfeed sample", once(lambda: command(line), bytes_of(task.apart().take(range(count))))
+    if shape != "sparse":  # tables have no such cells
+        listed = tables_of(graph, folder)
+        yield (
+            "graphfeed build",
+            once(lambda: command(f"build {listed} -o {folder}/b.gf"), bytes_of(graph)),
+        )
 
 
 def whole_calls(shape, folder):
@@ -132,30 +154,12 @@ def whole_calls(shape, folder):
         ),
     )
     yield from shared_calls(graph, gf.GraphTask(graph, labels="y"), 32, folder)
+    batches = molecule_batches(pyg, shape, 32)
+    yield "DataLoader", streamed(gf.GraphTask(graph), 32, through=lambda _: batches)
     yield from record_calls(
         gf.GraphTask(graph, range(min(RECORDS, len(dicts) // 8)), labels="y"), folder
     )
 
 
-def table(shapes, calls):
-    """The first shape is the tuned one."""
-    costs = {}
-    for shape in shapes:
-        workloads.prepare(shape.removesuffix("-bare"))
-        with tempfile.TemporaryDirectory() as folder:
-            costs[shape] = dict(calls(shape, Path(folder)))
-    tuned, bare = costs.pop(shapes[0]), costs.pop("small-bare", None)
-    print(f"\n| Call | ms, {shapes[0]} | {' | '.join(costs)} |\n|---|--:{'|--:' * len(costs)}|")
-    for call, (seconds, size) in tuned.items():
-        rates = np.full(2, seconds / size.sum())
-        if bare is not None:
-            rates[0] = bare[call][0] / bare[call][1][0]
-            rates[1] = max(seconds - rates[0] * size[0], 0) / max(size[1], 1)
-        ratios = (f"{each[call][0] / (rates @ each[call][1]):.1f}" for each in costs.values())
-        print(f"| {call} | {seconds * 1e3:.3g} | {' | '.join(ratios)} |", flush=True)
-
-
 if __name__ == "__main__":
-    for (tuned, *rest), calls in ((SAMPLED, sampled_calls), (WHOLE, whole_calls)):
-        if chosen := [shape for shape in rest if shape in ("small-bare", *(sys.argv[1:] or rest))]:
-            table([tuned, *chosen], calls)
+    sweep(sys.argv[1:], sampled_calls, whole_calls)
