@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 
 import graphfeed as gf
@@ -156,3 +157,17 @@ def test_bad_yaml(run, change, message):
 @pytest.mark.parametrize("command", ["demo", "build", "info", "check", "show", "bench"])
 def test_help_has_examples(run, command):
     assert f"graphfeed {command}" in run(f"{command} --help").split("Examples:")[1]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_a_seed_table_may_be_of_any_kind(run, suffix):
+    graph = gf.Graph({"node": gf.NodeSet(3, keys=["a", "b", "c"])})
+    graph.save("keyed.gf")
+    table = pl.DataFrame({"ID": ["c", "a"], "Node_id": ["c", "a"], "label": [1, 0]})
+    getattr(table, f"write_{suffix.replace('jsonl', 'ndjson')}")(f"s.{suffix}")
+    run(f"sample keyed.gf --fanouts 2 --seeds s.{suffix} -o out/r")
+    assert gf.read_tfgnn("out/r").take([0, 1]).seed.keys.tolist() == ["c", "a"]
+    seed = gf.agl_task(graph, f"s.{suffix}", gf.Neighbors([])).take([0, 1]).seed
+    assert (seed.keys.tolist(), seed["label"].tolist()) == (["c", "a"], [1, 0])
+    Path("s.xlsx").write_bytes(b"PK\x03\x04\x80")
+    assert "give CSV" in " ".join(run("sample keyed.gf --fanouts 2 --seeds s.xlsx -o o", 1).split())

@@ -435,3 +435,21 @@ def test_bad_tables_name_the_cause_and_leave_nothing(message, out, folder):
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=re.escape(message)):
         BAD_TABLES[message](out)
     assert not [path for path in folder.iterdir() if path.is_dir()]
+
+
+@pytest.mark.parametrize("cells", [[3, 1], [0.5, 2.25]], ids=str)
+@pytest.mark.parametrize(
+    "field",
+    ["vector", {"sep": "|"}, {"sep": "|", "kind": "number"}, {"sep": "|", "kind": "category"}],
+    ids=str,
+)
+def test_single_typed_numbers_split_as_those_of_a_text_file(cells, field):
+    table = pa.table({"id": ["a", "b"], "v": cells})
+    table.to_pandas().to_csv("t.csv", index=False)
+    typed, text = (
+        gf.from_tables({"node": gf.NodeTable(source, "id", columns={"v": field})})
+        for source in (table, "t.csv")
+    )
+    assert contents(typed) == contents(text)
+    if "category" not in str(field):
+        assert typed.node["v"].tolist() == [[cell] for cell in cells]

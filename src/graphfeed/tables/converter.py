@@ -61,6 +61,8 @@ class Converter:
         self._type = _common_type(source.types(name), self._what)
         self._listed = arrow.is_list(self._type)
         self._several = self._listed or field.sep is not None or field.kind == "vector"
+        if self._several and any(test(self._type) for test in _SCALAR_TYPES):
+            self._type = pa.large_string()  # they are split as text, and must be read as text
         item = self._type.value_type if self._listed else self._type
         self._reading: Reading | None = None
         self._vocabulary: Array | Ragged | None = None

@@ -25,6 +25,8 @@ from graphfeed.tables.workspace import LEAST_MEMORY, Workspace
 
 T = TypeVar("T")
 Read = Callable[[list[int]], Iterator[list[pa.Array]]]
+PARQUET, JSON = (".parquet", ".pq", ".parq"), (".jsonl", ".ndjson", ".json")
+FOREIGN = (".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz", ".pt", ".pkl", ".feather")
 TYPED_IN_JSON = ("BOOLEAN", "BIGINT", "UBIGINT", "DOUBLE")
 
 
@@ -150,23 +152,13 @@ class Source:
         return f"{part.label}, row {row + 1:,}"
 
     def _file(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
-        suffix = Path(path.stem if compression_of(path) else path).suffix.lower()
+        suffix = _suffix(path)
         try:
-            if suffix in (".parquet", ".pq", ".parq"):
+            if suffix in PARQUET:
                 return self._parquet(path)
-            if suffix in (".jsonl", ".ndjson", ".json"):
+            if suffix in JSON:
                 return self._json(path)
-            if suffix in (
-                ".xlsx",
-                ".xls",
-                ".ods",
-                ".zip",
-                ".npy",
-                ".npz",
-                ".pt",
-                ".pkl",
-                ".feather",
-            ):
+            if suffix in FOREIGN:
                 raise ValueError(f"{path} is a {suffix} file; give CSV, Parquet or JSON Lines")
             return self._delimited(path, wanted, blanks)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -294,11 +286,17 @@ def _paths(path: Path) -> list[Path]:
     return sorted(found)
 
 
+def _suffix(path: Path) -> str:
+    return Path(path.stem if compression_of(path) else path).suffix.lower()
+
+
 def header_of(source: str | os.PathLike[str], *choices: list[str]) -> list[str]:
-    """A text table's column names, in lower case. It must have those of one of the choices."""
+    """A table's column names, in lower case. A text file's header must have one of the choices."""
     path, errors = _paths(Path(source).expanduser())[0], []
     with Space() as space:
         workspace = Workspace(space, LEAST_MEMORY, progress_bar(False))
+        if _suffix(path) in PARQUET + JSON + FOREIGN:
+            return list(map(fold, Source(Table(path), [], "", workspace).parts[0].names or ()))
         for names in choices:
             try:
                 header = DelimitedFile(path, Table(path), list(names), workspace).layout.header
