@@ -7,6 +7,7 @@ import contextlib
 import io
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -92,10 +93,12 @@ def drop_in_calls(shape, task, links, batch_size):
     seeds, pairs = None, store.edge_index[:, :: store.num_edges // 100_000 + 1]
     if shape in workloads.TYPED:
         seeds, pairs = data.edge_types[0][2], (data.edge_types[0], pairs)
-    nodes = pyg.NeighborLoader(data, [10, 10], seeds, **options)
-    yield "NeighborLoader", streamed(task, batch_size, through=lambda _: nodes)
-    edges = pyg.LinkNeighborLoader(data, [10, 10], pairs, neg_sampling="triplet", **options)
-    yield "LinkNeighborLoader", streamed(links, batch_size, through=lambda _: edges)
+    nodes = partial(pyg.NeighborLoader, data, [10, 10], seeds, **options)
+    yield "NeighborLoader", streamed(task, batch_size, through=lambda _: nodes())
+    edges = partial(
+        pyg.LinkNeighborLoader, data, [10, 10], pairs, neg_sampling="triplet", **options
+    )
+    yield "LinkNeighborLoader", streamed(links, batch_size, through=lambda _: edges())
 
 
 def sampled_calls(shape, folder):

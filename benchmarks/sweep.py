@@ -4,6 +4,7 @@ The tuned graph is timed with and without features, which gives a cost for a byt
 for a byte of columns.
 """
 
+import gc
 import tempfile
 import time
 from pathlib import Path
@@ -64,7 +65,10 @@ def table(shapes, calls):
     for shape in shapes:
         workloads.prepare(shape.removesuffix("-bare"))
         with tempfile.TemporaryDirectory() as folder:
-            costs[shape] = dict(calls(shape, Path(folder)))
+            costs[shape] = {}
+            for call, cost in calls(shape, Path(folder)):
+                costs[shape][call] = cost
+                gc.collect()  # or the copies of a large graph would add up
     tuned, bare = costs.pop(shapes[0]), costs.pop("small-bare", None)
     print(f"\n| Call | ms, {shapes[0]} | {' | '.join(costs)} |\n|---|--:{'|--:' * len(costs)}|")
     for call, (seconds, size) in tuned.items():
