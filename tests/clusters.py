@@ -3,6 +3,7 @@
 import logging
 from contextlib import contextmanager
 
+import dask
 from distributed import Client, LocalCluster
 
 
@@ -15,6 +16,8 @@ def local_cluster(workers, **options):
         **options,
     }
     with (
+        # Dask's profiler can deadlock Python 3.11, in a worker or in this process.
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(
             n_workers=workers,
             processes=True,
