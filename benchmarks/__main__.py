@@ -20,12 +20,7 @@ SPARE_MEGABYTES, BATCHES_IN_FLIGHT = 300, 4  # two threads: three ahead, and the
 
 def run(side: str, name: str, configuration: dict[str, Any]) -> Result:
     """Measure one side of one case in one configuration."""
-    environment = {
-        **os.environ,
-        "NO_GCE_CHECK": "true",
-        "JAX_PLATFORMS": "cpu",
-        "DGLBACKEND": "pytorch",
-    }
+    environment = {**os.environ, **peers.SETTINGS}
     python: str | Path = sys.executable
     root = Path(__file__).parent.parent
     if side not in ("ours", "native"):

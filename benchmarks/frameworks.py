@@ -16,15 +16,7 @@ from benchmarks.sweep import WHOLE, batch_size_of, graph_of, streamed, sweep
 from graphfeed.interop.dgl import to_minibatch
 from graphfeed.interop.kgcnn import tf_dataset_disjoint_generator
 
-ENVIRONMENTS = {
-    "dgl": {"DGLBACKEND": "pytorch"},
-    "tensorflow": {
-        "NO_GCE_CHECK": "true",
-        "JAX_PLATFORMS": "cpu",
-        "TF_USE_LEGACY_KERAS": "1",
-        "KERAS_BACKEND": "jax",
-    },
-}
+ENVIRONMENTS = {"dgl": {}, "tensorflow": {"TF_USE_LEGACY_KERAS": "1", "KERAS_BACKEND": "jax"}}
 
 
 def kgcnn_drop_in(shape, _):
@@ -70,6 +62,12 @@ if __name__ == "__main__":
         sys.exit()
     source = str(Path(__file__).parent.parent / "src")
     for name, own in ENVIRONMENTS.items():
-        env = {**os.environ, **own, "PYTHONPATH": source, "GRAPHFEED_FRAMEWORK": name}
+        env = {
+            **os.environ,
+            **peers.SETTINGS,
+            **own,
+            "PYTHONPATH": source,
+            "GRAPHFEED_FRAMEWORK": name,
+        }
         command = [peers.python_of(name), "-m", "benchmarks.frameworks", *sys.argv[1:]]
         subprocess.run(command, env=env, check=True)

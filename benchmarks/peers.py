@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 CACHE = Path(os.environ.get("GRAPHFEED_CACHE", Path.home() / ".cache" / "graphfeed"))
+# Keep the frameworks on the CPU, and TensorFlow from asking a cloud's metadata address.
+SETTINGS = {"NO_GCE_CHECK": "true", "JAX_PLATFORMS": "cpu", "DGLBACKEND": "pytorch"}
 
 # With these, graphfeed runs from its source folder beside a peer.
 FOR_TESTS = [

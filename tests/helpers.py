@@ -102,6 +102,16 @@ def contents(graph):
     }
 
 
+def each_array(batch, visit):
+    """Call `visit` on every array of a batch."""
+    tables = [*batch.sets.values(), *batch.seeds.values(), batch.context]
+    for rows in tables + [edges for block in batch.blocks for edges in block.edges.values()]:
+        for name in rows.ARRAYS:
+            visit(getattr(rows, name))
+        for column in rows.columns.values():
+            column.map(visit)
+
+
 def digest(batches):
     """A hash of every byte of these batches."""
     hasher = hashlib.sha256()
@@ -111,12 +121,7 @@ def digest(batches):
         return array
 
     for batch in batches:
-        tables = [*batch.sets.values(), *batch.seeds.values(), batch.context]
-        for rows in tables + [edges for block in batch.blocks for edges in block.edges.values()]:
-            for name in rows.ARRAYS:
-                feed(getattr(rows, name))
-            for column in rows.columns.values():
-                column.map(feed)
+        each_array(batch, feed)
     return hasher.hexdigest()
 
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, molecules, random_graph, run_python
+from helpers import ROOT, each_array, molecules, random_graph, run_python
 
 import graphfeed as gf
 from graphfeed.interop.device import Delivery, tensors_in
@@ -33,12 +33,7 @@ def tensors(batch, device):
         raw = tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
         found.append((tensor.dtype, tensor.shape, raw))
 
-    tables = [*batch.sets.values(), *batch.seeds.values(), batch.context]
-    for rows in tables + [edges for block in batch.blocks for edges in block.edges.values()]:
-        for name in rows.ARRAYS:
-            note(getattr(rows, name))
-        for column in rows.columns.values():
-            column.map(note)
+    each_array(batch, note)
     return found
 
 

@@ -15,11 +15,10 @@ from distributed import Client, Future, get_client
 from graphfeed.cluster.calls import results, submit, workers_of
 from graphfeed.cluster.partition import answer, unpacked
 from graphfeed.graph import buffers
-from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT64, offsets_of, take
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.partitions import partition_bounds
+from graphfeed.graph.partitions import by_partition, partition_bounds
 from graphfeed.graph.ragged import take_runs
 from graphfeed.graph.spool import Space, concat_columns
 from graphfeed.kernels.jit import Array, hold_over_fork
@@ -40,12 +39,10 @@ class Route:
 
     def __init__(self, rows: Array, size: int, count: int) -> None:
         homes = partition_bounds(size, count).searchsorted(rows, "right") - 1
-        bounds, _, order = group_by(homes, homes, count)
-        assert order is not None
-        parts = enumerate(np.split(order, bounds[1:-1]))
-        self.places = {number: own for number, own in parts if len(own)} or {0: order}
-        self.back = np.empty(len(order), INT64)  # from the answers end to end, to the rows' order
-        self.back[order] = np.arange(len(order))
+        parts = by_partition(homes, count)
+        self.places = {number: own for number, own in enumerate(parts) if len(own)} or {0: parts[0]}
+        self.back = np.empty(len(rows), INT64)  # from the answers end to end, to the rows' order
+        self.back[np.concatenate(parts)] = np.arange(len(rows))
 
     def column(self, parts: Sequence[Column]) -> Column:
         """Join answers that have a row for each of the rows."""

@@ -38,6 +38,11 @@ def pieces(size: int, rows: int = 1 << 20) -> Iterator[slice]:
     return (slice(start, min(start + rows, size)) for start in range(0, size, rows))
 
 
+def some_pieces(size: int, rows: int = 1 << 20) -> list[slice]:
+    """As `pieces`, but no rows give one empty slice, so that a result still gets its types."""
+    return list(pieces(size, rows)) or [slice(0, 0)]
+
+
 def frozen(array: Array) -> Array:
     """A read-only view; the array itself stays as it was."""
     view = array.view(np.ndarray)

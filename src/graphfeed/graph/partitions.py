@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
-from graphfeed.graph.arrays import INT64, frozen, id_dtype, pieces, take
+from graphfeed.graph.arrays import INT64, frozen, id_dtype, pieces, some_pieces, take
 from graphfeed.graph.sets import EdgeSet
 from graphfeed.graph.spool import Space, Spool
 from graphfeed.kernels.jit import Array
@@ -18,6 +18,13 @@ def partition_bounds(size: int, count: int) -> Array:
     return np.array([size * at // count for at in range(count + 1)], INT64)
 
 
+def by_partition(homes: Array, count: int) -> list[Array]:
+    """For each of `count` partitions, the rising places at which `homes` names it."""
+    bounds, _, order = group_by(homes, homes, count)
+    assert order is not None
+    return np.split(order, bounds[1:-1])
+
+
 def partition_index(
     edges: EdgeSet, direction: str, number: int, count: int, space: Space
 ) -> Adjacency:
@@ -25,7 +32,7 @@ def partition_index(
     owners, others, size = edges.ends(direction)
     first, stop = partition_bounds(size, count)[number : number + 2].tolist()
     spools = [Spool(space) for _ in range(3)]
-    for piece in list(pieces(edges.size)) or [slice(0, 0)]:
+    for piece in some_pieces(edges.size):
         near, far = owners[piece], others[piece]
         own = np.flatnonzero((first <= near) & (near < stop))
         parts = [near[own] - first, far[own], (own + piece.start).astype(id_dtype(edges.size))]

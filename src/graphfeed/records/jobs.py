@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -19,7 +18,7 @@ from graphfeed.graph.partitions import partition_bounds
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.loading.task import Keys, Task
-from graphfeed.store.publish import staging_beside
+from graphfeed.store.publish import staging_beside, written_whole
 
 CHUNK_BYTES, MOST_EXAMPLES_A_CHUNK = 1 << 22, 2048
 
@@ -91,10 +90,8 @@ class Job:
         chunks = [[own[at : at + size] for at in range(0, len(own), size)] for _, own in shards]
         with closing(map_ahead(encode, chain(*chunks), self.task.threads or threads)) as encoded:
             for (path, _), own in zip(shards, chunks, strict=True):
-                attempt = path.with_name(uuid.uuid4().hex)  # a worker given up for lost may go on
-                with attempt.open("wb") as file:
+                with written_whole(path, path.parent) as file:
                     file.writelines(form.framed(islice(encoded, len(own))))
-                attempt.replace(path)
 
 
 def job_name(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of, pieces
+from graphfeed.graph.arrays import INT64, offsets_of, some_pieces
 from graphfeed.graph.deferred import deferred
 from graphfeed.graph.padding import Axis, levels, tables_of
 from graphfeed.kernels.jit import Array
@@ -19,7 +19,7 @@ class RecordTask(ComponentsTask):
     @deferred
     def _sizes(self) -> dict[Axis, Array]:
         parts: dict[Axis, list[Array]] = {}
-        for piece in list(pieces(len(self), 256)) or [slice(0, 0)]:
+        for piece in some_pieces(len(self), 256):
             examples = np.arange(piece.start, piece.stop, dtype=INT64)
             batch, given = self.fetch(examples)
             firsts = np.arange(len(examples) + 1) if given is None else given

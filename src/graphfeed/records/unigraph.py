@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import pieces
+from graphfeed.graph.arrays import some_pieces
 from graphfeed.graph.checks import named
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
@@ -100,7 +100,7 @@ def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict
             wire.MapKeys([key for name, each in wanted.items() for key in each.keys(name)]),
             [],
         )
-        for piece in list(pieces(len(records), 1 << 14)) or [slice(0, 0)]:
+        for piece in some_pieces(len(records), 1 << 14):
             rows = np.arange(piece.start, piece.stop)
             found = records.fetch(rows).field(1).entries(1, keys)
             parts.append(

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from graphfeed.store.manifest import ARRAY_FILE, MANIFEST, read_unchecked
 
@@ -106,3 +107,12 @@ def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
         except OSError:  # taken, or a file system without such locks
             held = False
         yield held
+
+
+@contextmanager
+def written_whole(path: Path, scratch: Path) -> Iterator[IO[bytes]]:
+    """A file in `scratch` that then becomes `path`: a worker given up for lost may write on."""
+    attempt = scratch / uuid.uuid4().hex
+    with attempt.open("wb") as file:
+        yield file
+    attempt.replace(path)

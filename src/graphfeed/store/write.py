@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
-from graphfeed.store.publish import publish, staging
+from graphfeed.store.publish import publish, staging, written_whole
 
 Entry = dict[str, Any]
 
@@ -33,9 +32,9 @@ def write_and_publish(
     graph: Graph, staged: Path, target: Path, partitions: int | None = None, each: Any = map
 ) -> None:
     """Write `graph` inside a staging folder, then put it in place. `each` maps over its arrays."""
-    folder, arrays = staged / "store", list[tuple[str, Array]]()
+    folder, arrays = staged / "store", list[tuple[int, str, Array]]()
     folder.mkdir()
-    _Entries(lambda label, array: arrays.append((f"{len(arrays)}-{label}", array))).graph(graph)
+    _Entries(lambda label, array: arrays.append((len(arrays), label, array))).graph(graph)
     written = dict(each(partial(_write_array, folder), arrays))
     names = iter(written)  # a file is named by its content, so only now are the entries known
     body = _Entries(lambda *_: next(names)).graph(graph)
@@ -47,18 +46,17 @@ def write_and_publish(
     publish(folder, target)
 
 
-def _write_array(folder: Path, labelled: tuple[str, Array]) -> tuple[str, Entry]:
-    array = np.ascontiguousarray(labelled[1])
+def _write_array(folder: Path, item: tuple[int, str, Array]) -> tuple[str, Entry]:
+    number, label, array = item
+    array = np.ascontiguousarray(array)
     entry = {
         "dtype": array.dtype.name,
         "shape": list(array.shape),
         "xxh3": manifest.checksum(array),
     }
-    number, _, label = labelled[0].partition("-")
     slug = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[:80]
     name = f"{number}-{slug}.{manifest.json_checksum(entry)}.npy"
-    attempt = folder.with_name(uuid.uuid4().hex)  # a worker given up for lost may go on
-    with attempt.open("wb") as file:
+    with written_whole(folder / name, folder.parent) as file:
         descr = manifest.stored_dtype(array.dtype).str
         header = {"descr": descr, "fortran_order": False, "shape": array.shape}
         np.lib.format.write_array_header_1_0(file, header)
@@ -66,7 +64,6 @@ def _write_array(folder: Path, labelled: tuple[str, Array]) -> tuple[str, Entry]
             file.write(chunk)
         file.flush()
         os.fsync(file.fileno())
-    attempt.replace(folder / name)
     return name, entry
 
 

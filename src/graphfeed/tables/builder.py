@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, id_dtype, offsets_of, pieces
+from graphfeed.graph.arrays import INT32, id_dtype, offsets_of, pieces, some_pieces
 from graphfeed.graph.checks import as_int, as_integers, as_sizes
 from graphfeed.graph.columns import Column, as_columns
 from graphfeed.graph.graph import Graph
@@ -299,5 +299,5 @@ class Builder:
         if rows is None:
             return column
         size = self._workspace.rows_a_chunk(column.nbytes / max(len(column), 1))
-        steps = list(pieces(len(rows), size)) or [slice(0)]
+        steps = some_pieces(len(rows), size)
         return concat_columns((column.take(rows[step]) for step in steps), self._space)

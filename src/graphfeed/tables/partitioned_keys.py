@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT64, pieces, take
+from graphfeed.graph.arrays import INT64, pieces, some_pieces, take
 from graphfeed.graph.columns import Column
 from graphfeed.graph.keys import KeyIndex, Keys, homes_of
+from graphfeed.graph.partitions import by_partition
 from graphfeed.graph.spool import ColumnSpool, Space, Spool, concat_columns
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.problems import Problems
@@ -40,7 +40,7 @@ class _Unnoted(Problems):
 
 
 def _pieces(size: int) -> list[slice]:
-    return list(pieces(size, MOST_ROWS_A_CHUNK)) or [slice(0, 0)]
+    return some_pieces(size, MOST_ROWS_A_CHUNK)
 
 
 def _part(column: Column, piece: slice) -> Column:
@@ -63,10 +63,8 @@ def _deal(workspace: Workspace, kind: Any, count: int, use: Use) -> list[Placed]
     spools = [(Spool(workspace.space), ColumnSpool(workspace.space)) for _ in range(count)]
     for given in column.chunks(f"Partitioning {column.name}"):
         keys, _ = column.as_keys(given, kind)
-        homes = homes_of(keys, count)
-        bounds, _, order = group_by(homes, homes, count)
-        assert order is not None
-        for (places, values), own in zip(spools, np.split(order, bounds[1:-1]), strict=True):
+        shares = by_partition(homes_of(keys, count), count)
+        for (places, values), own in zip(spools, shares, strict=True):
             places.append(own.astype(INT64) + dealt)
             values.append(Column.of(keys).take(own))
         dealt += len(keys)
@@ -123,8 +121,8 @@ class JoinedKeys:
         dealt = workspace.map(partial(_deal, workspace, kind, count), uses.values())
         totals = np.cumsum([0, *(sum(len(each.places) for each in shares) for shares in dealt)])
         layout = [(use.defines, int(at)) for use, at in zip(uses.values(), totals, strict=False)]
-        by_partition = map(list, zip(*dealt, strict=True))
-        numbered = workspace.map(partial(_number, workspace, kind, layout), by_partition)
+        partitions = map(list, zip(*dealt, strict=True))
+        numbered = workspace.map(partial(_number, workspace, kind, layout), partitions)
         jobs = [(distinct.places, numbers) for distinct, numbers in numbered]
         found = workspace.map(partial(_as_rows, workspace, [own for own, _ in jobs]), jobs)
         shares = [Placed(own[0], each[0].values) for own, each in zip(found, numbered, strict=True)]
