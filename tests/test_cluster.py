@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import numpy as np
@@ -23,6 +24,7 @@ from typer.testing import CliRunner
 
 import graphfeed as gf
 from graphfeed.cli.main import app
+from graphfeed.cluster import partition
 
 USERS, ITEMS, BUYS = 20_000, 3000, 120_000
 
@@ -149,11 +151,27 @@ def test_a_hop_takes_one_request_a_partition_and_each_stays_on_its_worker(whole,
     )
 
     def used(identity):
-        from graphfeed.cluster.partition import _partitions
-
-        return [at for at, each in enumerate(_partitions(identity, 2)) if each._kept]
+        return [at for at, each in enumerate(partition._partitions(identity, 2)) if each._kept]
 
     assert sorted(client.run(used, graph.identity).values()) == [[0], [1]]
+
+
+def test_threads_of_a_worker_open_a_store_once(whole, monkeypatch):
+    opened = []
+
+    def slow_reopen(*_):
+        opened.append(True)
+        time.sleep(0.1)
+        return whole
+
+    monkeypatch.setattr(partition, "reopen", slow_reopen)
+    monkeypatch.setattr(partition, "stay_under_limit", lambda: None)
+    address = pickle.dumps((whole.identity, 0, 1))
+    request = pickle.dumps(("find", "user", whole.nodes["user"].keys[:2]))
+    with ThreadPoolExecutor(3) as threads:
+        answers = list(threads.map(partition.answer, [address] * 3, [request] * 3))
+    assert [partition.unpacked(each).tolist() for each in answers] == [[0, 1]] * 3
+    assert len(opened) == 1
 
 
 def test_loader_options_whole_graphs_and_pickling(whole, client, tmp_path):

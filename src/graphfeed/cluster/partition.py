@@ -30,6 +30,7 @@ from graphfeed.store.read import reopen
 T = TypeVar("T")
 Message = list[Array]
 STORES_KEPT = 4
+_opening = threading.Lock()
 
 
 class _Share(NamedTuple):
@@ -183,4 +184,6 @@ def answer(address: bytes, request: bytes) -> Message:
     """Call a method of a partition. Any worker can, so Dask may move a request when one is lost."""
     stay_under_limit()
     (identity, number, count), (method, *arguments) = map(pickle.loads, (address, request))
-    return packed(getattr(_partitions(identity, count)[number], method)(*arguments))
+    with _opening:  # or threads that ask at once would each open the store and index it
+        partition = _partitions(identity, count)[number]
+    return packed(getattr(partition, method)(*arguments))

@@ -14,6 +14,7 @@ from graphfeed.graph.checks import named, one_of, refuse
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.keys import KeyIndex
+from graphfeed.graph.literals import parsing_literal
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.loading.group_task import GroupTask
@@ -40,7 +41,9 @@ def parse_spec(given: Any) -> AglSpec:
         if isinstance(given, str):
             with suppress(ValueError):
                 given = json.loads(given)
-            given = ast.literal_eval(given) if isinstance(given, str) else given
+        if isinstance(given, str):
+            with parsing_literal():
+                given = ast.literal_eval(given)
         for part, known in (("node", spec.nodes), ("edge", spec.edges)):
             for entry in given.get(f"{part}_spec", ()):
                 own = known[entry[f"{part}_name"]] = {}
@@ -54,7 +57,7 @@ def parse_spec(given: Any) -> AglSpec:
                     own[each["name"]] = AglFeature(layout, kind, int(each["dim"]))
                 if part == "edge":
                     spec.ends[entry["edge_name"]] = entry["n1_name"], entry["n2_name"]
-    except (KeyError, TypeError, AttributeError, SyntaxError, ValueError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"the subgraph spec is not valid: {error!r}") from None
     return spec
 

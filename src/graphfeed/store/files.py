@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.arrays import DamagedError
+from graphfeed.graph.literals import parsing_literal
 from graphfeed.graph.maps import mapped
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
@@ -50,8 +51,9 @@ class Files:
             with open(self.folder / name, "rb") as file:
                 try:
                     np.lib.format.read_magic(file)
-                    found = np.lib.format.read_array_header_1_0(file)
-                except Exception as error:  # NumPy's parser raises many kinds
+                    with parsing_literal():
+                        found = np.lib.format.read_array_header_1_0(file)
+                except ValueError as error:
                     raise self.damaged(name, f"its header does not parse ({error})") from None
                 if found != (shape, False, manifest.stored_dtype(dtype)):
                     raise self.damaged(name, f"its header is not that of {dtype}{list(shape)}")

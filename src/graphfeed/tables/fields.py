@@ -9,6 +9,7 @@ import numpy as np
 from graphfeed.graph.arrays import pieces, row_width
 from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import Column
+from graphfeed.graph.literals import parsing_literal
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import as_dense
 from graphfeed.graph.spool import concat_columns
@@ -90,11 +91,17 @@ def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Col
     return column
 
 
-def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> Column:
+def open_npy(path: Path) -> np.memmap[Any, Any]:
+    """A user's `.npy` file, mapped. One that holds pickled objects is refused."""
     try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
+        with parsing_literal():
+            return np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
         raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from None
+
+
+def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> Column:
+    array: Any = open_npy(path)
     if not array.ndim or not len(array):
         return Column.of(as_dense(array, str(path)))
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import names_of
-from graphfeed.kernels.jit import Array
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.config import load_yaml
+from graphfeed.tables.fields import open_npy
 from graphfeed.tables.layouts.files import PathLike, marked
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
 
@@ -37,9 +37,6 @@ def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dic
             )
         return root / entry["path"]
 
-    def array(entry: Any) -> Array:
-        return np.load(file(entry), mmap_mode="r", allow_pickle=False)
-
     graph = about["graph"]
     sizes = {entry.get("type") or "node": entry["num"] for entry in graph["nodes"]}
     columns: dict[tuple[str, str], dict[str, Field]] = {}
@@ -53,12 +50,12 @@ def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dic
             for entry in task.get(f"{part}_set") or ():
                 name, items = entry.get("type") or "node", {i.get("name"): i for i in entry["data"]}
                 seeds = items.get("seeds") or items.get("seed_nodes")
-                if name not in sizes or seeds is None or (ids := array(seeds)).ndim != 1:
+                if name not in sizes or seeds is None or (ids := open_npy(file(seeds))).ndim != 1:
                     continue  # pairs are for a LinkTask, and no part of the graph
                 own = columns.setdefault(("node", name), {})
                 own[f"{prefix}{part}_mask"] = Field(values=marked(ids, sizes[name], file(seeds)))
                 if "labels" in items:
-                    given = array(items["labels"])
+                    given = open_npy(file(items["labels"]))
                     if name not in labels:
                         blank = np.zeros((sizes[name], *given.shape[1:]), given.dtype)
                         labels[name] = np.ma.MaskedArray(blank, True)
@@ -73,7 +70,7 @@ def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dic
         entry = entries[triple]
         source: Any = file(entry, ("csv", "numpy"))
         if entry["format"] == "numpy":
-            pairs = array(entry)
+            pairs = open_npy(source)
             if pairs.ndim != 2 or len(pairs) != 2:
                 raise ValueError(f"{source} has shape {pairs.shape}; edges must be [2, N]")
             source = {"src": pairs[0], "dst": pairs[1]}
