@@ -28,6 +28,7 @@ def test_importing_loads_no_framework():
         "pandas",
     }
     assert "graphfeed" in loaded and not heavy & set(loaded)
+    assert "numpy.ma" in loaded  # on a thread, its import can fail as in test_literals.py
 
 
 def test_a_missing_extra_gives_the_command_that_installs_it():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy import ma  # now: it runs the parser, which a loader's threads must not (literals.py)
 
 from graphfeed.graph import buffers
 from graphfeed.graph.arrays import BYTE, as_bytes, frozen, row_width, take
@@ -71,7 +72,7 @@ class Column(Deferring):
     def read(self) -> Any:
         """The values as users see them: dense ones with a validity mask are a masked array."""
         if self.valid is not None and isinstance(self.values, np.ndarray):
-            return np.ma.MaskedArray(self.values, ~self.valid)
+            return ma.MaskedArray(self.values, ~self.valid)
         return self.values
 
     def take(self, rows: Array) -> "Column":
@@ -175,9 +176,9 @@ def as_column(values: Any, what: str) -> Column:
         return values
     if isinstance(values, Ragged | Sparse):
         return Column.of(values.map(frozen))
-    if isinstance(values, np.ma.MaskedArray):
+    if isinstance(values, ma.MaskedArray):
         column = as_column(values.data, what)
-        return column.replace(valid=_as_validity(~np.ma.getmaskarray(values), column.values))
+        return column.replace(valid=_as_validity(~ma.getmaskarray(values), column.values))
     if hasattr(values, "tocsr"):
         matrix = values.tocsr()
         return Column.of(Sparse(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1]))

@@ -4,9 +4,12 @@ import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tokenize import TokenError
 
-from graphfeed.kernels.jit import hold_over_fork
+import numpy as np
+
+from graphfeed.kernels.jit import Array, hold_over_fork
 
 _BAD_TEXT = SyntaxError, TokenError, TypeError, IndexError, OverflowError, RecursionError
 _lock = threading.RLock()
@@ -30,3 +33,12 @@ def parsing_literal() -> Iterator[None]:
         finally:
             if collecting:
                 gc.enable()
+
+
+def open_npy(path: Path) -> Array:
+    """A user's `.npy` file, mapped. One that holds pickled objects is refused."""
+    try:
+        with parsing_literal():
+            return np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from None

@@ -9,7 +9,7 @@ import numpy as np
 from graphfeed.graph.arrays import pieces, row_width
 from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import Column
-from graphfeed.graph.literals import parsing_literal
+from graphfeed.graph.literals import open_npy
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import as_dense
 from graphfeed.graph.spool import concat_columns
@@ -89,15 +89,6 @@ def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Col
             f"{path} has {len(column):,} rows for a table of {rows:,}; give one for each"
         )
     return column
-
-
-def open_npy(path: Path) -> np.memmap[Any, Any]:
-    """A user's `.npy` file, mapped. One that holds pickled objects is refused."""
-    try:
-        with parsing_literal():
-            return np.lib.format.open_memmap(path, "r")
-    except ValueError as error:
-        raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from None
 
 
 def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> Column:

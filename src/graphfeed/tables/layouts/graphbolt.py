@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.literals import open_npy
 from graphfeed.graph.names import names_of
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.config import load_yaml
-from graphfeed.tables.fields import open_npy
 from graphfeed.tables.layouts.files import PathLike, marked
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
 
