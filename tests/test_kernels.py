@@ -7,13 +7,16 @@ import pytest
 from helpers import SEEDS, chi_square_passes, usable_edges
 from hypothesis import given
 from hypothesis import strategies as st
+from numba import njit
 
 import graphfeed as gf
 from graphfeed.graph import buffers
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of, take
 from graphfeed.graph.numbering import DirectTable, Numbering, find_rows
-from graphfeed.kernels.random import draw_below, shuffled
+from graphfeed.kernels.choices import draw_weighted
+from graphfeed.kernels.random import draw_below, fraction, shuffled
+from graphfeed.kernels.segments import SUMMED, sum_runs
 from graphfeed.kernels.uniform import draw_uniform, lay_out
 
 
@@ -24,6 +27,29 @@ def test_group_by_is_a_stable_sort(seed, nodes, edges):
     index, order = group_by(owners, others, nodes), np.argsort(owners, kind="stable")
     assert np.array_equal(index.ids, order) and np.array_equal(index.neighbors, others[order])
     assert np.array_equal(np.diff(index.indptr), np.bincount(owners, minlength=nodes))
+
+
+@given(SEEDS, st.lists(st.sampled_from([1, 15, 16, 17, 256, 257, 3000]), min_size=1, max_size=5))
+def test_weighted_draws_search_the_whole_running_sum(seed, lengths):
+    rng, indptr = np.random.default_rng(seed), offsets_of(np.array(lengths))
+    weights, sums = np.exp(rng.normal(0, seed % 4, indptr[-1])), np.empty(indptr[-1] // SUMMED + 1)
+    sum_runs(indptr, weights, sums)
+    firsts, stops = indptr[:-1], indptr[1:]
+    starts = rng.integers(firsts, stops) if seed % 3 == 0 else firsts  # as under a window
+    states, none = rng.integers(0, 2**63, len(lengths), np.uint64), [np.empty(0, int)] * 4
+    offsets, drawn = np.arange(len(indptr)) * 20, np.empty((len(lengths), 20), int)
+    options = True, firsts, sums, weights, drawn.reshape(-1)
+    draw_weighted(starts, stops - starts, *none, states, offsets, *options)
+    for first, start, stop, state, own in zip(firsts, starts, stops, states, drawn, strict=True):
+        running = np.r_[0, weights[first:stop].cumsum()][start - first :]
+        shares = np.array([share_of(state, ~draw) for draw in range(20)])
+        points = running[0] + shares * (running[-1] - running[0])
+        assert np.array_equal(own, start + running.searchsorted(points, "right") - 1)
+
+
+@njit
+def share_of(state, draw):
+    return fraction(state, draw)
 
 
 @given(SEEDS, st.booleans())

@@ -11,11 +11,14 @@ import numpy as np
 from graphfeed.kernels.intrinsics import float_bits, prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import combine, fraction
+from graphfeed.kernels.segments import SUMMED
 
 HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `_scan` ranks entries
 SUM_PRECISION = 1e-12  # a share of the running sum, per entry, that it resolves well
 AHEAD = 6  # nodes
 SIFTED = 128  # entries at a time
+SHORT = 256  # entries; up to so many are summed anew, which is faster than searching
+LANES = 16  # sums that are compared at once
 
 
 @helper
@@ -226,10 +229,13 @@ def draw_ranked(
 
 
 @helper
-def _first_above(sums: Array, start: int, stop: int, guess: int, mean: float, mass: float) -> int:
-    """The first entry whose running sum exceeds `mass`, or `stop`; searched outward from a
-    guess."""
-    guess += I(max(min((mass - sums[U(guess)]) / mean + 1.0, stop - 1.0 - guess), start - guess))
+def _first_above(sums: Array, start: int, stop: int, base: float, top: float, mass: float) -> int:
+    """The first sum that exceeds `mass`, or `stop`. They rise from `base` to `top`, and the search
+    starts where an even rise would put it."""
+    count = stop - start
+    guess = min(start + I((mass - base) / (top - base) * count), stop - 1)
+    guess += I((mass - sums[U(guess)]) / (top - base) * count + 1.0)
+    guess = max(min(guess, stop - 1), start)
     low, high, step = guess, guess, 1  # the answer will be in low..high
     while low > start and sums[U(low - 1)] > mass:
         high, low, step = low - 1, max(low - step, start), 2 * step
@@ -239,6 +245,45 @@ def _first_above(sums: Array, start: int, stop: int, guess: int, mean: float, ma
         middle = (low + high) >> 1
         low, high = (low, middle) if sums[U(middle)] > mass else (middle + 1, high)
     return low
+
+
+@helper
+def _sum_before(sums: Array, weights: Array, first: int, at: int) -> float:
+    """The sum of `weights[first:at]`, where `first` starts the run."""
+    kept = (at - 1) // SUMMED
+    total = sums[U(kept)] if kept * SUMMED > first else 0.0
+    for j in range(max(kept * SUMMED, first), at):
+        total += weights[U(j)]
+    return total
+
+
+@helper
+def _entry_at(
+    sums: Array, weights: Array, start: int, stop: int, base: float, top: float, point: float
+) -> tuple[int, float, float]:
+    """The entry whose stretch of the running sum holds `point`, and where that starts and ends.
+
+    The sum is `base` at `start`, and `top`, which is above `point`, at `stop`.
+    """
+    at, left, low, high = start, base, start // SUMMED + 1, (stop - 1) // SUMMED + 1
+    if low < high:
+        kept = _first_above(sums, low, high, base, top, point) - 1
+        if kept >= low:
+            at, left = kept * SUMMED, sums[U(kept)]
+    while at < stop - 1 and left + weights[U(at)] <= point:
+        at, left = at + 1, left + weights[U(at)]
+    return at, left, left + weights[U(at)]
+
+
+@helper
+def _short_entry_at(
+    running: Array, start: int, count: int, point: float
+) -> tuple[int, float, float]:
+    """As `_entry_at`, given the sum before each entry, after the last, and then infinities."""
+    passed = 0
+    for j in range((count + LANES - 1) // LANES * LANES):
+        passed += running[U(j + 1)] <= point
+    return start + passed, running[U(passed)], running[U(passed + 1)]
 
 
 @helper
@@ -276,12 +321,19 @@ def draw_weighted(
     room = _most(offsets) + _most(skip_offsets) + 1
     taken, gaps = np.empty(room, np.int64), np.empty((room, 2), np.float64)
     heap, no_copies = np.empty((room, 2), np.int64), np.empty(0, np.uint8)
+    running = np.empty(SHORT + 1 + LANES)
     for i in range(len(starts)):
         ahead = i + AHEAD
-        if ahead < len(starts):
-            prefetch(sums, starts[ahead] + counts[ahead] - 1)
-            for j in range(min(offsets[ahead + 1] - offsets[ahead], 16)):
-                prefetch(sums, starts[ahead] + I(fraction(states[ahead], ~j) * counts[ahead]))
+        if ahead < len(starts) and counts[ahead] <= SHORT:
+            for line in range(0, counts[ahead] + 15, 16):
+                prefetch(weights, starts[ahead] + line)
+        elif ahead < len(starts):
+            for j in range(-1, min(offsets[ahead + 1] - offsets[ahead], 16)):
+                share = fraction(states[ahead], ~j) if j >= 0 else 1.0
+                near = starts[ahead] + I(share * (counts[ahead] - 1))
+                prefetch(sums, near // SUMMED)
+                prefetch(weights, near)
+                prefetch(weights, near // SUMMED * SUMMED)
         (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
         start, stop, out = starts[i], starts[i] + counts[i], offsets[i]
         wanted, size, done = offsets[U(i + 1)] - out, skip_end - skip, 0
@@ -291,29 +343,36 @@ def draw_weighted(
             continue
         if not wanted:
             continue
-        base = sums[U(start - 1)] if start > firsts[i] else 0.0
-        top = sums[U(stop - 1)] if stop > start else base
-        mean, end = (top - base) / counts[i], top
+        base = _sum_before(sums, weights, firsts[i], start)
+        if counts[i] <= SHORT:
+            running[0] = top = base
+            for j in range(counts[i]):
+                running[U(j + 1)] = top = top + weights[U(start + j)]
+            for j in range(LANES):
+                running[U(counts[i] + 1 + j)] = math.inf
+        else:
+            top = _sum_before(sums, weights, firsts[i], stop)
+        end = top
         for j in range(extra, extra_end):  # as if they followed the span
             end += weights[extras[j]]
         mass = end - base
         for j in range(size):
             taken[j] = at = skips[skip + j]
-            gaps[j, 0] = sums[U(at - 1)] if at > start else base
-            gaps[j, 1] = sums[U(at)] - gaps[j, 0]
+            gaps[j, 0] = _sum_before(sums, weights, firsts[i], at)
+            gaps[j, 1] = (gaps[j, 0] + weights[U(at)]) - gaps[j, 0]
             mass -= gaps[j, 1]
         least = end * SUM_PRECISION * (counts[i] + 1)
         searching = replace or wanted * (wanted + size) <= 256 + 16 * counts[i]
         while searching and done < wanted and least < mass < math.inf:
-            share = fraction(states[i], ~done)
-            point = base + share * mass
+            point = base + fraction(states[i], ~done) * mass
             for j in range(size):
                 point += gaps[j, 1] if point >= gaps[j, 0] else 0.0
             if point < top:
-                guess = min(start + I(share * counts[i]), stop - 1)
-                at = _first_above(sums, start, stop, guess, mean, point)
-                left = sums[U(at - 1)] if at > start else base
-                width = sums[U(at)] - left
+                if counts[i] <= SHORT:
+                    at, left, right = _short_entry_at(running, start, counts[i], point)
+                else:
+                    at, left, right = _entry_at(sums, weights, start, stop, base, top, point)
+                width = right - left
             else:
                 at, left, width = -1, top, 0.0
                 for j in range(extra, extra_end):

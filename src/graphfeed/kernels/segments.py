@@ -6,6 +6,7 @@ from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, interruptible, kernel
 
 INSERTED_RUN = 12
+SUMMED = 16  # entries to a kept sum; the sums between are added up again when needed
 
 
 @kernel
@@ -62,12 +63,13 @@ def count_in_runs(indptr: Array, marks: Array, kept: Array) -> None:
 @interruptible
 @kernel
 def sum_runs(indptr: Array, weights: Array, sums: Array) -> None:
-    """Running sums that start anew in each run."""
+    """For every `SUMMED`th entry, the sum of the weights before it in its run."""
     for run in range(len(indptr) - 1):
         total = 0.0
         for at in range(indptr[run], indptr[run + 1]):
+            if U(at) % U(SUMMED) == 0:
+                sums[U(at) // U(SUMMED)] = total
             total += weights[U(at)]
-            sums[U(at)] = total
 
 
 @helper

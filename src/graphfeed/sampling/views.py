@@ -12,6 +12,7 @@ from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.segments import (
+    SUMMED,
     count_copies,
     count_in_runs,
     runs_are_sorted,
@@ -55,9 +56,9 @@ class View(Deferring):
 
     @deferred
     def sums(self) -> Array:
-        """Each node's running sum of weights."""
+        """Each node's running sum of weights, at every `SUMMED`th entry."""
         assert self.weights is not None
-        sums = np.empty(len(self.weights))
+        sums = np.empty(-(-len(self.weights) // SUMMED))
         sum_runs(self.indptr, self.weights, sums)
         return frozen(sums)
 
