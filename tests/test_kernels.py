@@ -1,6 +1,7 @@
 """Kernels against slow, obvious twins."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -153,3 +154,13 @@ def test_a_buffer_is_recycled_only_when_every_view_is_gone():
         assert second.ctypes.data != address
         del corner
         assert buffers.empty((1000, 100), INT64).ctypes.data == address
+
+
+def test_a_thread_gets_its_own_buffer_back():
+    pool = buffers.BufferPool(4)
+    with ThreadPoolExecutor(1) as other:
+        leases = [pool.lend(1 << 20), other.submit(pool.lend, 1 << 20).result()]
+        mine, theirs = (lease.ctypes.data for lease in leases)
+        other.submit(leases.clear).result()
+        assert pool.lend(1 << 20).ctypes.data == mine
+        assert other.submit(lambda: pool.lend(1 << 20).ctypes.data).result() == theirs

@@ -30,6 +30,7 @@ class _Buffer:
     memory: memoryview
     lease: "weakref.ref[Array]"
     leased_in: int
+    thread: int
 
 
 class BufferPool:
@@ -59,18 +60,27 @@ class BufferPool:
 
     def lend(self, size: int) -> Array:
         """At least `size` bytes, aligned to a cache line."""
+        thread = threading.get_ident()
         with _lock:
-            for buffer in self._buffers:
-                if size <= len(buffer.memory) <= 2 * size and buffer.lease() is None:
-                    lease = np.frombuffer(buffer.memory, np.uint8)
-                    buffer.lease, buffer.leased_in = weakref.ref(lease), self._batches
-                    return lease
-        owner = self._allocate(size + size // 4)  # headroom costs nothing until touched
-        memory = owner.data[-owner.ctypes.data % ALIGNMENT :]
+            memory = self._take_free(size, thread)
+        if memory is None:
+            owner = self._allocate(size + size // 4)  # headroom costs nothing until touched
+            memory = owner.data[-owner.ctypes.data % ALIGNMENT :]
         lease = np.frombuffer(memory, np.uint8)
         with _lock:
-            self._buffers.append(_Buffer(memory, weakref.ref(lease), self._batches))
+            self._buffers.append(_Buffer(memory, weakref.ref(lease), self._batches, thread))
         return lease
+
+    def _take_free(self, size: int, thread: int) -> memoryview | None:
+        """If possible the one that this thread used last, which its core may still have cached."""
+        found = None
+        for at in reversed(range(len(self._buffers))):
+            buffer = self._buffers[at]
+            if size <= len(buffer.memory) <= 2 * size and buffer.lease() is None:
+                found = at
+                if buffer.thread == thread:
+                    break
+        return None if found is None else self._buffers.pop(found).memory
 
 
 class _Current(threading.local):
