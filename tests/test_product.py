@@ -83,7 +83,9 @@ def test_graphsage_learns_cora(shared_data):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if re.search("```python|```sh\ngraphfeed ", page.read_text())],
+    ids=lambda page: page.name,
 )
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -96,7 +98,7 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
                 run_python("-m", "graphfeed", *line.split(), cwd=tmp_path)
         elif file := re.search(r'title="(.+)"', kind):
             (tmp_path / file[1]).write_text(code)
-    assert "gf" in names
+    assert "gf" in names or any(tmp_path.glob("*.gf"))
 
 
 def test_the_recommender_beats_popularity(shared_data):

@@ -92,6 +92,7 @@ class Batch(Graph):
     whole: bool = False  # whether those are whole graphs, not samples
     padded: bool = False
     mapped: bool = False  # whether its arrays may be anything but NumPy's
+    time_unit: np.dtype[Any] | None = None  # the finest unit of the source graph's time columns
 
     @property
     def is_empty(self) -> bool:

@@ -1,7 +1,7 @@
 """A column: values with a row per item, and what is needed to read them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy import ma  # now: it runs the parser, which a loader's threads must not (literals.py)
@@ -17,6 +17,13 @@ from graphfeed.kernels.jit import Array
 Values: TypeAlias = Array | Ragged | Sparse
 
 
+class Origin(NamedTuple):
+    """A column of one of the user's tables, from which a graph's column was built."""
+
+    table: str  # the first set that was built from the table
+    column: str
+
+
 class Holder(Protocol):
     """What gathers a table's columns where they live: on a cluster's workers, or on a device."""
 
@@ -28,12 +35,14 @@ class Column(Deferring):
     """Values, with an optional validity mask and vocabulary.
 
     `valid` is False where a value is missing. It has the shape of dense values, and one entry a
-    row for others. With a `vocabulary`, the values are positions in it.
+    row for others. With a `vocabulary`, the values are positions in it. `origins` are the table
+    columns that it was built from, by which a task finds every copy of its labels.
     """
 
     values: Values
     valid: Array | None = None
     vocabulary: Array | Ragged | None = None
+    origins: tuple[Origin, ...] = ()
     holder: Holder | None = None
 
     def __init__(self, values: Any, *, valid: Any = None, vocabulary: Any = None) -> None:
@@ -53,10 +62,17 @@ class Column(Deferring):
             refuse(codes, outside, "values", f"the vocabulary has {len(self.vocabulary)} entries")
 
     @classmethod
-    def of(cls, values: Values, valid: Array | None = None, vocabulary: Any = None) -> "Column":
+    def of(
+        cls,
+        values: Values,
+        valid: Array | None = None,
+        vocabulary: Any = None,
+        origins: tuple[Origin, ...] = (),
+    ) -> "Column":
         """A column from parts that are known to be right."""
         column = object.__new__(cls)
         column.values, column.valid, column.vocabulary = values, valid, vocabulary
+        column.origins = origins
         return column
 
     def __len__(self) -> int:
@@ -78,7 +94,7 @@ class Column(Deferring):
     def take(self, rows: Array) -> "Column":
         """The given rows, in that order."""
         valid = None if self.valid is None else take(self.valid, rows)
-        return Column.of(take_values(self.values, rows), valid, self.vocabulary)
+        return Column.of(take_values(self.values, rows), valid, self.vocabulary, self.origins)
 
     def runs(self, starts: Array, offsets: Array, total: int) -> "Column":
         """Runs of rows that begin at checked `starts`, end to end; `offsets` end at `total`."""
@@ -87,7 +103,7 @@ class Column(Deferring):
         source, width, shape = self._bytes
         out = buffers.empty((total, *shape), self.values.dtype)
         gather_spans(source, width, starts, offsets, out.reshape(-1).view(BYTE))
-        return Column.of(out, None, self.vocabulary)
+        return Column.of(out, None, self.vocabulary, self.origins)
 
     @deferred
     def _bytes(self) -> tuple[Array, int, tuple[int, ...]]:
@@ -96,9 +112,8 @@ class Column(Deferring):
 
     def replace(self, makers: Any = None, /, **fields: Any) -> "Column":
         """The column with other parts."""
-        return Column.of(
-            **{"values": self.values, "valid": self.valid, "vocabulary": self.vocabulary, **fields}
-        )
+        parts = {name: getattr(self, name) for name in ("values", "valid", "vocabulary", "origins")}
+        return Column.of(**{**parts, **fields})
 
     def held_by(self, holder: Holder | None) -> "Column":
         """The same column, which batches get from `holder`."""
@@ -107,7 +122,7 @@ class Column(Deferring):
         return column
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column.of, (self.values, self.valid, self.vocabulary)
+        return Column.of, (self.values, self.valid, self.vocabulary, self.origins)
 
     def layout(self) -> tuple[Any, ...]:
         """What columns must share to be joined."""
@@ -125,7 +140,7 @@ class Column(Deferring):
         values = self.values
         mapped = values.map(function) if isinstance(values, Ragged | Sparse) else function(values)
         valid = None if self.valid is None else function(self.valid)
-        return Column.of(mapped, valid, self.vocabulary)
+        return Column.of(mapped, valid, self.vocabulary, self.origins)
 
     def describe(self) -> str:
         """The dtype and the shape of a row, such as `float32[128]`."""

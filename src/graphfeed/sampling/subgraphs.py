@@ -15,6 +15,7 @@ from graphfeed.graph.refs import point_into
 from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.kernels.jit import Array
+from graphfeed.sampling.clock import graph_unit
 from graphfeed.sampling.edges import EdgeMaker, Nodes, block_of
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Walk, Walker
@@ -28,6 +29,7 @@ class Subgraphs:
     def __init__(self, graph: Graph, plan: Plan, selection: Selection, timed: bool) -> None:
         self.walker = Walker(graph, plan, timed)
         self._graph, self._plan, self._selection = graph, plan, selection
+        self._time_unit = graph_unit(graph)
         self._has_node_columns = any(selection.sets[name].columns for name in graph.nodes)
         self._makers = {name: EdgeMaker(graph, plan, selection, name) for name in graph.edges}
 
@@ -49,7 +51,7 @@ class Subgraphs:
         else:
             edges = fields["edges"] = self._edge_sets(walk, bare)
             makers = {"blocks": partial(self._first_hops, edges, walk, bare)}
-        batch = Batch.assemble(makers, disjoint=groups > 0, **fields)
+        batch = Batch.assemble(makers, disjoint=groups > 0, time_unit=self._time_unit, **fields)
         return _with_own_refs(batch) if self._selection.has_refs else batch
 
     def _context(self, walk: Walk, groups: int) -> tuple[Rows, Array | None]:

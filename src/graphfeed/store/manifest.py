@@ -12,7 +12,7 @@ import xxhash
 from graphfeed.graph.arrays import DamagedError, as_bytes, pieces
 from graphfeed.kernels.jit import Array
 
-FORMAT, MAJOR, MINOR = "graphfeed", 1, 1
+FORMAT, MAJOR, MINOR = "graphfeed", 1, 2
 MANIFEST = "manifest.json"
 ARRAY_FILE = re.compile(r"[a-z0-9_.-]+\.[0-9a-f]{16}\.npy")
 CHUNK_BYTES = 1 << 24

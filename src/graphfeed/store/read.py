@@ -12,7 +12,7 @@ from graphfeed.graph.adjacency import Adjacency
 from graphfeed.graph.arrays import BYTE, INT64, DamagedError, id_dtype
 from graphfeed.graph.binding import context_of
 from graphfeed.graph.checks import as_int, as_rows
-from graphfeed.graph.columns import Column, Values
+from graphfeed.graph.columns import Column, Origin, Values
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
@@ -176,6 +176,7 @@ class _Reader:
                 self._values(entry["values"], rows),
                 entry["valid"] and self._array(entry["valid"], rows),
                 entry["vocabulary"] and self._values(entry["vocabulary"], None),
+                tuple(Origin(*origin) for origin in entry.get("origins", ())),
             )
             for name, entry in entries.items()
         }

@@ -106,6 +106,7 @@ class _Entries:
             "values": self.values(label, column.values),
             "valid": self.values(f"{label}.valid", column.valid),
             "vocabulary": self.values(f"{label}.vocabulary", column.vocabulary),
+            "origins": [list(origin) for origin in column.origins],
         }
 
     def columns(self, label: str, rows: Rows) -> Entry:
