@@ -5,17 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table, check_keys, from_mapping
-
-
-def load_yaml(path: Path) -> Any:
-    """A YAML file's content. In YAML 1.2 a repeated key is refused, and `on` and `no` are text."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return YAML(typ="safe", pure=True).load(path)
-    except YAMLError as error:
-        raise ValueError(f"{path} is not valid YAML: {error}") from None
+from graphfeed.tables.yaml_file import load_yaml
 
 
 def read_config(path: Path) -> dict[str, Any]:

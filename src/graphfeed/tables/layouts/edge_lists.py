@@ -1,70 +1,105 @@
-"""Graphs in one file: SNAP edge lists and Matrix Market."""
+"""Graphs in one file: SNAP and KONECT edge lists, and Matrix Market."""
 
+import re
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from graphfeed.graph.checks import as_int
 from graphfeed.graph.graph import Graph
 from graphfeed.tables.build import from_tables
-from graphfeed.tables.layouts.files import PathLike
+from graphfeed.tables.layouts.edge_list_head import count_rows, read_head
+from graphfeed.tables.layouts.files import PathLike, opened
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
 
+# The format asks for two percent signs, but many published files have one.
+BANNER = re.compile(
+    r"%%?\s*matrixmarket\s+matrix\s+coordinate"
+    r"\s+(?P<kind>real|double|integer|pattern)\s+(?P<symmetry>general|symmetric)"
+)
+SIZES = re.compile(r"(?P<rows>\d+)\s+(?P<columns>\d+)\s+(?P<entries>\d+)")
 
-def read_snap(path: PathLike, *, undirected: bool = False, **options: Any) -> Graph:
-    """A SNAP edge list: two ids a line, and `#` comments. The ids become keys, as written.
 
-    Further columns are kept as `column2` and so on. The options are those of `from_tables`.
+def read_snap(
+    path: PathLike, *, undirected: bool | None = None, check_count: bool = True, **options: Any
+) -> Graph:
+    """An edge list as SNAP and KONECT publish them: two ids a line, which become keys as written.
+
+    Further columns are named by the header, or else `column2` and so on. KONECT's `% bip` gives
+    the node sets `"left"` and `"right"`.
+
+    Args:
+        path: A text file, which may be compressed.
+        undirected: Whether each row is usable both ways. By default it is if a comment at the top
+            says `# Undirected graph` or `% sym`.
+        check_count: Whether to refuse a file with fewer rows than its comments declare.
+        options: Those of `from_tables`, and the keyword arguments of `EdgeTable`.
     """
-    sep = None if ".csv" in Path(path).suffixes else "whitespace"
-    edges = EdgeTable(path, 0, 1, sep=sep, comment="#", undirected=undirected)
+    path = Path(path).expanduser()
+    keywords = [field.name for field in fields(EdgeTable) if field.kw_only]
+    table = {name: options.pop(name) for name in keywords if name in options}
+    encoding = EdgeTable(path, 0, 1, **table).encoding  # a wrong option is refused first
+    head = read_head(path, encoding, as_int(table.pop("skip", 0), "skip"), table.get("sep"))
+    if check_count and head.edges is not None:
+        # More rows are ordinary: some files count an undirected edge once and list it twice.
+        rows = count_rows(path, encoding, head)
+        if rows < head.edges:
+            raise ValueError(
+                f"{path} declares {head.edges:,} edges but has {rows:,} rows, so it may be cut "
+                "short; fetch it again, or give check_count=False to read it as it is"
+            )
+    src, dst = head.header[:2] if head.header else (0, 1)
+    src_set, dst_set = ("left", "right") if head.bipartite else ("node", "node")
+    found = {"sep": "whitespace" if head.spaced else None, "comment": head.comment}
+    edges = EdgeTable(
+        path,
+        (src_set, src),
+        (dst_set, dst),
+        skip=head.skip,
+        undirected=head.undirected if undirected is None else undirected,
+        **(found | table),
+    )
     return from_tables(edges={"edge": edges}, **options)
 
 
-def read_matrix_market(path: PathLike, **options: Any) -> Graph:
+def read_matrix_market(path: PathLike, *, encoding: str = "utf-8", **options: Any) -> Graph:
     """A Matrix Market coordinate file. Entry `(i, j)` is an edge from `i` to `j`, as `weight`.
 
     A symmetric matrix is undirected, and one that is not square has the node sets `"row"` and
     `"column"`. The options are those of `from_tables`.
     """
-    from graphfeed.tables.delimited import open_text
-
-    with open_text(Path(path)) as text:
-        banner = text.readline().lower().split()
-        lines = ((at, line) for at, line in enumerate(text, 2) if line.strip()[:1] not in "%")
-        skip, shape = next(lines, (0, ""))
-    match banner, shape.split():
-        case (
-            [
-                "%%matrixmarket",
-                "matrix",
-                "coordinate",
-                "real" | "double" | "integer" | "pattern" as kind,
-                "general" | "symmetric" as symmetry,
-            ],
-            [rows, columns, entries],
-        ) if (rows + columns + entries).isdecimal():
-            pass
-        case _:
-            raise ValueError(
-                f"{path} starts with {' '.join(banner)[:100]!r} and the sizes "
-                f"{shape.strip()[:100]!r}; "
-                "graphfeed reads '%%MatrixMarket matrix coordinate', real, integer or pattern, "
-                "general or symmetric, with rows, columns and entries"
-            )
-    ends = ("node", "node") if rows == columns else ("row", "column")
-    nodes = {
-        name: NodeTable(size=int(size)) for name, size in zip(ends, (rows, columns), strict=True)
-    }
-    weight = Field(2, dtype="int64" if kind == "integer" else "float64")
+    path = Path(path).expanduser()
+    first_line, size_line, skip = "", "", 0
+    with opened(path, encoding) as text:
+        for line in map(str.strip, text):
+            skip += 1
+            if not first_line:
+                first_line = line
+            elif line and not line.startswith("%"):
+                size_line = line
+                break
+    banner, sizes = BANNER.fullmatch(first_line.lower()), SIZES.fullmatch(size_line)
+    if banner is None or sizes is None:
+        raise ValueError(
+            f"{path} starts with {first_line[:100]!r} and the sizes {size_line[:100]!r}; "
+            "graphfeed reads '%%MatrixMarket matrix coordinate', real, integer or pattern, "
+            "general or symmetric, with rows, columns and entries"
+        )
+    rows, columns = int(sizes["rows"]), int(sizes["columns"])
+    src_set, dst_set = ("node", "node") if rows == columns else ("row", "column")
+    weight = Field(2, dtype="int64" if banner["kind"] == "integer" else "float64")
     edges = EdgeTable(
         path,
-        (ends[0], 0),
-        (ends[1], 1),
-        columns={} if kind == "pattern" else {"weight": weight},
+        (src_set, 0),
+        (dst_set, 1),
+        columns={} if banner["kind"] == "pattern" else {"weight": weight},
         sep="whitespace",
         skip=skip,
         comment="%",
+        encoding=encoding,
         first_id=1,
-        undirected=symmetry == "symmetric",
-        size=int(entries),
+        undirected=banner["symmetry"] == "symmetric",
+        size=int(sizes["entries"]),
     )
+    nodes = {src_set: NodeTable(size=rows), dst_set: NodeTable(size=columns)}
     return from_tables(nodes, {"edge": edges}, **options)

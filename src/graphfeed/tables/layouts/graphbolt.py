@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.graph.checks import listed
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.literals import open_npy
 from graphfeed.graph.names import names_of
+from graphfeed.kernels.jit import Array
 from graphfeed.tables.build import from_tables
-from graphfeed.tables.config import load_yaml
-from graphfeed.tables.layouts.files import PathLike, marked
+from graphfeed.tables.layouts.files import PathLike, as_ends, marked
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+from graphfeed.tables.yaml_file import load_yaml
 
 
 def read_graphbolt(folder: PathLike, **options: Any) -> Graph:
@@ -26,6 +28,19 @@ def read_graphbolt(folder: PathLike, **options: Any) -> Graph:
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not the metadata of an OnDiskDataset: {error!r}") from None
     return from_tables(nodes, edges, **options)
+
+
+def _with_labels(known: Any, size: int, ids: Array, path: Path) -> Any:
+    """The labels `known` from earlier parts, and those that a file gives for `ids`."""
+    given = open_npy(path)
+    if known is None:
+        known = np.ma.MaskedArray(np.zeros((size, *given.shape[1:]), given.dtype), True)
+    expected = (len(ids), *known.shape[1:])
+    if given.shape != expected:
+        raise ValueError(f"{path} has shape {given.shape}; its seeds need labels of {expected}")
+    known = known.astype(np.result_type(known, given))  # one part may hold whole numbers only
+    known[ids] = given
+    return known
 
 
 def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dict[str, EdgeTable]]:
@@ -55,25 +70,31 @@ def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dic
                 own = columns.setdefault(("node", name), {})
                 own[f"{prefix}{part}_mask"] = Field(values=marked(ids, sizes[name], file(seeds)))
                 if "labels" in items:
-                    given = open_npy(file(items["labels"]))
-                    if name not in labels:
-                        blank = np.zeros((sizes[name], *given.shape[1:]), given.dtype)
-                        labels[name] = np.ma.MaskedArray(blank, True)
-                    labels[name][ids] = given
+                    labels[name] = _with_labels(
+                        labels.get(name), sizes[name], ids, file(items["labels"])
+                    )
                     own[f"{prefix}labels"] = Field(values=labels[name])
     nodes = {
         n: NodeTable(size=size, columns=columns.pop(("node", n), {})) for n, size in sizes.items()
     }
-    entries = {tuple((e.get("type") or "node:edge:node").split(":")): e for e in graph["edges"]}
+    entries = {}
+    for entry in graph["edges"]:
+        edge_type = entry.get("type") or "node:edge:node"
+        triple = tuple(edge_type.split(":"))
+        if len(triple) != 3 or not {triple[0], triple[2]} <= sizes.keys():
+            raise ValueError(
+                f"the edge type {edge_type!r} is not 'source:relation:destination' with ends "
+                f"among the node types: {listed(sizes)}"
+            )
+        if triple in entries:
+            raise ValueError(f"the edge type {edge_type!r} is listed twice; join its files")
+        entries[triple] = entry
     edges = {}
-    for triple, name in names_of(entries, sizes).items():  # type: ignore[arg-type]
+    for triple, name in names_of(entries, sizes).items():
         entry = entries[triple]
         source: Any = file(entry, ("csv", "numpy"))
         if entry["format"] == "numpy":
-            pairs = open_npy(source)
-            if pairs.ndim != 2 or len(pairs) != 2:
-                raise ValueError(f"{source} has shape {pairs.shape}; edges must be [2, N]")
-            source = {"src": pairs[0], "dst": pairs[1]}
+            source = as_ends(open_npy(source), str(source))
         own = columns.pop(("edge", entry.get("type") or "edge"), {})
         edges[name] = EdgeTable(source, (triple[0], 0), (triple[2], 1), columns=own)
     for domain, name in columns:

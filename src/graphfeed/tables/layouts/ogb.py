@@ -1,87 +1,128 @@
 """The raw folders of the Open Graph Benchmark."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-
-import numpy as np
 
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import names_of
+from graphfeed.store.publish import staging_beside
 from graphfeed.tables.build import from_tables
-from graphfeed.tables.layouts.files import PathLike, marked, read_integers
+from graphfeed.tables.layouts.files import PathLike, opened
+from graphfeed.tables.layouts.ogb_files import UNTYPED, is_binary, read_binary_form, read_csv_form
+from graphfeed.tables.layouts.ogb_splits import root_of, split_masks
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
 
-OGB_UNDIRECTED = re.compile(r"ogbg.(mol.*|ppa)|ogbn.(products|proteins)|ogbl.(ppa|collab|ddi)")
-
-
-def _columns(folders: list[Path], owner: str) -> dict[str, Field]:
-    """`node-feat.csv.gz` as `feat`, `node_year.csv.gz` as `year`, and so on."""
-    files = sorted(file for folder in folders for file in folder.glob(f"{owner}[-_]*.csv*"))
-    return {file.name[len(owner) + 1 :].split(".")[0]: Field(file=file) for file in files}
-
-
-def _splits(root: Path, subfolder: str, size: int) -> dict[str, Field]:
-    """`train_mask` and its kin; behind the scheme's name, if there are several."""
-    schemes = sorted(path for path in root.glob("split/*") if path.is_dir())
-    return {
-        f"{scheme.name}_" * (len(schemes) > 1) + f"{part}_mask": Field(
-            values=marked(read_integers(file), size, file)
-        )
-        for scheme in schemes
-        for part in ("train", "valid", "test")
-        for file in (scheme / subfolder).glob(f"{part}.csv*")
-    }
-
-
-def _file(folder: Path, name: str) -> Path:
-    for suffix in (".csv.gz", ".csv"):
-        if (folder / f"{name}{suffix}").exists():
-            return folder / f"{name}{suffix}"
-    binary = "; the binary form, data.npz, is not read" * (folder / "data.npz").exists()
-    raise FileNotFoundError(f"{folder} has no {name}.csv.gz{binary}")
+# Each set by the name that OGB's code gives its folder, and by the name under which its download
+# unpacks: the columns `add_inverse_edge` and `download_name` of OGB's master.csv files.
+EACH_PAIR_ONCE = re.compile(
+    r"ogbg_mol\w+|(mol)?(bace|bbbp|chembl|clintox|esol|freesolv|hiv|lipo|lipophilicity|muv|pcba"
+    r"|sider|tox21|toxcast)|ogbg_ppa|ogbg_ppi_medium|ogbl_ppa|ppassoc"
+    r"|(ogbn_)?(products|proteins)|(ogbl_)?ddi"
+)
+COLLAB = re.compile(r"(ogbl_)?collab")
+CODE = re.compile(r"(ogbg_)?code2|ogbg_code")
+DIRECTED = re.compile(
+    r"(ogbn_)?(arxiv|mag|papers100m(_bin)?)|(ogbl_)?(biokg|vessel)"
+    r"|ogbl_(citation|wikikg)2?|(citation|wikikg)(2|_v2)"
+)
 
 
 def read_ogb(folder: PathLike, *, undirected: bool | None = None, **options: Any) -> Graph:
-    """An OGB data set's folder, with its `raw` CSV files and its node or graph splits as masks.
+    """An OGB data set's folder, with its `raw` files and its node or graph splits as masks.
 
-    OGB's files do not say whether edges go both ways. By default they do for the data sets that OGB
-    treats so, known by the folder's name. The options are those of `from_tables`.
+    OGB's CSV files do not say whether edges go both ways. OGB's own sets are known by the folder's
+    name; for any other, give `undirected`. The options are those of `from_tables`.
     """
-    root = Path(folder).resolve()
-    root = root.parent if root.name == "raw" else root
+    root = root_of(folder)
     raw = root / "raw"
-    if undirected is None:
-        undirected = bool(OGB_UNDIRECTED.fullmatch(root.name))
-    if (raw / "relations").is_dir():
-        listing = np.loadtxt(_file(raw, "num-node-dict"), str, delimiter=",", ndmin=2)
-        sizes = {str(name): np.array(counts, np.int64) for name, *counts in listing.T}
-        places = {
-            name: ([raw / "node-feat" / name, raw / "node-label" / name], name) for name in sizes
-        }
-        triples = np.loadtxt(_file(raw, "triplet-type-list"), str, delimiter=",", ndmin=2)
-        names = names_of(map(tuple, triples.tolist()), sizes)
-        relations = {
-            name: (t[0], t[2], raw / "relations" / "___".join(t)) for t, name in names.items()
-        }
-    else:
-        sizes, places = {"node": read_integers(_file(raw, "num-node-list"))}, {"node": ([raw], "")}
-        relations = {"edge": ("node", "node", raw)}
-    graphs = len(next(iter(sizes.values())))
-    nodes = {}
-    for name, (folders, subfolder) in places.items():
-        splits = _splits(root, subfolder, int(sizes[name].sum())) if graphs == 1 else {}
-        nodes[name] = NodeTable(sizes=sizes[name], columns=_columns(folders, "node") | splits)
-    edges = {
-        name: EdgeTable(
-            _file(place, "edge"),
-            (src, 0),
-            (dst, 1),
-            columns=_columns([place], "edge"),
-            sizes=read_integers(_file(place, "num-edge-list")),
-            undirected=undirected and src == dst,
-        )
-        for name, (src, dst, place) in relations.items()
-    }
-    columns = _columns([raw], "graph") | (_splits(root, "", graphs) if graphs > 1 else {})
-    return from_tables(nodes, edges, context=Table(columns=columns), **options)
+    name = re.sub(r"_(pyg|dgl)$", "", root.name.lower().replace("-", "_"))
+    with ExitStack() as stack:
+        if is_binary(raw):
+            found = read_binary_form(raw, _scratch_folder(options.get("out"), stack))
+        else:
+            found = read_csv_form(raw)
+        if undirected is None:
+            # OGB never mirrors the binary form, and only edges within a node set can be mirrored.
+            in_doubt = not is_binary(raw) and any(src == dst for src, _, dst in found.edges)
+            undirected = in_doubt and _is_undirected(name, root)
+        graphs = len(next(iter(found.nodes.values())).sizes)
+
+        nodes = {}
+        for node_type, each in found.nodes.items():
+            if graphs == 1:
+                subfolder = "" if UNTYPED in found.edges else node_type
+                each.columns |= split_masks(root, subfolder, int(each.sizes.sum()))
+            nodes[node_type] = NodeTable(sizes=each.sizes, columns=each.columns)
+
+        edges = {}
+        for triple, edge_set in names_of(found.edges, found.nodes).items():
+            src_set, _, dst_set = triple
+            rows = found.edges[triple]
+            both_ways = undirected and src_set == dst_set
+            source = rows.source
+            if both_ways and graphs == 1 and not EACH_PAIR_ONCE.fullmatch(name):
+                source = _lower_end_first(source) if isinstance(source, Path) else source
+            edges[edge_set] = EdgeTable(
+                source,
+                (src_set, 0),
+                (dst_set, 1),
+                columns=rows.columns,
+                sizes=rows.sizes,
+                undirected=both_ways,
+            )
+
+        if graphs > 1:
+            found.context |= split_masks(root, "", graphs)
+        if CODE.fullmatch(name) and (file := found.context.get("label", Field()).file):
+            with opened(Path(file)) as text:  # each label is a few words, not several cells
+                found.context["label"] = Field(values=text.read().splitlines())
+        return from_tables(nodes, edges, context=Table(columns=found.context), **options)
+
+
+def _is_undirected(name: str, root: Path) -> bool:
+    if EACH_PAIR_ONCE.fullmatch(name) or COLLAB.fullmatch(name):
+        return True
+    if DIRECTED.fullmatch(name) or CODE.fullmatch(name):
+        return False
+    raise ValueError(
+        f"{root.name!r} is not the name of one of OGB's sets, and its files do not say whether "
+        "edges go both ways; give undirected=True if each row stands for both directions, as in "
+        "OGB's molecules, or else undirected=False"
+    )
+
+
+def _scratch_folder(out: PathLike | None, stack: ExitStack) -> Path:
+    """Beside the store, if there is one: that disk has room, and a cluster's workers see it."""
+    if out is None:
+        return Path(stack.enter_context(TemporaryDirectory(prefix="graphfeed-")))
+    store = Path(out).expanduser().absolute()
+    return stack.enter_context(staging_beside(store.parent / f"{store.name}-arrays"))
+
+
+def _lower_end_first(path: Path) -> Any:
+    """A file's edges as a stream, each row turned to start at its lower id.
+
+    OGB mirrors every row, so (0, 1) of one year and (1, 0) of another are four directed edges. An
+    undirected edge set would take those two rows for each other's mirror.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
+    schema = pa.schema({"src": pa.int64(), "dst": pa.int64()})
+
+    def batches() -> Any:
+        names = pyarrow.csv.ReadOptions(column_names=schema.names)
+        types = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[])
+        try:
+            for batch in pyarrow.csv.open_csv(path, names, convert_options=types):
+                ends = batch.columns
+                turned = [pc.min_element_wise(*ends), pc.max_element_wise(*ends)]
+                yield pa.record_batch(turned, schema=schema)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise ValueError(f"{path} cannot be read as two node ids a line: {error}") from None
+
+    return pa.RecordBatchReader.from_batches(schema, batches())

@@ -37,6 +37,8 @@ def read_tu(folder: PathLike, **options: Any) -> Graph:
         return _existing({name: file(part) for name, part in names.items()})
 
     homes = read_integers(file("graph_indicator"))
+    if homes.ndim != 1:
+        raise ValueError(f"{file('graph_indicator')} must have one number a line")
     mend = "graphs must be numbered from 1, and their nodes listed together"
     refuse(homes, np.diff(homes, prepend=1) < 0, str(file("graph_indicator")), mend)
     nodes = NodeTable(sizes=np.bincount(homes - 1), columns=columns("node"))

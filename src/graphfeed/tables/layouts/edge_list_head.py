@@ -1,0 +1,111 @@
+"""What the first lines of a SNAP or KONECT edge list say about the rest."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from graphfeed.tables.layouts.files import opened
+
+HEAD_ROWS = 100
+BLOCK_CHARACTERS = 1 << 22
+
+SNAP_UNDIRECTED = re.compile(r"#\s*undirected\b", re.IGNORECASE)
+SNAP_COUNTS = re.compile(r"#\s*nodes:\s*[\d,]+[\s,]+edges:\s*(\d+(?:,\d{3})*)", re.IGNORECASE)
+KONECT_KIND = re.compile(r"%\s*(sym|asym|bip)\b", re.IGNORECASE)
+KONECT_COUNTS = re.compile(r"%\s*(\d+)\s+\d+\s+\d+$")  # rows, then the nodes at each end
+
+TWO_SPACED_IDS = re.compile(r"\d+\s+\d+(\s|$)")
+NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
+# Where the ids are words too, only the usual names tell a header from an edge.
+USUAL_HEADER = re.compile(
+    r"(from|source|src|head)[\w ]*\n(to|target|dst|dest|tail)[\w ]*"
+    r"|(node|id|user|vertex)[_ ]?1\n(node|id|user|vertex)[_ ]?2",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Head:
+    """How to read an edge list."""
+
+    skip: int  # lines above the header, or above the first edge if there is none
+    comment: str
+    spaced: bool  # whether blanks are known to separate the cells
+    header: list[str] | None
+    undirected: bool
+    bipartite: bool
+    edges: int | None  # as the comments declare
+
+
+def read_head(path: Path, encoding: str, skip: int, sep: str | None) -> Head:
+    """Read the comments and the first rows, below the `skip` lines at the top."""
+    comments: list[str] = []
+    rows: list[str] = []
+    with opened(path, encoding) as text:
+        for line in map(str.strip, islice(text, skip, None)):
+            if line.startswith(("#", "%")):
+                comments.append(line)
+            elif line.strip(",;| \t"):
+                rows.append(line)
+            if not rows:
+                skip += 1
+            if len(rows) == HEAD_ROWS:
+                break
+    kind = _first_match(KONECT_KIND, comments).lower()
+    counts = _first_match(KONECT_COUNTS if kind else SNAP_COUNTS, comments)
+    spaced = bool(rows and TWO_SPACED_IDS.match(rows[-1]))
+    header = _header(rows, sep)
+    if header and len(header) != len(rows[0].split()):  # names with blanks, between tabs
+        spaced = False
+    return Head(
+        skip=skip,
+        comment=comments[-1][0] if comments else "#",
+        spaced=spaced,
+        header=header,
+        undirected=kind == "sym" or any(map(SNAP_UNDIRECTED.match, comments)),
+        bipartite=kind == "bip",
+        edges=int(counts.replace(",", "")) if counts else None,
+    )
+
+
+def _first_match(pattern: re.Pattern[str], lines: list[str]) -> str:
+    for line in lines:
+        if match := pattern.match(line):
+            return match[1]
+    return ""
+
+
+def _header(rows: list[str], sep: str | None) -> list[str] | None:
+    """The first row's names, if it is no edge: it has words where the other rows have numbers."""
+    if not rows:
+        return None
+    if sep is None:
+        sep = next((each for each in ";,|\t" if each in rows[0]), "whitespace")
+    cut_at = {"whitespace": None, "\\t": "\t"}.get(sep, sep)
+    first, *others = ([cell.strip(' \t"') for cell in row.split(cut_at)] for row in rows)
+    names = [name for name in first if name]  # pandas writes its index under no name
+    if len(names) < 2 or any(map(NUMBER_OR_GAP.fullmatch, names)):
+        return None
+    if USUAL_HEADER.fullmatch(f"{names[0]}\n{names[1]}"):
+        return names
+    for column in zip(*others, strict=False):
+        if all(map(NUMBER_OR_GAP.fullmatch, column)):
+            return names
+    return None
+
+
+def count_rows(path: Path, encoding: str, head: Head) -> int:
+    """The lines that hold edges, counted a block at a time."""
+    no_row = np.frombuffer(b"\n#%", np.uint8)
+    count = 0
+    with opened(path, encoding) as text:
+        for _ in range(head.skip + bool(head.header)):
+            text.readline()
+        while block := text.read(BLOCK_CHARACTERS) + text.readline():
+            letters = np.frombuffer(f"\n{block}".encode().translate(None, b" \t"), np.uint8)
+            line_starts = letters[1:][letters[:-1] == ord("\n")]
+            count += int(np.count_nonzero(~np.isin(line_starts, no_row)))
+    return count
