@@ -171,3 +171,80 @@ def test_a_seed_table_may_be_of_any_kind(run, suffix):
     assert (seed.keys.tolist(), seed["label"].tolist()) == (["c", "a"], [1, 0])
     Path("s.xlsx").write_bytes(b"PK\x03\x04\x80")
     assert "give CSV" in " ".join(run("sample keyed.gf --fanouts 2 --seeds s.xlsx -o o", 1).split())
+
+
+def test_the_ends_of_one_table_may_be_two_node_sets(run):
+    Path("r.csv").write_text("user_id,movie_id\n1,1\n1,2\n2,1\n3,1\n")
+    ends = "--src user:user_id --dst movie:movie_id"
+    result = run(f"build r.csv {ends} --reverse seen_by -o r.gf --json")
+    assert (result["nodes"], result["shared_keys"]) == ({"user": 3, "movie": 2}, None)
+    assert result["edges"] == {"edge": 4, "seen_by": 4}
+    assert "reverse= is --reverse" in run(f"build r.csv {ends} --undirected -o r.gf", code=1)
+    assert "no column 'usr'" in run("build r.csv --src a:usr --dst b:movie_id -o r.gf", code=1)
+    assert "share 2 of 3 keys" in run("build r.csv --src user_id --dst movie_id -o r.gf")
+    by_position = "build r.csv --no-header --skip 1 --src a:0 --dst b:1 -o r.gf --json"
+    assert run(by_position)["nodes"] == {"a": 3, "b": 2}
+
+
+def test_a_columns_own_name_may_hold_a_colon(run):
+    Path("e.csv").write_text("from:id,:END_ID\n1,2\n")
+    assert run("build e.csv --src from:id --dst :END_ID -o e.gf --json")["nodes"] == {"node": 2}
+
+
+def test_columns_can_be_chosen_and_typed(run):
+    Path("e.csv").write_text("s,d,zip,w,junk\na,b,98122,1,x\nb,c,98401,2,y\nc,a,SW1 8JR,3,z\n")
+    build = "build e.csv --src s --dst d -o e.gf"
+    run(f"{build} --columns zip:text,w:float32")
+    edges = gf.open("e.gf").edge
+    assert (list(edges), edges["w"].dtype) == (["zip", "w"], np.float32)
+    assert edges["zip"].tolist() == ["98122", "98401", "SW1 8JR"]
+    run(f"{build} --columns=")
+    assert list(gf.open("e.gf").edge) == []
+    run("build e.csv --no-header --skip 1 --src 0 --dst 1 --columns 3 -o e.gf")
+    assert gf.open("e.gf").edge["column3"].tolist() == [1, 2, 3]
+    assert "give a dtype or one of" in run(f"{build} --columns zip:txt", code=1)
+
+
+def test_a_layouts_errors_name_their_flags(run):
+    Path("e.txt").write_text("# Undirected graph\n# Nodes: 3 Edges: 5\n0 1\n1 2\n")
+    assert "is --no-check-count" in run("build e.txt --layout snap -o e.gf", code=1)
+    run("build e.txt --layout snap --no-check-count -o e.gf")
+    assert gf.open("e.gf").edge.undirected
+    run("build e.txt --layout snap --no-check-count --directed -o e.gf")
+    assert not gf.open("e.gf").edge.undirected
+    os.makedirs("mine/raw")
+    for name, text in {"edge": "0,1", "num-node-list": "2", "num-edge-list": "1"}.items():
+        Path(f"mine/raw/{name}.csv").write_text(text)
+    assert "undirected=False is --directed" in run("build mine --layout ogb -o e.gf", code=1)
+    assert run("build mine --layout ogb --directed -o e.gf --json")["edges"] == {"edge": 1}
+
+
+def aliases(levels, copies):
+    lines = [f"  a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * copies)}]" for n in range(levels)]
+    return "\n".join(["nodes:", "  a0: &a0 text", *lines])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("nodes: " + "[" * 100_000, "line 1: values are nested over", id="lists"),
+        pytest.param("- " * 100_000, "nested over", id="dashes"),
+        pytest.param(aliases(2000, 1), "nested over", id="a chain of aliases"),
+        pytest.param(aliases(12, 9), "aliases repeat over", id="aliases of aliases"),
+        pytest.param("nodes: &a [*a]", "names no value that ends above", id="a cycle"),
+        pytest.param("? [[a]]\n: 1", "is not valid YAML", id="a list as a key"),
+    ],
+)
+def test_runaway_yaml_stops_with_a_short_message(run, text, message):
+    Path("bad.yaml").write_text(text)
+    for layout in ("", "--layout graphbolt"):
+        printed = run(f"build bad.yaml {layout} -o g.gf", code=1)
+        assert message in printed and len(printed) < 300
+
+
+def test_yaml_may_share_options_by_an_alias(run):
+    Path("data/two.yaml").write_text(
+        "edges:\n  a: &a {path: ratings.csv, src: user_id, dst: movie_id}\n"
+        "  b: {<<: *a, undirected: true}\n"
+    )
+    assert run("build data/two.yaml -o g.gf --json")["edges"] == {"a": 3, "b": 3}

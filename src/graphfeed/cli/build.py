@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +10,8 @@ import typer
 
 import graphfeed as gf
 from graphfeed.cli.cluster import Scheduler, connected
-from graphfeed.cli.output import AsJson, err, out, print_json
+from graphfeed.cli.edge_table import ColumnFlags, build_edge_table, count_shared_keys
+from graphfeed.cli.output import AsJson, err, naming_flags, out, print_json
 from graphfeed.graph.checks import listed, named
 from graphfeed.tables.config import read_config
 
@@ -18,8 +19,30 @@ LAYOUTS: dict[str, Callable[..., gf.Graph]] = {
     "tu": gf.read_tu,
     "ogb": gf.read_ogb,
     "snap": gf.read_snap,
+    "konect": gf.read_snap,
     "mtx": gf.read_matrix_market,
     "graphbolt": gf.read_graphbolt,
+}
+
+# The flag for each argument that an error may ask for.
+FLAGS = {
+    "undirected=True": "--undirected",
+    "undirected=False": "--directed",
+    "check_count=False": "--no-check-count",
+    "bad_rows='drop'": "--drop-bad-rows",
+    "columns=": "--columns",
+    "decimal=": "--decimal",
+    "encoding=": "--encoding",
+    "format=": "--time-format",
+    "null=": "--null",
+    "quote=": "--quote",
+    "reverse=": "--reverse",
+    "sep=": "--sep",
+    "sheet=": "--sheet",
+    "skip=": "--skip",
+    "time=": "--time",
+    "time_unit=": "--time-unit",
+    "unit=": "--time-unit",
 }
 
 
@@ -34,14 +57,30 @@ def build(
     memory: Annotated[str, typer.Option(help="The most memory to use.")] = "1GB",
     partitions: Annotated[int | None, typer.Option(help="Build in this many parts.")] = None,
     scheduler: Scheduler = None,
-    undirected: Annotated[bool, typer.Option("--undirected", help="Use edges both ways.")] = False,
-    src: Annotated[str | None, _for_a_table("The column of sources.")] = None,
-    dst: Annotated[str | None, _for_a_table("The column of destinations.")] = None,
+    undirected: Annotated[
+        bool | None,
+        typer.Option("--undirected/--directed", help="Use edges both ways, or one way."),
+    ] = None,
+    no_check_count: Annotated[
+        bool,
+        typer.Option(
+            "--no-check-count", help="Read an edge list with fewer rows than it declares."
+        ),
+    ] = False,
+    src: Annotated[str | None, _for_a_table("The column of sources, or SET:COLUMN.")] = None,
+    dst: Annotated[str | None, _for_a_table("The column of destinations, or SET:COLUMN.")] = None,
+    columns: Annotated[
+        str | None,
+        _for_a_table("The other columns to take, and their types: stars,zip:text. Default: all."),
+    ] = None,
     time_column: Annotated[str | None, _for_a_table("The column of times.", "--time")] = None,
     relation: Annotated[str | None, _for_a_table("The column that names edge sets.")] = None,
+    reverse: Annotated[str | None, _for_a_table("A name for the mirrored edge set.")] = None,
     no_header: Annotated[
         bool, _for_a_table("The file has no header: columns are positions from 0.", "--no-header")
     ] = False,
+    skip: Annotated[int | None, _for_a_table("Lines to pass over at the top.")] = None,
+    comment: Annotated[str | None, _for_a_table("What comment lines start with.")] = None,
     sep: Annotated[str | None, _for_a_table("The separator, if it is not detected.")] = None,
     quote: Annotated[str | None, _for_a_table("The quote character; '' for none.")] = None,
     encoding: Annotated[str | None, _for_a_table("If it is not UTF-8.")] = None,
@@ -53,59 +92,97 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Build a store from tables, or from a published data set."""
-    columns = {"src": src, "dst": dst, "time": time_column, "relation": relation}
-    table: dict[str, Any] = {"sep": sep, "quote": quote, "encoding": encoding, "decimal": decimal}
-    table["bad_rows"] = "drop" if drop_bad_rows else None
-    table.update({role: _column(name, no_header) for role, name in columns.items() if name})
-    if time_format is not None:
-        if time_column is None:
-            raise ValueError("--time-format needs --time")
-        table["time"] = gf.Field(table["time"], format=time_format)
-    table = {name: value for name, value in table.items() if value is not None}
+    flags = ColumnFlags(
+        src=src,
+        dst=dst,
+        time=time_column,
+        relation=relation,
+        columns=columns,
+        time_format=time_format,
+        no_header=no_header,
+    )
+    arguments: dict[str, Any] = {
+        "undirected": undirected,
+        "check_count": False if no_check_count else None,
+        "reverse": reverse,
+        "skip": skip,
+        "comment": comment,
+        "sep": sep,
+        "quote": quote,
+        "encoding": encoding,
+        "decimal": decimal,
+        "bad_rows": "drop" if drop_bad_rows else None,
+        **flags.arguments(),
+    }
+    given = {name: value for name, value in arguments.items() if value is not None}
     began = time.perf_counter()
     with connected(scheduler) as client, warnings.catch_warnings(record=True) as caught:
         options = {"out": output, "memory": memory, "partitions": partitions, "client": client}
         warnings.simplefilter("always", gf.DroppedEdgesWarning)
-        graph = _build(source, layout, table, undirected, options)
+        graph = _build(source, layout, flags, given, options)
+        ends_share_a_set = src is not None and list(graph.nodes) == ["node"]
+        shared = count_shared_keys(graph) if ends_share_a_set else None
     seconds = time.perf_counter() - began
     drops = [each.message for each in caught if isinstance(each.message, gf.DroppedEdgesWarning)]
     for drop in drops:
         err.print(str(drop), soft_wrap=True)
     if as_json:
-        sizes = {
-            kind: {n: s.size for n, s in getattr(graph, kind).items()}
-            for kind in ("nodes", "edges")
-        }
-        dropped = {drop.table: drop.count for drop in drops}
-        return print_json({"store": str(output), **sizes, "dropped": dropped, "seconds": seconds})
-    out.print(f"{graph}\nBuilt in {seconds:.1f} s", soft_wrap=True)
-
-
-def _column(name: str, no_header: bool) -> str | int:
-    if no_header and not name.isdecimal():
-        raise ValueError(f"with --no-header a column is a position from 0, not {name!r}")
-    return int(name) if no_header else name
+        return print_json(
+            {
+                "store": str(output),
+                "nodes": {name: nodes.size for name, nodes in graph.nodes.items()},
+                "edges": {name: edges.size for name, edges in graph.edges.items()},
+                "shared_keys": shared,
+                "dropped": {drop.table: drop.count for drop in drops},
+                "seconds": seconds,
+            }
+        )
+    out.print(str(graph), soft_wrap=True)
+    if shared is not None:
+        out.print(
+            f"Columns {src} and {dst} share {shared:,} of {graph.node.size:,} keys, and an equal "
+            f"key is one node. For two kinds of node, give --src SET:{src} --dst OTHER:{dst}",
+            soft_wrap=True,
+        )
+    out.print(f"Built in {seconds:.1f} s")
 
 
 def _build(
     source: Path,
     layout: str | None,
-    table: dict[str, Any],
-    undirected: bool,
+    flags: ColumnFlags,
+    given: dict[str, Any],
     options: dict[str, Any],
 ) -> gf.Graph:
     if layout is None and source.suffix.lower() not in (".yaml", ".yml"):
-        if not {"src", "dst"} <= table.keys():
+        if flags.src is None or flags.dst is None:
             raise ValueError(
                 f"give --src and --dst for an edge table, or --layout ({listed(LAYOUTS)})"
             )
-        edges = gf.EdgeTable(source, undirected=undirected, **table)
-        return gf.from_tables(edges={"edge": edges}, **options)
-    if table or (undirected and layout not in ("snap", "ogb")):
-        unused = ", ".join(table) or "undirected"
-        raise ValueError(f"{source} describes its own tables, so these do not apply: {unused}")
+        if "check_count" in given:
+            raise ValueError("--no-check-count is for --layout snap; leave it out")
+        with naming_flags(FLAGS):
+            return build_edge_table(source, flags, given, options)
+    ends = [end for end in ("src", "dst") if getattr(flags, end) is not None]
     if layout is None:
+        _refuse_unused(source, [*ends, *given])
         return gf.from_tables(**read_config(source), **options)
-    return named(LAYOUTS, layout, "layout")(
-        source, **options, **({"undirected": True} if undirected else {})
-    )
+    read = named(LAYOUTS, layout, "layout")
+    if read is gf.read_snap:  # one table, so all but its ends can be described
+        _refuse_unused(source, ends)
+        usable = FLAGS
+    else:
+        own = {"ogb": "undirected", "mtx": "encoding"}.get(layout)
+        _refuse_unused(source, [*ends, *(name for name in given if name != own)])
+        usable = {
+            argument: flag for argument, flag in FLAGS.items() if argument.split("=")[0] == own
+        }
+    with naming_flags(usable):
+        return read(source, **given, **options)
+
+
+def _refuse_unused(source: Path, unused: Collection[str]) -> None:
+    if unused:
+        raise ValueError(
+            f"{source} describes its own tables, so these do not apply: {', '.join(unused)}"
+        )

@@ -38,6 +38,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     demo: ["demo", "demo --nodes 1000000"],
     build: [
         "build edges.csv --src payer --dst payee --time at -o g.gf",
+        "build ratings.csv --src user:user_id --dst movie:movie_id --columns stars -o g.gf",
         "build graph.yaml -o g.gf --memory 4GB",
         "build ogbn_arxiv/ --layout ogb -o g.gf",
     ],

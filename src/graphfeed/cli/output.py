@@ -1,7 +1,9 @@
 """What every command prints with."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,3 +40,20 @@ def print_table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 def megabytes(count: float) -> str:
     """A size in bytes, for people."""
     return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"
+
+
+@contextmanager
+def naming_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """Errors name Python's arguments. Add the flag for each of these that one names."""
+    try:
+        yield
+    except ValueError as error:
+        message = str(error)
+        hints = [
+            f"{argument} is {flag}"
+            for argument, flag in flags.items()
+            if re.search(rf"\b{re.escape(argument)}", message)
+        ]
+        if not hints:
+            raise
+        raise ValueError(f"{message}\nIn this command, {', '.join(hints)}") from None
