@@ -251,6 +251,8 @@ def keyed_pairs(graph):
         "# a comment\nid_a\tid_b\n0\t1\n1\t2\n",
         "From Node\tTo Node\n0\t1\n1\t2\n",
         '"a","b"\r\n0,1\r\n1,2\r\n',
+        "w,to,from\n0.5,1,0\n0.5,2,1\n",
+        "My graph\n\na b\n0 1\n1 2\n",
         ",a,b\n0,0,1\n1,1,2\n",
         "% asym positive\n% 2 3 3\n0 1\t1\t55\n% a note\n1 2\t1\t66\n",
     ],
@@ -266,6 +268,7 @@ def test_snap_headers_and_separators(text, name, tmp_path):
     [
         ("ann bo\nbo cy\n", []),
         ("ann bo NA\nbo cy 2\n", ["column2"]),
+        ("target,source\nbo,ann\ncy,bo\n", []),
         ("Source,Target\nann,bo\nbo,cy\n", []),
         ("payer,payee,amount\nann,bo,1\nbo,cy,2\n", ["amount"]),
     ],
@@ -305,6 +308,19 @@ def test_fewer_rows_than_declared(comments, tmp_path):
         snap(tmp_path, text, out=tmp_path / "g.gf")
     assert not (tmp_path / "g.gf").exists()
     assert snap(tmp_path, text, check_count=False).edge.size == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("user,item,from,to\n1,2,3,4\n", "from 'user' to 'item', or from 'from'"), ("", "is empty")],
+)
+def test_snap_without_clear_edges(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        snap(tmp_path, text)
+
+
+def test_words_that_start_like_a_header_are_an_edge(tmp_path):
+    assert keyed_pairs(snap(tmp_path, "fromage tomato\n")) == [("fromage", "tomato")]
 
 
 def test_an_archive_is_named_as_one(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from graphfeed.tables.layouts.files import opened
 
 HEAD_ROWS = 100
+MOST_TITLES = 4
 BLOCK_CHARACTERS = 1 << 22
 
 SNAP_UNDIRECTED = re.compile(r"#\s*undirected\b", re.IGNORECASE)
@@ -19,11 +20,12 @@ KONECT_COUNTS = re.compile(r"%\s*(\d+)\s+\d+\s+\d+$")  # rows, then the nodes at
 
 TWO_SPACED_IDS = re.compile(r"\d+\s+\d+(\s|$)")
 NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
-# Where the ids are words too, only the usual names tell a header from an edge.
-USUAL_HEADER = re.compile(
-    r"(from|source|src|head)[\w ]*\n(to|target|dst|dest|tail)[\w ]*"
-    r"|(node|id|user|vertex)[_ ]?1\n(node|id|user|vertex)[_ ]?2",
-    re.IGNORECASE,
+TWO_IDS = re.compile(r'"?\d+"?[\s,;|]+"?\d+\b')
+# Names such as `from`, `FromNodeId`, `source_subreddit` and `node_1`, but not `tomato`.
+NAME_ENDING = r"(\s?(node|id|user)|_[a-z]+)*"
+SRC_NAME = re.compile(rf"(from|source|src|head){NAME_ENDING}|(node|id|user)[_ ]?1", re.IGNORECASE)
+DST_NAME = re.compile(
+    rf"(to|target|dst|dest|destination|tail){NAME_ENDING}|(node|id|user)[_ ]?2", re.IGNORECASE
 )
 
 
@@ -34,7 +36,7 @@ class Head:
     skip: int  # lines above the header, or above the first edge if there is none
     comment: str
     spaced: bool  # whether blanks are known to separate the cells
-    header: list[str] | None
+    ends: tuple[str, str] | None  # their names, if there is a header
     undirected: bool
     bipartite: bool
     edges: int | None  # as the comments declare
@@ -44,16 +46,20 @@ def read_head(path: Path, encoding: str, skip: int, sep: str | None) -> Head:
     """Read the comments and the first rows, below the `skip` lines at the top."""
     comments: list[str] = []
     rows: list[str] = []
+    lines_above: list[int] = []  # each of the rows
     with opened(path, encoding) as text:
-        for line in map(str.strip, islice(text, skip, None)):
+        for number, line in enumerate(map(str.strip, islice(text, skip, None)), skip):
             if line.startswith(("#", "%")):
                 comments.append(line)
             elif line.strip(",;| \t"):
                 rows.append(line)
-            if not rows:
-                skip += 1
+                lines_above.append(number)
             if len(rows) == HEAD_ROWS:
                 break
+    if not rows and not comments:
+        raise ValueError(f"{path} is empty; fetch it again")
+    titles = _count_titles(rows, sep)
+    rows = rows[titles:]
     kind = _first_match(KONECT_KIND, comments).lower()
     counts = _first_match(KONECT_COUNTS if kind else SNAP_COUNTS, comments)
     spaced = bool(rows and TWO_SPACED_IDS.match(rows[-1]))
@@ -61,10 +67,10 @@ def read_head(path: Path, encoding: str, skip: int, sep: str | None) -> Head:
     if header and len(header) != len(rows[0].split()):  # names with blanks, between tabs
         spaced = False
     return Head(
-        skip=skip,
+        skip=lines_above[titles] if rows else skip,
         comment=comments[-1][0] if comments else "#",
         spaced=spaced,
-        header=header,
+        ends=_ends(header, path) if header else None,
         undirected=kind == "sym" or any(map(SNAP_UNDIRECTED.match, comments)),
         bipartite=kind == "bip",
         edges=int(counts.replace(",", "")) if counts else None,
@@ -78,6 +84,29 @@ def _first_match(pattern: re.Pattern[str], lines: list[str]) -> str:
     return ""
 
 
+def _count_titles(rows: list[str], sep: str | None) -> int:
+    """The rows above a header, where all the rows below it start with two numbers."""
+    numbered = [bool(TWO_IDS.match(row)) for row in rows]
+    first_edge = numbered.index(True) if any(numbered) else 0
+    if 2 <= first_edge <= MOST_TITLES + 1 and all(numbered[first_edge:]):
+        return first_edge - 1 if _header(rows[first_edge - 1 :], sep) else 0
+    return 0
+
+
+def _ends(header: list[str], path: Path) -> tuple[str, str]:
+    """The columns that are named as a source and a destination, or else the first two."""
+    src = next(filter(SRC_NAME.fullmatch, header), None)
+    dst = next(filter(DST_NAME.fullmatch, header), None)
+    if src is None or dst is None:
+        return header[0], header[1]
+    if src not in header[:2] and dst not in header[:2]:  # as in `user,item,from,to`
+        raise ValueError(
+            f"the edges of {path} could go from {header[0]!r} to {header[1]!r}, or from {src!r} "
+            f"to {dst!r}; name the ends with gf.EdgeTable, or with --src and --dst and no --layout"
+        )
+    return src, dst
+
+
 def _header(rows: list[str], sep: str | None) -> list[str] | None:
     """The first row's names, if it is no edge: it has words where the other rows have numbers."""
     if not rows:
@@ -89,7 +118,7 @@ def _header(rows: list[str], sep: str | None) -> list[str] | None:
     names = [name for name in first if name]  # pandas writes its index under no name
     if len(names) < 2 or any(map(NUMBER_OR_GAP.fullmatch, names)):
         return None
-    if USUAL_HEADER.fullmatch(f"{names[0]}\n{names[1]}"):
+    if any(map(SRC_NAME.fullmatch, names)) and any(map(DST_NAME.fullmatch, names)):
         return names
     for column in zip(*others, strict=False):
         if all(map(NUMBER_OR_GAP.fullmatch, column)):
@@ -102,7 +131,7 @@ def count_rows(path: Path, encoding: str, head: Head) -> int:
     no_row = np.frombuffer(b"\n#%", np.uint8)
     count = 0
     with opened(path, encoding) as text:
-        for _ in range(head.skip + bool(head.header)):
+        for _ in range(head.skip + bool(head.ends)):
             text.readline()
         while block := text.read(BLOCK_CHARACTERS) + text.readline():
             letters = np.frombuffer(f"\n{block}".encode().translate(None, b" \t"), np.uint8)

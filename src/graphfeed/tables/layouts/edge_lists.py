@@ -48,16 +48,17 @@ def read_snap(
                 f"{path} declares {head.edges:,} edges but has {rows:,} rows, so it may be cut "
                 "short; fetch it again, or give check_count=False to read it as it is"
             )
-    src, dst = head.header[:2] if head.header else (0, 1)
+    src, dst = head.ends or (0, 1)
     src_set, dst_set = ("left", "right") if head.bipartite else ("node", "node")
-    found = {"sep": "whitespace" if head.spaced else None, "comment": head.comment}
+    table.setdefault("sep", "whitespace" if head.spaced else None)
+    table.setdefault("comment", head.comment)
     edges = EdgeTable(
         path,
         (src_set, src),
         (dst_set, dst),
         skip=head.skip,
         undirected=head.undirected if undirected is None else undirected,
-        **(found | table),
+        **table,
     )
     return from_tables(edges={"edge": edges}, **options)
 
