@@ -312,7 +312,11 @@ def test_fewer_rows_than_declared(comments, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("user,item,from,to\n1,2,3,4\n", "from 'user' to 'item', or from 'from'"), ("", "is empty")],
+    [
+        ("user,item,from,to\n1,2,3,4\n", "from 'user' to 'item', or from 'from'"),
+        ("", "is empty"),
+        ("a,x b,y\n", "at blanks or at marks"),
+    ],
 )
 def test_snap_without_clear_edges(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
@@ -321,6 +325,18 @@ def test_snap_without_clear_edges(text, message, tmp_path):
 
 def test_words_that_start_like_a_header_are_an_edge(tmp_path):
     assert keyed_pairs(snap(tmp_path, "fromage tomato\n")) == [("fromage", "tomato")]
+
+
+def test_ids_between_tabs_may_hold_commas_and_blanks(tmp_path):
+    graph = snap(tmp_path, "Doe,Ann\tNew York\nRoe,Bo\tRome\n")
+    assert keyed_pairs(graph) == [("Doe,Ann", "New York"), ("Roe,Bo", "Rome")]
+
+
+@pytest.mark.parametrize("pattern", ["", "*.txt"])
+def test_an_edge_list_in_several_files(pattern, tmp_path):
+    files = {"0.txt": "# Undirected graph\n# Nodes: 3 Edges: 3\n1 2\n", "1.txt": "2 3\n3 1\n"}
+    graph = gf.read_snap(write(tmp_path, files) / pattern)
+    assert keyed_pairs(graph) == [("1", "2"), ("2", "3"), ("3", "1")] and graph.edge.undirected
 
 
 def test_an_archive_is_named_as_one(tmp_path):
@@ -358,6 +374,21 @@ def test_every_row_of_collab_goes_both_ways(years, stored, tmp_path):
     edges = gf.read_ogb(root, out=tmp_path / "g.gf" if stored else None).edge.directed()
     found = zip(edges.src.tolist(), edges.dst.tolist(), edges["year"].tolist(), strict=True)
     assert sorted(found) == sorted((a, 1 - a, year) for a in (0, 1) for year in years)
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [("0,1\n", "1 rows, not the 2 declared"), ("0,1\n1,x\n", "invalid value 'x'$")],
+)
+def test_bad_ogb_edges(edges, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        gf.read_ogb(ogb(tmp_path / "collab", ONE_PATH | {"raw/edge": edges}))
+
+
+def test_tu_graphs_must_be_numbered(tmp_path):
+    write(tmp_path, {"D_A.txt": "1, 1\n", "D_graph_indicator.txt": f"1\n{10**12}\n"})
+    with pytest.raises(ValueError, match="numbered from 1"):
+        gf.read_tu(tmp_path)
 
 
 def test_ogb_files_of_one_set_only(tmp_path):

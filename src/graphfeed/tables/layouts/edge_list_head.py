@@ -21,6 +21,7 @@ KONECT_COUNTS = re.compile(r"%\s*(\d+)\s+\d+\s+\d+$")  # rows, then the nodes at
 TWO_SPACED_IDS = re.compile(r"\d+\s+\d+(\s|$)")
 NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
 TWO_IDS = re.compile(r'"?\d+"?[\s,;|]+"?\d+\b')
+MARK_AND_BLANK_APART = re.compile(r"^(?=.*\w[,;|]\w)(?=.*\w \w)")  # as in `a,x b,y`
 # Names such as `from`, `FromNodeId`, `source_subreddit` and `node_1`, but not `tomato`.
 NAME_ENDING = r"(\s?(node|id|user)|_[a-z]+)*"
 SRC_NAME = re.compile(rf"(from|source|src|head){NAME_ENDING}|(node|id|user)[_ ]?1", re.IGNORECASE)
@@ -35,7 +36,7 @@ class Head:
 
     skip: int  # lines above the header, or above the first edge if there is none
     comment: str
-    spaced: bool  # whether blanks are known to separate the cells
+    sep: str | None  # None leaves it to the reader of tables
     ends: tuple[str, str] | None  # their names, if there is a header
     undirected: bool
     bipartite: bool
@@ -62,14 +63,11 @@ def read_head(path: Path, encoding: str, skip: int, sep: str | None) -> Head:
     rows = rows[titles:]
     kind = _first_match(KONECT_KIND, comments).lower()
     counts = _first_match(KONECT_COUNTS if kind else SNAP_COUNTS, comments)
-    spaced = bool(rows and TWO_SPACED_IDS.match(rows[-1]))
     header = _header(rows, sep)
-    if header and len(header) != len(rows[0].split()):  # names with blanks, between tabs
-        spaced = False
     return Head(
         skip=lines_above[titles] if rows else skip,
         comment=comments[-1][0] if comments else "#",
-        spaced=spaced,
+        sep=sep or _separator(rows, header, path),
         ends=_ends(header, path) if header else None,
         undirected=kind == "sym" or any(map(SNAP_UNDIRECTED.match, comments)),
         bipartite=kind == "bip",
@@ -82,6 +80,25 @@ def _first_match(pattern: re.Pattern[str], lines: list[str]) -> str:
         if match := pattern.match(line):
             return match[1]
     return ""
+
+
+def _separator(rows: list[str], header: list[str] | None, path: Path) -> str | None:
+    """Blanks, where they stand between two numbers: KONECT mixes them with tabs in one row."""
+    if not rows:
+        return None
+    if TWO_SPACED_IDS.match(rows[-1]):
+        names_have_blanks = header and len(header) != len(rows[0].split())
+        return None if names_have_blanks else "whitespace"
+    if header or ".csv" in path.suffixes or TWO_IDS.match(rows[-1]):
+        return None
+    if all("\t" in row for row in rows):
+        return "\t"
+    if all(MARK_AND_BLANK_APART.search(row) for row in rows):
+        raise ValueError(
+            f"{path} could be cut at blanks or at marks, as in {rows[0][:200]!r}; give sep="
+            "'whitespace', or the mark"
+        )
+    return None
 
 
 def _count_titles(rows: list[str], sep: str | None) -> int:
@@ -131,10 +148,10 @@ def count_rows(path: Path, encoding: str, head: Head) -> int:
     no_row = np.frombuffer(b"\n#%", np.uint8)
     count = 0
     with opened(path, encoding) as text:
-        for _ in range(head.skip + bool(head.ends)):
+        for _ in range(head.skip):
             text.readline()
         while block := text.read(BLOCK_CHARACTERS) + text.readline():
             letters = np.frombuffer(f"\n{block}".encode().translate(None, b" \t"), np.uint8)
             line_starts = letters[1:][letters[:-1] == ord("\n")]
             count += int(np.count_nonzero(~np.isin(line_starts, no_row)))
-    return count
+    return count - bool(head.ends)

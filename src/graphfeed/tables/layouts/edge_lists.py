@@ -1,11 +1,10 @@
 """Graphs in one file: SNAP and KONECT edge lists, and Matrix Market."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from graphfeed.graph.checks import as_int
 from graphfeed.graph.graph import Graph
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_list_head import count_rows, read_head
@@ -29,20 +28,25 @@ def read_snap(
     the node sets `"left"` and `"right"`.
 
     Args:
-        path: A text file, which may be compressed.
+        path: A text file, which may be compressed; or a glob or a folder of them.
         undirected: Whether each row is usable both ways. By default it is if a comment at the top
             says `# Undirected graph` or `% sym`.
         check_count: Whether to refuse a file with fewer rows than its comments declare.
         options: Those of `from_tables`, and the keyword arguments of `EdgeTable`.
     """
-    path = Path(path).expanduser()
+    from graphfeed.tables.sources import _paths
+
+    files = _paths(Path(path).expanduser())
     keywords = [field.name for field in fields(EdgeTable) if field.kw_only]
     table = {name: options.pop(name) for name in keywords if name in options}
     encoding = EdgeTable(path, 0, 1, **table).encoding  # a wrong option is refused first
-    head = read_head(path, encoding, as_int(table.pop("skip", 0), "skip"), table.get("sep"))
+    skip = table.pop("skip", 0)
+    head = read_head(files[0], encoding, skip, table.get("sep"))
+    if len(files) > 1:  # the others need not start with as many comments as the first
+        head = replace(head, skip=skip)
     if check_count and head.edges is not None:
         # More rows are ordinary: some files count an undirected edge once and list it twice.
-        rows = count_rows(path, encoding, head)
+        rows = sum(count_rows(file, encoding, head) for file in files)
         if rows < head.edges:
             raise ValueError(
                 f"{path} declares {head.edges:,} edges but has {rows:,} rows, so it may be cut "
@@ -50,7 +54,7 @@ def read_snap(
             )
     src, dst = head.ends or (0, 1)
     src_set, dst_set = ("left", "right") if head.bipartite else ("node", "node")
-    table.setdefault("sep", "whitespace" if head.spaced else None)
+    table["sep"] = head.sep
     table.setdefault("comment", head.comment)
     edges = EdgeTable(
         path,

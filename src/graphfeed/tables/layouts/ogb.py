@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,14 +40,13 @@ def read_ogb(folder: PathLike, *, undirected: bool | None = None, **options: Any
     root = root_of(folder)
     raw = root / "raw"
     name = re.sub(r"_(pyg|dgl)$", "", root.name.lower().replace("-", "_"))
+    binary = is_binary(raw)
     with ExitStack() as stack:
-        if is_binary(raw):
-            found = read_binary_form(raw, _scratch_folder(options.get("out"), stack))
-        else:
-            found = read_csv_form(raw)
+        scratch = partial(_scratch_folder, options.get("out"), stack)
+        found = read_binary_form(raw, scratch()) if binary else read_csv_form(raw)
         if undirected is None:
             # OGB never mirrors the binary form, and only edges within a node set can be mirrored.
-            in_doubt = not is_binary(raw) and any(src == dst for src, _, dst in found.edges)
+            in_doubt = not binary and any(src == dst for src, _, dst in found.edges)
             undirected = in_doubt and _is_undirected(name, root)
         graphs = len(next(iter(found.nodes.values())).sizes)
 
@@ -58,18 +58,20 @@ def read_ogb(folder: PathLike, *, undirected: bool | None = None, **options: Any
             nodes[node_type] = NodeTable(sizes=each.sizes, columns=each.columns)
 
         edges = {}
+        may_repeat_pairs = graphs == 1 and not binary and not EACH_PAIR_ONCE.fullmatch(name)
         for triple, edge_set in names_of(found.edges, found.nodes).items():
             src_set, _, dst_set = triple
             rows = found.edges[triple]
             both_ways = undirected and src_set == dst_set
-            source = rows.source
-            if both_ways and graphs == 1 and not EACH_PAIR_ONCE.fullmatch(name):
-                source = _lower_end_first(source) if isinstance(source, Path) else source
+            source, count = rows.source, int(rows.sizes.sum())
+            if both_ways and count and may_repeat_pairs:
+                source = _lower_end_first(source, scratch())
             edges[edge_set] = EdgeTable(
                 source,
                 (src_set, 0),
                 (dst_set, 1),
                 columns=rows.columns,
+                size=count,
                 sizes=rows.sizes,
                 undirected=both_ways,
             )
@@ -102,8 +104,8 @@ def _scratch_folder(out: PathLike | None, stack: ExitStack) -> Path:
     return stack.enter_context(staging_beside(store.parent / f"{store.name}-arrays"))
 
 
-def _lower_end_first(path: Path) -> Any:
-    """A file's edges as a stream, each row turned to start at its lower id.
+def _lower_end_first(path: Path, scratch: Path) -> Path:
+    """A copy of a file's edges, each row turned to start at its lower id.
 
     OGB mirrors every row, so (0, 1) of one year and (1, 0) of another are four directed edges. An
     undirected edge set would take those two rows for each other's mirror.
@@ -111,18 +113,18 @@ def _lower_end_first(path: Path) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
+    import pyarrow.parquet
 
+    copy = scratch / f"{path.parent.name}-{path.name}.parquet"
     schema = pa.schema({"src": pa.int64(), "dst": pa.int64()})
-
-    def batches() -> Any:
-        names = pyarrow.csv.ReadOptions(column_names=schema.names)
-        types = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[])
+    names = pyarrow.csv.ReadOptions(column_names=schema.names)
+    types = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[])
+    with pyarrow.parquet.ParquetWriter(copy, schema, use_dictionary=False) as writer:
         try:
             for batch in pyarrow.csv.open_csv(path, names, convert_options=types):
                 ends = batch.columns
                 turned = [pc.min_element_wise(*ends), pc.max_element_wise(*ends)]
-                yield pa.record_batch(turned, schema=schema)
+                writer.write(pa.record_batch(turned, schema=schema))
         except (pa.ArrowInvalid, OSError) as error:
-            raise ValueError(f"{path} cannot be read as two node ids a line: {error}") from None
-
-    return pa.RecordBatchReader.from_batches(schema, batches())
+            raise ValueError(f"{path} cannot be copied as two node ids a line: {error}") from None
+    return copy

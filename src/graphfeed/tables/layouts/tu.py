@@ -41,6 +41,8 @@ def read_tu(folder: PathLike, **options: Any) -> Graph:
         raise ValueError(f"{file('graph_indicator')} must have one number a line")
     mend = "graphs must be numbered from 1, and their nodes listed together"
     refuse(homes, np.diff(homes, prepend=1) < 0, str(file("graph_indicator")), mend)
+    # A few graphs may be empty, but ids in place of numbers would make billions of them.
+    refuse(homes, homes > 2 * len(homes), str(file("graph_indicator")), mend)
     nodes = NodeTable(sizes=np.bincount(homes - 1), columns=columns("node"))
     edges = EdgeTable(found[0], 0, 1, first_id=1, columns=columns("edge"))
     context = Table(columns=columns("graph"))
