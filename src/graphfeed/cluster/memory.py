@@ -24,7 +24,7 @@ def _watch(limit: int) -> None:
         if resident > max(SHARE * limit, kept + limit / 20):  # or it would free next to nothing
             release_pages()
             kept = process.memory_info().rss
-        in_reach = resident + sum(map(len, open_maps())) > SHARE * limit
+        in_reach = resident + sum(each.size for each in open_maps()) > SHARE * limit
         time.sleep(BUSY_SECONDS if in_reach else IDLE_SECONDS)
 
 

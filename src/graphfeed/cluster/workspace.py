@@ -39,7 +39,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         own, offset = (map_of(value) if large else None) or (None, 0)
         if own is None or own.path is None:
             return None
-        if own.path not in self.paths and not memoryview(own).readonly:
+        if own.path not in self.paths and own.writable:
             own.flush()  # other machines do not see this one's page cache
         self.paths.add(own.path)
         return own.path, offset, value.dtype, value.shape

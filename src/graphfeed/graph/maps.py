@@ -1,27 +1,89 @@
-"""Files mapped as arrays. Each map knows its file, and can hand its pages back."""
+"""Files mapped as arrays. Each map knows its file, and can hand its pages back.
 
+Before Python 3.13, `mmap.mmap` keeps a file descriptor for as long as it lives, and a process is
+often allowed only 1,024. A graph may have more arrays than that, so maps come from the C library.
+"""
+
+import ctypes
 import mmap
 import os
 import sys
 import weakref
-from contextlib import suppress
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
 
 from graphfeed.kernels.jit import Array
 
-SMALLEST_MAPPED = 1 << 16  # bytes; smaller files are read, since a map may hold a file descriptor
-_UNTRACKED = {"trackfd": False} if sys.version_info >= (3, 13) and os.name == "posix" else {}
-
-
-class Map(mmap.mmap):
-    """`path` is None for a file without a name."""
-
-    path: str | None
-
+SMALLEST_MAPPED = 1 << 16  # bytes; smaller files are read, since a process has a limit on maps
+_MAP_FAILED = ctypes.c_void_p(-1).value
+_MS_SYNC = 0x10 if sys.platform == "darwin" else 4
 
 _maps: dict[int, "weakref.ref[Map]"] = {}
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None, use_errno=True)
+    pointer, size, integer = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    libc.mmap.restype = pointer
+    libc.mmap.argtypes = [pointer, size, integer, integer, integer, ctypes.c_long]
+    libc.munmap.argtypes = [pointer, size]
+    libc.msync.argtypes = [pointer, size, integer]
+    return libc
+
+
+@cache
+def _madvise() -> Any:
+    """It keeps the GIL: waiting for that again after each map would make a release too slow."""
+    madvise = ctypes.PyDLL(None).madvise
+    madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return madvise
+
+
+class Map:
+    """A file in memory, until the last array over it is gone. `path` is None if it has no name."""
+
+    def __init__(self, file: IO[bytes], size: int, writable: bool) -> None:
+        self.size = size
+        self.writable = writable
+        self.path = os.path.abspath(file.name) if isinstance(file.name, str) else None
+        if sys.platform == "win32":  # where a map holds a handle, of which there are millions
+            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+            self._view = mmap.mmap(file.fileno(), size, access=access)
+            self.address = np.frombuffer(self._view, np.uint8).ctypes.data
+        else:
+            protection = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
+            self.address = _libc().mmap(None, size, protection, mmap.MAP_SHARED, file.fileno(), 0)
+            if self.address == _MAP_FAILED:
+                raise self._error()
+            unmap = weakref.finalize(self, _libc().munmap, self.address, size)
+            unmap.atexit = False  # threads may still be reading
+        key, forget = id(self), _maps.pop
+        _maps[key] = weakref.ref(self, lambda _: forget(key, None))
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """How NumPy views the bytes. Its array keeps this map alive, as its `base`."""
+        data = self.address, not self.writable
+        return {"version": 3, "typestr": "|u1", "shape": (self.size,), "data": data}
+
+    def advise(self, advice: str) -> None:
+        """Give the system a hint such as `"MADV_DONTNEED"`, if it knows that one."""
+        if hasattr(mmap, advice):
+            _madvise()(self.address, self.size, getattr(mmap, advice))
+
+    def flush(self) -> None:
+        """Write changes to the file."""
+        if sys.platform == "win32":
+            self._view.flush()
+        elif _libc().msync(self.address, self.size, _MS_SYNC):
+            raise self._error()
+
+    def _error(self) -> OSError:
+        number = ctypes.get_errno()
+        return OSError(number, os.strerror(number), self.path)
 
 
 def mapped(file: IO[bytes], *, writable: bool = False, scattered: bool = False) -> Array:
@@ -30,15 +92,10 @@ def mapped(file: IO[bytes], *, writable: bool = False, scattered: bool = False) 
     if size < SMALLEST_MAPPED and not writable:
         file.seek(0)
         return np.frombuffer(file.read(), np.uint8)
-    access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-    own = Map(file.fileno(), size, access=access, **_UNTRACKED)
-    own.path = os.path.abspath(file.name) if isinstance(file.name, str) else None
-    key, forget = id(own), _maps.pop
-    _maps[key] = weakref.ref(own, lambda _: forget(key, None))
+    own = Map(file, size, writable)
     if scattered:
-        with suppress(AttributeError, OSError):
-            own.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(own, np.uint8)
+        own.advise("MADV_HUGEPAGE")
+    return np.asarray(own)
 
 
 def map_of(array: Array) -> tuple[Map, int] | None:
@@ -46,10 +103,9 @@ def map_of(array: Array) -> tuple[Map, int] | None:
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base
-    own = getattr(base, "obj", base)
-    if not isinstance(own, Map) or not array.flags.c_contiguous:
+    if not isinstance(base, Map) or not array.flags.c_contiguous:
         return None
-    return own, array.ctypes.data - np.frombuffer(own, np.uint8).ctypes.data
+    return base, array.ctypes.data - base.address
 
 
 def open_maps() -> list[Map]:
@@ -59,5 +115,5 @@ def open_maps() -> list[Map]:
 
 def release_pages() -> None:
     """Take mapped pages out of the resident set. They stay in the system's cache, changes too."""
-    for own in open_maps() if hasattr(mmap, "MADV_DONTNEED") else ():
-        own.madvise(mmap.MADV_DONTNEED)
+    for own in open_maps():
+        own.advise("MADV_DONTNEED")

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -11,6 +12,8 @@ import numpy as np
 from numba import njit
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from graphfeed.kernels.cache import KernelCache
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,10 +38,10 @@ hold_over_fork(global_compiler_lock)
 
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache on disk where a folder is writable."""
-    try:
-        return cast(Function, njit(nogil=True, error_model="numpy", cache=True)(function))
-    except RuntimeError:
-        return cast(Function, njit(nogil=True, error_model="numpy")(function))
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = KernelCache(function)  # as `cache=True` does, with Numba's own class
+    return cast(Function, compiled)
 
 
 def interruptible(function: Function) -> Function:
