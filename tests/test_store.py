@@ -12,6 +12,7 @@ from helpers import ROOT, SEEDS, contents, digest, random_graph, run_python, typ
 from hypothesis import given, settings
 
 import graphfeed as gf
+from graphfeed.graph.maps import map_of
 from graphfeed.store import manifest
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and resource limits")
@@ -92,10 +93,7 @@ def test_random_graphs_and_their_batches_round_trip(tmp_path, seed):
 def test_opening_maps_the_files_and_pickles_as_a_path(tmp_path):
     random_graph(50_000).save(tmp_path / "g.gf")
     opened = gf.open(tmp_path / "g.gf")
-    base = opened.node["x"]
-    while isinstance(base, np.ndarray):
-        base = base.base
-    assert type(base.obj).__name__ == "Map"
+    assert map_of(opened.node["x"])[0].path.startswith(str(tmp_path / "g.gf"))
     pickled = pickle.dumps(opened)
     assert len(pickled) < 500 and np.array_equal(pickle.loads(pickled).node["x"], opened.node["x"])
     random_graph().save(tmp_path / "g.gf")
@@ -123,6 +121,29 @@ def test_save_replaces_only_a_store(name, tmp_path):
     with pytest.raises(FileExistsError, match="left as it is"):
         every_kind().save(tmp_path / "target")
     assert file.read_text() == '{"mine": 1}' and len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("path", [".", "", "../work", "../link", "..", "../.."])
+@pytest.mark.parametrize("way", ["save", "out"])
+def test_the_working_folder_is_never_replaced(path, way, tmp_path, monkeypatch):
+    work = tmp_path / "project/work"
+    work.mkdir(parents=True)
+    work.with_name("link").symlink_to(work)
+    monkeypatch.chdir(work)
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(FileExistsError, match=r"working folder.*graph\.gf"):
+        if way == "save":
+            every_kind().save(path)
+        else:
+            gf.from_tables(edges={"edge": gf.EdgeTable("never-read.csv", "a", "b")}, out=path)
+    assert work.samefile(".") and sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_store_is_replaced_from_inside_it(tmp_path, monkeypatch):
+    random_graph().save(tmp_path / "g.gf")
+    monkeypatch.chdir(tmp_path / "g.gf")
+    every_kind().save(".")
+    assert contents(gf.open(".")) == contents(every_kind())
 
 
 def test_writers_and_readers_at_once(tmp_path):

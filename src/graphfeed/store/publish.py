@@ -14,12 +14,25 @@ from graphfeed.store.manifest import ARRAY_FILE, MANIFEST, read_unchecked
 
 def check_replaceable(target: Path) -> None:
     """Refuse a path that holds anything but a store or an empty folder."""
+    if not (target / MANIFEST).exists() and _holds_working_folder(target):
+        # A new store takes the folder's place, which would leave the process in a deleted one.
+        raise FileExistsError(
+            f"{target} is or holds the working folder; give the store a folder of its own, "
+            f"such as {target / 'graph.gf'}"
+        )
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     try:
         read_unchecked(target)
     except ValueError as error:
         raise FileExistsError(f"{error}; it was left as it is, so choose another path") from None
+
+
+def _holds_working_folder(folder: Path) -> bool:
+    try:
+        return Path.cwd().is_relative_to(folder)
+    except FileNotFoundError:  # the working folder was deleted
+        return False
 
 
 @contextmanager
@@ -38,14 +51,14 @@ def staging_beside(target: Path) -> Iterator[Path]:
     prefix = f".{target.name[:100]}.partial-"
     folder = target.with_name(prefix + uuid.uuid4().hex)
     with ExitStack() as stack:
-        with _locked(target.parent):
+        with locked(target.parent):
             for sibling in target.parent.iterdir():
                 if sibling.name.startswith(prefix):
-                    with suppress(OSError), _locked(sibling, wait=False) as abandoned:
+                    with suppress(OSError), locked(sibling, wait=False) as abandoned:
                         if abandoned:  # by a writer that was killed
                             shutil.rmtree(sibling)
             folder.mkdir()
-            stack.enter_context(_locked(folder))
+            stack.enter_context(locked(folder))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
@@ -56,21 +69,21 @@ def publish(built: Path, target: Path) -> None:
     Files are named by their content, so a new store's arrays can join an old one's without
     disturbing it; replacing the manifest then switches from one to the other.
     """
-    _sync(built)
-    with _locked(target.parent):
+    sync_folder(built)
+    with locked(target.parent):
         check_replaceable(target)
         if not (target / MANIFEST).exists():
             with suppress(FileNotFoundError):
                 target.rmdir()
             built.rename(target)
-            _sync(target.parent)
+            sync_folder(target.parent)
             return
         names = {file.name for file in built.iterdir()} - {MANIFEST}
         for name in names:
             (built / name).replace(target / name)
-        _sync(target)
+        sync_folder(target)
         (built / MANIFEST).replace(target / MANIFEST)
-        _sync(target)
+        sync_folder(target)
         for file in target.iterdir():
             if ARRAY_FILE.fullmatch(file.name) and file.name not in names:
                 with suppress(PermissionError):  # Windows keeps a mapped file; a later save retries
@@ -86,14 +99,15 @@ def _opened(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _sync(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
+    """Make a folder's list of files outlast a power cut."""
     if sys.platform != "win32":
         with _opened(folder) as descriptor:
             os.fsync(descriptor)
 
 
 @contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Lock a folder against other writers. Yields False where that cannot be done."""
     if sys.platform == "win32":
         yield False
@@ -111,8 +125,13 @@ def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def written_whole(path: Path, scratch: Path) -> Iterator[IO[bytes]]:
-    """A file in `scratch` that then becomes `path`: a worker given up for lost may write on."""
+    """A file in `scratch` that is synced and then becomes `path`.
+
+    It starts under a name of its own, since a worker that was given up for lost may write on.
+    """
     attempt = scratch / uuid.uuid4().hex
     with attempt.open("wb") as file:
         yield file
+        file.flush()
+        os.fsync(file.fileno())
     attempt.replace(path)

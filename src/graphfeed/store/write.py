@@ -39,10 +39,8 @@ def write_and_publish(
     names = iter(written)  # a file is named by its content, so only now are the entries known
     body = _Entries(lambda *_: next(names)).graph(graph)
     body |= {"partitions": partitions} if partitions else {}
-    with open(folder / manifest.MANIFEST, "wb") as file:
+    with written_whole(folder / manifest.MANIFEST, staged) as file:
         file.write(manifest.encode({**body, "arrays": written}))
-        file.flush()
-        os.fsync(file.fileno())
     publish(folder, target)
 
 
@@ -62,8 +60,6 @@ def _write_array(folder: Path, item: tuple[int, str, Array]) -> tuple[str, Entry
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in manifest.chunks(array):
             file.write(chunk)
-        file.flush()
-        os.fsync(file.fileno())
     return name, entry
 
 
