@@ -63,6 +63,7 @@ def write_raw(path, *messages):
     data = b"".join(bytes(HEAD) + each + bytes(TAIL) for each in messages)
     offsets = np.cumsum([0, *(HEAD + len(each) + TAIL for each in messages)])
     path.write_bytes(frame(np.frombuffer(data, np.uint8).copy(), offsets).tobytes())
+    path.with_name(f".{path.name}.checksums.json").unlink(missing_ok=True)  # as others write
 
 
 def raw_records(path):

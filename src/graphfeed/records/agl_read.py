@@ -27,8 +27,9 @@ from graphfeed.records.agl_message import (
 )
 from graphfeed.records.agl_seeds import FIELDS, SeedReader
 from graphfeed.records.agl_tables import parse_spec
+from graphfeed.records.labels import masked_where_missing
+from graphfeed.records.shards import table_source
 from graphfeed.records.task import RecordTask
-from graphfeed.records.tfrecord import table_source
 from graphfeed.tables.specs import Table
 
 KINDS = {"f32s": np.float32, "f64s": np.float64, "i64s": np.int64, "raws": bytes}
@@ -128,7 +129,7 @@ class AglRecords(RecordTask):
         """The batch of these rows of the table, with a component each."""
         messages = self._messages(examples)
         nodes, edges, roots = decode(messages, self.spec, len(examples))
-        seeds = self._seeds.read(examples, messages, nodes, edges, roots)
+        seeds = masked_where_missing(self._seeds.read(examples, messages, nodes, edges, roots))
         context = context_of(
             {name: column.take(examples) for name, column in self._table.items()},
             len(examples),
@@ -159,13 +160,13 @@ def read_agl(
         spec: AGL's `subgraph_spec`. The default is what the first records show; a sparse feature's
             width is then its largest key plus one, which takes a pass over the table.
     """
-    from graphfeed.records.agl_samples import Samples
+    from graphfeed.records.agl_samples import Samples, verified_files
     from graphfeed.tables.fields import make_column
     from graphfeed.tables.problems import Problems
 
     columns = list(columns) if isinstance(columns, tuple) else columns
     described = Table(table_source(path), columns=columns)
-    with Space(Path(tempfile.gettempdir())) as space:
+    with verified_files(described.source) as checksums, Space(Path(tempfile.gettempdir())) as space:
         source = Samples(described, graph_column, space)
         names = {name.lower() for name in source.parts[0].names or ()}
         fields = {name: each for name, each in FIELDS.items() if name in names} | described.columns
@@ -177,4 +178,4 @@ def read_agl(
     recipe = partial(
         read_agl, Path(path).expanduser().absolute(), graph_column, columns=columns, spec=spec
     )
-    return task.replace(_recipe=recipe)
+    return task.read_by(recipe, checksums)

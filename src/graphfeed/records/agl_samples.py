@@ -1,7 +1,9 @@
 """An AGL sample table, whose graph cells are unpacked while it is read."""
 
+import glob
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -10,10 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from graphfeed.graph.arrays import BYTE, INT64, offsets_of
+from graphfeed.graph.maps import mapped
 from graphfeed.graph.spool import Space, Spool
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.records.agl_message import unpacked
+from graphfeed.records.shards import verify
+from graphfeed.store.manifest import checksum
 from graphfeed.tables.cells import as_ragged, plain
 from graphfeed.tables.delimited import DelimitedFile
 from graphfeed.tables.progress import progress_bar
@@ -24,6 +29,33 @@ from graphfeed.tables.workspace import Workspace
 JOB_BYTES = 1 << 20  # of cells; their messages then stay in the cache until they are written
 MOST_INFLATED = 16 << 20  # bytes that a job holds; its other cells are unpacked one at a time
 _Unpacked = tuple[bytes, list[int], Iterator[bytes], pa.RecordBatch]
+
+
+@contextmanager
+def verified_files(source: str | os.PathLike[str]) -> Iterator[list[str]]:
+    """Yield the checksum of each file of a table, which must stay the same while it is read."""
+    before = _versions(source)
+    checksums = {}
+    for path in before:
+        with path.open("rb") as file:
+            checksums[path] = checksum(mapped(file))
+    verify(checksums)
+    yield list(checksums.values())
+    if _versions(source) != before:
+        raise ValueError(f"{source} was replaced while it was being read; read it again")
+
+
+def _versions(source: str | os.PathLike[str]) -> dict[Path, tuple[int, int, int]]:
+    """What tells each file from a later one of its name. Empty files count, unlike in a table."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        paths = [path / name for name in glob.glob("**", root_dir=path, recursive=True)]
+    elif path.exists():
+        paths = [path]
+    else:
+        paths = [Path(name) for name in glob.glob(str(path), recursive=True)]
+    stats = {each: each.stat() for each in sorted(paths) if each.is_file()}
+    return {each: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for each, stat in stats.items()}
 
 
 class Samples(Source):

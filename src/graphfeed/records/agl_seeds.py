@@ -12,15 +12,18 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.grouping import seed_components
 from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.times import as_ticks
 from graphfeed.kernels.jit import Array
 from graphfeed.records.wire import Messages
 from graphfeed.tables.specs import Field
 
 # Ours, for what AGL's own tables never need: a row's seed tables, and which links are negatives.
 TARGETS, POSITIVE = "graphfeed_targets", "graphfeed_positive"
+VALID = "graphfeed_valid_list"  # which values of `label_list` are there
 FIELDS = {
     "label": Field("label", kind="vector"),
     "label_list": Field("label_list", kind="number", sep=" "),
+    VALID: Field(VALID, kind="number", sep=" "),
     TARGETS: Field(TARGETS, kind="category"),
     POSITIVE: Field(POSITIVE, kind="bool"),
 }
@@ -31,8 +34,15 @@ def _as_text(values: Any) -> list[str]:
     """A cell a row: a vector's values have blanks between them, and a missing one is empty."""
     values = values.toarray() if hasattr(values, "toarray") else values
     rows = (values.astype(np.int8) if values.dtype == bool else values).tolist()
-    flat = (np.ravel(row).tolist() if isinstance(row, list) else [row] for row in rows)
-    return [" ".join(str(each) for each in row if each is not None) for row in flat]
+    return [_as_cell(np.ravel(row).tolist() if isinstance(row, list) else [row]) for row in rows]
+
+
+def _as_cell(row: list[Any]) -> str:
+    if None not in row:
+        return " ".join(map(str, row))
+    if all(each is None for each in row):
+        return ""
+    return " ".join("nan" if each is None else str(each) for each in row)  # each keeps its place
 
 
 def _columns_of(seeds: Seeds, whole: bool) -> dict[str, list[str]]:
@@ -48,8 +58,16 @@ def _columns_of(seeds: Seeds, whole: bool) -> dict[str, list[str]]:
     if "label" in seeds:
         if isinstance(seeds["label"], Ragged) or seeds["label"].dtype.kind in "cmM":
             raise TypeError(f"AGL's labels are numbers or vectors, not {seeds.describe()['label']}")
-        own["label" + "_list" * ("label" in by_member)] = _as_text(seeds["label"])
-    return own | ({"time": _as_text(seeds["time"])} if "time" in seeds else {})
+        label = seeds.column("label")
+        if "label" not in by_member:
+            own["label"] = _as_text(label.read())
+        else:  # a list has no empty cell to leave for a missing label
+            own["label_list"] = _as_text(label.values)
+            if label.valid is not None:
+                own[VALID] = _as_text(label.valid)
+    if "time" in seeds:
+        own["time"] = _as_text(as_ticks(seeds["time"]))  # as the graph's time features are
+    return own
 
 
 def as_table(batch: Batch) -> dict[str, list[str]]:
@@ -63,7 +81,13 @@ def as_table(batch: Batch) -> dict[str, list[str]]:
                 "a record has several seeds, and a row of AGL's table one; write the task that "
                 "the records were made from"
             )
-        for title, cells in _columns_of(seeds, batch.whole).items():
+        columns = _columns_of(seeds, batch.whole)
+        if "label_list" in columns and "label_list" in table:
+            raise ValueError(
+                f"AGL's table holds the labels of one node set, and these are of "
+                f"{listed(batch.seeds)}; write a table for each, or use write_tfgnn"
+            )
+        for title, cells in columns.items():
             rows: list[list[str]] = [[] for _ in range(count)]
             for home, cell in zip(homes, cells, strict=True):
                 rows[home].append(cell)
@@ -85,6 +109,8 @@ class SeedReader:
         self.columns, self._linked, self._targets = columns, linked, dict[str, Array]()
         if "label" in columns and columns["label"].values.shape[1:] == (1,):
             columns["label"] = columns["label"].map(lambda array: array.reshape(-1))
+        elif "label" in columns and columns["label"].values.shape[1:] == (0,):  # all are empty
+            columns["label"] = Column(np.full(len(columns["label"]), np.nan, np.float32))
         if (targets := columns.get(TARGETS)) is not None and targets.vocabulary is not None:
             kinds = [each.split("\t") for each in targets.vocabulary.tolist()]
             for name in dict.fromkeys(name for kind in kinds for name in kind):
@@ -161,4 +187,9 @@ class SeedReader:
             self._label_width = max(int(labels.lengths[first] // np.diff(offsets)[first]), 1)
         width = self._label_width or 1
         messages.require_counts(labels.offsets, offsets * width)
-        return Column.of(np.asarray(labels.values).reshape(-1, *[width] * (width > 1)))
+        values = np.asarray(labels.values).reshape(-1, *[width] * (width > 1))
+        if VALID not in self.columns:
+            return Column.of(values)
+        valid = self.columns[VALID].take(examples).read()
+        messages.require_counts(valid.offsets, labels.offsets)
+        return Column.of(values, valid.values.astype(bool).reshape(values.shape))

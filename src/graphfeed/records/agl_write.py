@@ -13,14 +13,14 @@ import pybase64
 
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import one_of
-from graphfeed.graph.grouping import regroup
+from graphfeed.graph.checks import as_int, one_of
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.task import Keys, Task
 from graphfeed.records.agl_message import encode
 from graphfeed.records.agl_seeds import as_table
-from graphfeed.records.jobs import Job, publishing
-from graphfeed.records.tfrecord import shard_paths
+from graphfeed.records.jobs import Job, Piece, as_records
+from graphfeed.records.shards import Output
+from graphfeed.store.publish import locked, staging_beside
 from graphfeed.tables.specs import LONGEST_LINE
 
 
@@ -63,10 +63,10 @@ class _Csv:
         graphs = ["graph_feature", "graph_feature_2"][: len(halves) or 1]
         self._header = _line([*graphs, *as_table(job.sample)])
 
-    def encode(self, batch: Batch) -> bytes:
+    def encode(self, batch: Batch) -> Piece:
         examples = np.sort(np.concatenate([seeds.example for seeds in batch.seeds.values()]))
         graphs = [
-            _cells(regroup(half.build(examples, self._keys)), ["src"]) for half in self._halves
+            _cells(as_records(half.build(examples, self._keys)), ["src"]) for half in self._halves
         ] or [_cells(batch, ["node", "src", "dst"])]
         # The graphs' cells need no quoting, and the csv module would be slow to see that.
         rest = map(_line, zip(*as_table(batch).values(), strict=True))
@@ -75,10 +75,11 @@ class _Csv:
             raise ValueError(
                 f"a row would have {longest:,} bytes, over the limit of 4 MiB; use smaller fanouts"
             )
-        return b"".join(rows)
+        data = b"".join(rows)
+        return Piece(data, len(rows), checksummed=data)
 
-    def framed(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        return chain([self._header], chunks)
+    def framed(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        return chain([Piece(self._header, checksummed=self._header)], pieces)
 
 
 def write_agl(
@@ -100,6 +101,8 @@ def write_agl(
         client: A `dask.distributed.Client`, whose workers then write a shard at a time.
         progress: Whether to show it. By default it shows on a terminal or in a notebook.
     """
+    output = Output(path)
+    seed = as_int(seed, "seed", least=None)
     two = one_of(link, ("merged", "two_graphs"), "link") == "two_graphs"
     if isinstance(task, LinkTask):
         task = task.with_negatives_as_examples(Keys.of(seed, 0))
@@ -109,5 +112,7 @@ def write_agl(
         raise ValueError(f"{path} would not be compressed, since its cells are; name it .csv")
     job = Job(task, seed)
     halves = [task.around(end) for end in ("src", "dst") if two and isinstance(task, LinkTask)]
-    with publishing(shard_paths(path)) as staged:
-        job.write(staged, _Csv(job, halves), client, progress)
+    with staging_beside(output.folder / output.name) as staged:
+        written = job.write(output, staged, _Csv(job, halves), client, progress)
+        with locked(output.folder):
+            output.publish(staged, written)

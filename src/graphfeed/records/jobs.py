@@ -1,36 +1,47 @@
 """Sample a task's examples, encode them on threads or workers, and put the files in place."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import xxhash
 
-from graphfeed.graph.batch import Batch
+from graphfeed.graph.batch import Batch, Table
 from graphfeed.graph.checks import as_int
+from graphfeed.graph.columns import Column
 from graphfeed.graph.grouping import regroup
 from graphfeed.graph.partitions import partition_bounds
+from graphfeed.graph.times import exact_ticks
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.loading.task import Keys, Task
-from graphfeed.store.publish import staging_beside, written_whole
+from graphfeed.records.labels import for_writing
+from graphfeed.records.shards import Output, Written
+from graphfeed.store.publish import written_whole
 
 CHUNK_BYTES, MOST_EXAMPLES_A_CHUNK = 1 << 22, 2048
+
+
+class Piece(NamedTuple):
+    """A part of a file."""
+
+    data: Any  # its bytes
+    records: int = 0
+    checksummed: bytes = b""  # what it adds to the file's checksum
 
 
 class Format(Protocol):
     """How batches become a file's bytes."""
 
-    def encode(self, batch: Batch) -> Any:
-        """The bytes of a batch's records. Threads call this at once."""
+    def encode(self, batch: Batch) -> Piece:
+        """A batch's records. Threads call this at once."""
 
-    def framed(self, chunks: Iterable[Any]) -> Iterator[Any]:
-        """The bytes of one file, from those of its batches."""
+    def framed(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """The pieces of one file, from those of its batches."""
 
 
 class Job:
@@ -50,15 +61,20 @@ class Job:
         return {**vars(self), "sample": None}
 
     def build(self, examples: Array) -> Batch:
-        """The batch of some examples, with contiguous components."""
-        return regroup(self.task.build(examples, self.keys))
+        """The batch of some examples, as it is written."""
+        return as_records(self.task.build(examples, self.keys))
 
-    def write(self, paths: list[Path], form: Format, client: Any, progress: bool | None) -> None:
-        """Write consecutive examples to each path."""
+    def write(
+        self, output: Output, staged: Path, form: Format, client: Any, progress: bool | None
+    ) -> list[Written]:
+        """Write consecutive examples to each of the output's files, in the folder `staged`."""
         from graphfeed.tables.progress import progress_bar
 
-        bounds = partition_bounds(len(self.task), len(paths)).tolist()
-        shards = [(path, range(*bounds[at : at + 2])) for at, path in enumerate(paths)]
+        bounds = partition_bounds(len(self.task), len(output.files)).tolist()
+        shards = [
+            (staged / file.name, range(*bounds[at : at + 2]))
+            for at, file in enumerate(output.files)
+        ]
         with progress_bar(progress) as bar:
             advance = partial(bar.advance, bar.add_task("Writing records", total=len(self.task)))
             if client is None:
@@ -66,13 +82,15 @@ class Job:
             from graphfeed.cluster.calls import spread
 
             work, asking = partial(self._write_one, form), self.task.threads is not None
-            for count in spread(client, work, shards, asking):
-                advance(count)
+            written = []
+            for each in spread(client, work, shards, asking):
+                written.append(each)
+                advance(each.records)
+            return written
 
-    def _write_one(self, form: Format, shard: tuple[Path, range]) -> int:
+    def _write_one(self, form: Format, shard: tuple[Path, range]) -> Written:
         # It has one thread. Dask cannot stop it, so it ends when the job's folder is gone.
-        self._write(form, [shard], 0, lambda _: shard[0].parent.stat())
-        return len(shard[1])
+        return self._write(form, [shard], 0, lambda _: shard[0].parent.stat())[0]
 
     def _write(
         self,
@@ -80,37 +98,51 @@ class Job:
         shards: list[tuple[Path, range]],
         threads: int | None,
         advance: Callable[[int], Any],
-    ) -> None:
-        def encode(examples: range) -> Any:
-            data = form.encode(self.build(np.arange(examples.start, examples.stop)))
+    ) -> list[Written]:
+        def encode(examples: range) -> Piece:
+            piece = form.encode(self.build(np.arange(examples.start, examples.stop)))
             advance(len(examples))
-            return data
+            return piece
 
         size = self._chunk
         chunks = [[own[at : at + size] for at in range(0, len(own), size)] for _, own in shards]
         with closing(map_ahead(encode, chain(*chunks), self.task.threads or threads)) as encoded:
-            for (path, _), own in zip(shards, chunks, strict=True):
-                with written_whole(path, path.parent) as file:
-                    file.writelines(form.framed(islice(encoded, len(own))))
+            return [
+                _write_file(path, form.framed(islice(encoded, len(own))))
+                for (path, _), own in zip(shards, chunks, strict=True)
+            ]
 
 
-def job_name(path: Path) -> str:
-    """A file's name, less the numbers of a shard."""
-    return re.sub(r"-\d{5}-of-\d{5}$", "", path.name)
+def _write_file(path: Path, pieces: Iterable[Piece]) -> Written:
+    records, hasher = 0, xxhash.xxh3_64()
+    with written_whole(path, path.parent) as file:
+        for piece in pieces:
+            file.write(piece.data)
+            records += piece.records
+            hasher.update(piece.checksummed)
+    return Written(records, hasher.hexdigest())
 
 
-@contextmanager
-def publishing(paths: list[Path]) -> Iterator[list[Path]]:
-    """Yield a place to write each file, and put them all in place afterwards.
+def _in_one_time_unit(batch: Batch) -> Batch:
+    """The batch with all its datetimes in the graph's finest unit: records hold bare ticks."""
+    unit = batch.time_unit
+    if unit is None or unit.kind != "M":
+        return batch
 
-    The shards of any earlier job of that name go first, so a kill leaves that job, or this one, or
-    missing shards: never a mix.
-    """
-    folder, name = paths[0].parent.absolute(), job_name(paths[0])
-    with staging_beside(folder / name) as staged:
-        yield [staged / path.name for path in paths]
-        for old in folder.iterdir() if name != paths[0].name else ():
-            if old.name != name == job_name(old):
-                old.unlink()
-        for path in reversed(paths):
-            os.replace(staged / path.name, path)
+    def converted(rows: Table, time: str | None) -> Table:
+        if time is None or time not in rows or rows[time].dtype == unit:
+            return rows
+        times = exact_ticks(rows[time], unit, time).view(unit)
+        return rows.replace(_columns={**rows.columns, time: Column.of(times)})
+
+    return batch.replace(
+        nodes={name: converted(rows, rows.time) for name, rows in batch.nodes.items()},
+        edges={name: converted(rows, rows.time) for name, rows in batch.edges.items()},
+        seeds={name: converted(rows, "time") for name, rows in batch.seeds.items()},
+    )
+
+
+def as_records(batch: Batch) -> Batch:
+    """The batch as it is written: components contiguous, one time unit, missing labels marked."""
+    batch = _in_one_time_unit(regroup(batch))
+    return batch.replace(seeds=for_writing(batch.seeds))

@@ -1,6 +1,10 @@
 """Records as a task."""
 
+from functools import partial
+from typing import Any, Self
+
 import numpy as np
+import xxhash
 
 from graphfeed.graph.arrays import INT64, offsets_of, some_pieces
 from graphfeed.graph.deferred import deferred
@@ -11,6 +15,13 @@ from graphfeed.loading.components_task import ComponentsTask
 
 class RecordTask(ComponentsTask):
     """An example is a record."""
+
+    checksum: str  # of all the files that it reads
+
+    def read_by(self, read: "partial[Any]", checksums: list[str]) -> Self:
+        """The task that pickles as the call `read`, which must find files with these checksums."""
+        checksum = xxhash.xxh3_64_hexdigest(" ".join(checksums).encode())
+        return self.replace(checksum=checksum, _recipe=partial(_read_again, read, checksum))
 
     def sizes(self) -> dict[Axis, Array]:
         """What each record adds to each axis. It takes a pass over all of them, once."""
@@ -50,3 +61,13 @@ class RecordTask(ComponentsTask):
             for axis, counts in self._sizes.items()
             if axis[0] == "seeds" and len(axis) == 2
         }
+
+
+def _read_again(read: "partial[RecordTask]", checksum: str) -> RecordTask:
+    task = read()
+    if task.checksum != checksum:
+        raise ValueError(
+            f"the records at {read.args[0]} were replaced after this task read them; "
+            "read them again"
+        )
+    return task

@@ -20,10 +20,12 @@ from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, Feature, as_columns, decoded, listed
+from graphfeed.records.labels import masked_where_missing
 from graphfeed.records.readout import READOUT, seeds_from_readout
+from graphfeed.records.shards import shard_paths
 from graphfeed.records.task import RecordTask
 from graphfeed.records.tfgnn_write import SCHEMA_FILE, prefix_of
-from graphfeed.records.tfrecord import Records, shard_paths
+from graphfeed.records.tfrecord import Records
 
 Table = tuple[str, str]  # "context", "nodes" or "edges"; and the set's name
 
@@ -71,6 +73,8 @@ class TfgnnRecords(RecordTask):
         note = schema.node_sets[READOUT].description if READOUT in schema.node_sets else ""
         self._link = json.loads(note[len(NOTE) :]).get("link") if note.startswith(NOTE) else None
         self._root = next((name for name in schema.info.root_set if name in schema.node_sets), None)
+        full = schema.info.graph_type == protos.ENUMS["GraphType"]["FULL"]
+        self._whole = full and self._root is None  # a record is a whole graph, not a sample
         self._labels, self.example_bytes = labels, records.nbytes / max(len(records), 1)
         self.fetch(np.empty(0, INT64))  # a wrong name for the labels is refused now
 
@@ -169,8 +173,12 @@ class TfgnnRecords(RecordTask):
         )
         if not seeds:
             seeds = self._plain_seeds(sets["nodes"], context, by_component, found)
+        elif self._whole and "label" in context and self._labels in (None, "label"):
+            # The graph has a label of its own, beside those of its nodes or edges.
+            seeds = self._plain_seeds(sets["nodes"], context, by_component, found) | seeds
         elif self._labels is not None:
             self._move_labels(self._labels, seeds, sets["nodes"], context)
+        seeds = masked_where_missing(seeds)
         table = context_of(context, count, ids=by_component)
         return Batch.assemble(
             {}, context=table, seeds=seeds, disjoint=True, whole="graph" in seeds, blocks=(), **sets
@@ -251,10 +259,13 @@ def read_tfgnn(
         prefix: What every key starts with.
         readout: Turn `_readout` into seeds, and `#id` into keys. False keeps every set as it is.
     """
+    if Path(path).expanduser().is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file in it, or shards as name@N")
     schema = shard_paths(path)[0].with_name(SCHEMA_FILE) if schema is None else schema
     schema = protos.load("GraphSchema", schema)
     options: dict[str, Any] = {"labels": labels, "prefix": prefix, "readout": readout}
     recipe = partial(
         read_tfgnn, Path(path).expanduser().absolute(), schema.SerializeToString(), **options
     )
-    return TfgnnRecords(Records(path), schema, **options).replace(_recipe=recipe)
+    records = Records(path)
+    return TfgnnRecords(records, schema, **options).read_by(recipe, records.checksums)

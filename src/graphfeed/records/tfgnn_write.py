@@ -15,12 +15,15 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.refs import rewrite_refs, spread
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.kernels.jit import Array
 from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, as_features, encoded
-from graphfeed.records.jobs import Job, job_name, publishing
+from graphfeed.records.jobs import Job, Piece
 from graphfeed.records.readout import READOUT, with_readout
-from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, shard_paths
+from graphfeed.records.shards import Output, job_name
+from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, frame_checksums
+from graphfeed.store.publish import locked, staging_beside, written_whole
 
 SCHEMA_FILE = "graph_schema.pbtxt"
 
@@ -66,7 +69,8 @@ def schema_of(batch: Batch) -> Any:
         if isinstance(rows, EdgeSet):
             entry.source, entry.target = rows.src_set, rows.dst_set
     schema.info.graph_type = protos.ENUMS["GraphType"]["FULL" if batch.whole else "SUBGRAPH"]
-    for name, seeds in batch.seeds.items() if len(batch.seeds) == 1 else ():
+    in_readout = {name: seeds for name, seeds in batch.seeds.items() if seeds.refs}
+    for name, seeds in in_readout.items() if len(in_readout) == 1 else ():
         if "src" in seeds:
             schema.node_sets[READOUT].description = NOTE + json.dumps({"link": name})
         elif "node" in seeds and not batch.whole:
@@ -74,7 +78,8 @@ def schema_of(batch: Batch) -> Any:
     return schema
 
 
-def _encode(batch: Batch) -> np.ndarray:
+def _encode(batch: Batch) -> tuple[Array, Array]:
+    """A frame for each component, end to end, and their offsets."""
     graph, parts = with_readout(batch), list[wire.Part]()
     singles = np.arange(graph.num_components + 1)
     for part, name, rows in tables_of(graph):
@@ -91,25 +96,41 @@ def _encode(batch: Batch) -> np.ndarray:
                 )
         for key, _, values in as_features(stored_columns(graph, name, rows)):
             parts += encoded(prefix + key, values, offsets)
-    return frame(*wire.encode([wire.message(1, *parts)], HEAD, TAIL))
+    data, frames = wire.encode([wire.message(1, *parts)], HEAD, TAIL)
+    return frame(data, frames), frames
 
 
 class _TfRecords(NamedTuple):
     codec: str | None
 
-    def encode(self, batch: Batch) -> Any:
-        data = _encode(batch).data  # gzip members are made on the threads, and read as one stream
-        return deflate.gzip_compress(data, 1) if self.codec == "gzip" else data
+    def encode(self, batch: Batch) -> Piece:
+        frames, offsets = _encode(batch)
+        # Gzip members are made on the threads, and read as one stream.
+        data = deflate.gzip_compress(frames.data, 1) if self.codec == "gzip" else frames.data
+        return Piece(data, len(offsets) - 1, frame_checksums(frames, offsets))
 
-    def framed(self, chunks: Iterable[Any]) -> Iterator[Any]:
+    def framed(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         if self.codec == "zlib":
             deflater = zlib.compressobj(1)
-            yield from map(deflater.compress, chunks)
-            yield deflater.flush()
+            yield from (piece._replace(data=deflater.compress(piece.data)) for piece in pieces)
+            yield Piece(deflater.flush())
             return
-        chunks = iter(chunks)
-        yield next(chunks, deflate.gzip_compress(b"", 1) if self.codec else b"")
-        yield from chunks
+        pieces = iter(pieces)
+        yield next(pieces, Piece(deflate.gzip_compress(b"", 1) if self.codec else b""))
+        yield from pieces
+
+
+def _check_schema(output: Output, schema: bytes) -> None:
+    """Refuse to replace a schema that other records in the folder may need."""
+    path = output.folder / SCHEMA_FILE
+    if path in output.files:
+        raise ValueError(f"{path} is the schema's place; give the records another name")
+    if path.exists() and path.read_bytes() != schema:
+        names = {job_name(file) for file in output.folder.iterdir() if file.name[0] != "."}
+        if names - {output.name, SCHEMA_FILE}:
+            raise FileExistsError(
+                f"{path} differs, and other files there may need it; write to another folder"
+            )
 
 
 def write_tfgnn(
@@ -138,18 +159,14 @@ def write_tfgnn(
         if not compression
         else one_of(str(compression).lower(), tuple(WINDOW_BITS), "compression")
     )
-    job, paths = Job(task, seed), shard_paths(path)
-    schema, schema_path = (
-        text_format.MessageToBytes(schema_of(job.sample)),
-        paths[0].with_name(SCHEMA_FILE),
-    )
-    if schema_path.exists() and schema_path.read_bytes() != schema:
-        names = {job_name(file) for file in schema_path.parent.iterdir() if file.name[0] != "."}
-        if names - {job_name(paths[0]), SCHEMA_FILE}:
-            raise FileExistsError(
-                f"{schema_path} differs, and other files there may need it; write to another folder"
-            )
-
-    with publishing([*paths, schema_path]) as staged:
-        staged[-1].write_bytes(schema)
-        job.write(staged[:-1], _TfRecords(codec), client, progress)
+    output = Output(path)
+    job = Job(task, seed)
+    schema = text_format.MessageToBytes(schema_of(job.sample))
+    _check_schema(output, schema)
+    with staging_beside(output.folder / output.name) as staged:
+        written = job.write(output, staged, _TfRecords(codec), client, progress)
+        with written_whole(staged / SCHEMA_FILE, staged) as file:
+            file.write(schema)
+        with locked(output.folder):
+            _check_schema(output, schema)  # another job may have finished meanwhile
+            output.publish(staged, written, SCHEMA_FILE)

@@ -1,8 +1,6 @@
 """TFRecord files: frames with checksums, in shards, compressed or not."""
 
-import glob
 import os
-import re
 import struct
 import tempfile
 import zlib
@@ -11,7 +9,9 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import xxhash
 from crc32c import crc32c
+from numpy.lib.stride_tricks import sliding_window_view
 
 from graphfeed.graph import buffers
 from graphfeed.graph.arrays import BYTE, INT64, DamagedError, frozen, offsets_of
@@ -19,36 +19,11 @@ from graphfeed.graph.maps import mapped
 from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.wire import index_frames, put_bytes
+from graphfeed.records.shards import require_shard, shard_paths, verify
 from graphfeed.records.wire import MOST_RECORD_BYTES, Messages
 
 HEAD, TAIL, BLOCK = 12, 4, 1 << 22
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
-
-
-def shard_paths(path: str | os.PathLike[str]) -> list[Path]:
-    """The files that `name@N` stands for, or the one file."""
-    path = Path(path).expanduser()
-    if not (match := re.fullmatch(r"(.+)@(\d+)", path.name)):
-        return [path]
-    if not 0 < (count := int(match[2])) < 100_000:
-        raise ValueError(f"{path} has {count} shards; give 1 to 99,999")
-    return [path.with_name(f"{match[1]}-{at:05}-of-{count:05}") for at in range(count)]
-
-
-def _require_shard(path: Path) -> None:
-    if not path.is_file():
-        raise FileNotFoundError(f"the shard {path} is missing")
-
-
-def table_source(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """For `name@N`, a glob of its shards, which must all be there. Any other path stays."""
-    shards = shard_paths(path)
-    if shards == [Path(path).expanduser()]:
-        return path
-    for shard in shards:
-        _require_shard(shard)
-    head, _, count = glob.escape(str(shards[0])).rpartition("-00000-of-")
-    return f"{head}-?????-of-{count}"
 
 
 def _masked(crcs: Array) -> Array:
@@ -73,6 +48,13 @@ def frame(data: Array, offsets: Array) -> Array:
     checksums, places = _checksums(data, offsets)
     data[places] = checksums
     return data
+
+
+def frame_checksums(data: Array, offsets: Array) -> bytes:
+    """The checksum that ends each frame. They stand for all the records, and are quick to read."""
+    if len(offsets) == 1:
+        return b""
+    return sliding_window_view(data, TAIL)[offsets[1:] - TAIL].tobytes()
 
 
 def _is_head(head: bytes) -> bool:
@@ -127,7 +109,7 @@ def _inflate_into(scratch: IO[bytes], path: Path, file: IO[bytes], bits: int) ->
 
 def _open_shard(path: Path) -> tuple[Array, Array]:
     """A shard's bytes, and where its frames start and end."""
-    _require_shard(path)
+    require_shard(path)
     with path.open("rb") as file:
         head = file.read(HEAD)
         zlib_head = len(head) > 1 and head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
@@ -153,6 +135,11 @@ class Records:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._paths = shard_paths(path)
         self._data, frames = zip(*map(_open_shard, self._paths), strict=True)
+        self.checksums = [
+            xxhash.xxh3_64_hexdigest(frame_checksums(data, offsets))
+            for data, offsets in zip(self._data, frames, strict=True)
+        ]
+        verify(dict(zip(self._paths, self.checksums, strict=True)))
         self._firsts = offsets_of(np.array([len(each) - 1 for each in frames]))
         self._starts = np.concatenate([each[:-1] for each in frames])
         self._lengths = np.concatenate([np.diff(each) for each in frames])

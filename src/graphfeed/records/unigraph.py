@@ -22,7 +22,8 @@ from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import Feature, decoded
 from graphfeed.records.readout import READOUT
-from graphfeed.records.tfrecord import Records, table_source
+from graphfeed.records.shards import table_source
+from graphfeed.records.tfrecord import Records
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table

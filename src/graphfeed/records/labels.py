@@ -1,0 +1,54 @@
+"""Missing labels in records: the seed is written, and is masked again when it is read."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from graphfeed.graph.batch import Seeds
+from graphfeed.graph.columns import Column
+from graphfeed.kernels.jit import Array
+
+
+def _missing(label: Column) -> Array:
+    """The rows of which no part is there."""
+    absent = np.zeros(len(label), bool) if label.valid is None else ~label.valid
+    values = label.values
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        absent = np.isnan(values) if label.valid is None else absent | np.isnan(values)
+    if not absent.size:
+        return np.zeros(len(label), bool)
+    return np.asarray(absent.reshape(len(label), -1).all(axis=1))
+
+
+def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
+    """The seeds with each missing label as NaN or -1, which no other reader takes for class 0.
+
+    Seeds that lack a label are unmasked, since masked ones are not written.
+    """
+    labels = {name: seeds.column("label") for name, seeds in tables.items() if "label" in seeds}
+    has_gaps = any(label.valid is not None for label in labels.values())
+    result = dict(tables)
+    for name, label in labels.items():
+        seeds = tables[name]
+        columns = {**seeds.columns, "label": _with_marked_gaps(label) if has_gaps else label}
+        result[name] = seeds.replace(_columns=columns, mask=seeds.mask | _missing(label))
+    return result
+
+
+def _with_marked_gaps(label: Column) -> Column:
+    values = label.values
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biufV":
+        return label
+    values = values.astype(np.int64 if values.dtype.kind in "bu" else values.dtype)  # a copy
+    if label.valid is not None:
+        values[~label.valid] = -1 if values.dtype.kind == "i" else np.nan
+    return Column.of(values, label.valid, label.vocabulary)
+
+
+def masked_where_missing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
+    """The seeds that were read, with those masked that lack a label."""
+    result = dict(tables)
+    for name, seeds in tables.items():
+        if "label" in seeds and (missing := _missing(seeds.column("label"))).any():
+            result[name] = seeds.replace(mask=~missing)
+    return result
