@@ -1,10 +1,12 @@
 """Operations on plain arrays, between the data model and the kernels."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from graphfeed.graph import buffers
 from graphfeed.kernels.gather import find_spans, gather_rows, repeat_rows
@@ -96,6 +98,18 @@ def owners_of(offsets: Array, allocate: Allocate = buffers.empty) -> Array:
     owners = allocate(int(offsets[-1]), id_dtype(len(offsets) - 1))
     repeat_rows(offsets, 0, owners)
     return owners
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of arrays and of plain values, the same in every process."""
+    hasher = xxhash.xxh3_64()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            hasher.update(f"{part.dtype}{part.shape}".encode())
+            hasher.update(as_bytes(np.ascontiguousarray(part)).data)
+        else:
+            hasher.update(json.dumps(part, default=str).encode())
+    return hasher.hexdigest()
 
 
 def joined(parts: list[Array], dtype: np.dtype[Any]) -> Array:

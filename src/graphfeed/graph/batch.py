@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from graphfeed.graph.arrays import take
 from graphfeed.graph.checks import only
-from graphfeed.graph.columns import take_values
+from graphfeed.graph.columns import Column, take_values
 from graphfeed.graph.deferred import deferred
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.picture import as_svg
@@ -26,6 +27,15 @@ def _taken_keys(keys: Any, rows: Array) -> Any:
     return None if keys is None else take_values(keys, rows)
 
 
+def _components(nodes: Rows, rows: Array) -> Array:
+    return take(nodes.component, rows)
+
+
+def label_mask(label: Column | None) -> dict[str, Callable[[], Any]]:
+    """The maker, if one is needed, of a seed table's mask: False where the label is missing."""
+    return {"mask": label.present} if label is not None and label.may_lack_values else {}
+
+
 class Seeds(Rows):
     """A row per prediction. Its columns point into the batch, and hold labels and times."""
 
@@ -36,6 +46,18 @@ class Seeds(Rows):
     labelled: bool = False  # whether a link task was given labels
     corrupted: tuple[str, ...] = ()  # the ends in which a link task's negatives may differ
 
+    def located(self, nodes: Mapping[str, Rows], count: int) -> "Seeds":
+        """The table, knowing each row's component among the `count` that these nodes are in."""
+        if count == 1:
+            return self
+        if self.refs:
+            column, name = next(iter(self.refs.items()))
+            homes = nodes[name].replace(_columns={})  # or the maker would keep the columns alive
+            component = partial(_components, homes, self[column])
+        else:
+            component = self["graph"].view
+        return self.replace({"component": component}, num_components=count, interleaved=True)
+
     def keys_of(self, rows: Array) -> Any:
         """The keys of some rows."""
         return _taken_keys(self.keys, rows)
@@ -44,7 +66,11 @@ class Seeds(Rows):
         """The given rows, in that order."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         fields = {"size": len(rows), "example": self.example[rows], "mask": self.mask[rows]}
-        return self.replace({"keys": partial(self.keys_of, rows)}, _columns=columns, **fields)
+        makers: dict[str, Callable[[], Any]] = {
+            "keys": partial(self.keys_of, rows),
+            "component": partial(_components, self, rows),
+        }
+        return self.replace(makers, _columns=columns, **fields)
 
     def whole_examples(self) -> tuple[Array, Array]:
         """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""

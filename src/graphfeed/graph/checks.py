@@ -59,16 +59,16 @@ def as_flag(value: Any, what: str) -> bool:
     return bool(value)
 
 
-def as_int(value: Any, what: str, least: int | None = 0) -> int:
-    """A whole number that is at least `least`, and then also fits 64 bits."""
+def as_int(value: Any, what: str, least: int | None = 0, most: int = 2**62 - 1) -> int:
+    """A whole number from `least` to `most`; any, if `least` is None."""
     try:
         number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
         number = None
     if number is None:
         raise TypeError(f"{what} is {value!r}; give a whole number")
-    if least is not None and not least <= number < 2**62:
-        raise ValueError(f"{what} is {number}; give a number from {least} to 2**62 - 1")
+    if least is not None and not least <= number <= most:
+        raise ValueError(f"{what} is {number}; give a number from {least} to {most:,}")
     return number
 
 

@@ -91,6 +91,23 @@ class Column(Deferring):
             return ma.MaskedArray(self.values, ~self.valid)
         return self.values
 
+    @property
+    def may_lack_values(self) -> bool:
+        """Whether it has a way to say that a value is missing."""
+        return self.valid is not None or (
+            self.values.dtype.kind in "fVmM" and isinstance(self.values, np.ndarray)
+        )
+
+    def present(self) -> Array:
+        """For each row, whether it has any value that is neither a gap, nor NaN, nor NaT."""
+        values, found = self.values, self.valid
+        if isinstance(values, np.ndarray) and values.dtype.kind in "fVmM":
+            known = values == values
+            found = known if found is None else known & found
+        if found is None or not found.size:
+            return np.ones(len(self), bool)
+        return np.asarray(found.reshape(len(found), -1).any(1))
+
     def take(self, rows: Array) -> "Column":
         """The given rows, in that order."""
         valid = None if self.valid is None else take(self.valid, rows)

@@ -154,6 +154,7 @@ _OF_SETS = ("ids", "mask", "component", "sizes", "hop_sizes")
 def _by_step(run: Batch, seeds: Seeds, cuts: Array) -> tuple[Seeds, Array]:
     """The seeds in order of their batches, and their bounds. A link's negatives follow apart."""
     steps = cuts.searchsorted(seed_components(run, seeds), "right") - 1
+    seeds = seeds.located(run.nodes, run.num_components)
     if (steps[1:] < steps[:-1]).any():
         seeds = seeds.take(steps.argsort(kind="stable"))
     return seeds, offsets_of(np.bincount(steps, minlength=len(cuts) - 1))
@@ -204,12 +205,13 @@ def cut(run: Batch, cuts: Array, shape: Shape | None) -> list[Batch]:
         if "graph" in own.rows:
             columns["graph"] = own.cut(own.rows["graph"] - own.spread(cuts), np.diff(cuts))
         examples = {"example": own.cut(vars(own.rows)["example"], -1)}
-        seeds[name] = own.parts(Seeds, ("mask", "keys"), examples, columns)
+        seeds[name] = own.parts(Seeds, ("mask", "keys", "component"), examples, columns)
     flags = {
         "disjoint": run.disjoint,
         "whole": run.whole,
         "padded": shape is not None,
         "blocks": (),
+        "time_unit": run.time_unit,
     }
     batches = [
         Batch.assemble({}, nodes={}, edges={}, seeds={}, context=context, **flags)
@@ -229,6 +231,14 @@ def unbatch(whole: Graph) -> list[Any]:
         graph = Batch.assemble(
             {}, nodes=graph.nodes, edges=graph.edges, context=graph.context, seeds={}
         )
+
+    for seeds in graph.seeds.values():
+        homes = [graph.nodes[name].component[seeds[end]] for end, name in seeds.refs.items()]
+        if homes and (apart := homes[0] != homes[-1]).any():
+            raise ValueError(
+                f"the link of example {seeds.example[apart.argmax()]} joins two components, so "
+                "neither can hold it; sample with disjoint=True, which gives each link its own"
+            )
 
     def own(rows: Rows) -> Any:
         """Its ids stay those of the whole."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import frozen, take
+from graphfeed.graph.arrays import frozen, id_dtype, take
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.refs import ABSENT, rewrite_refs
@@ -25,13 +25,20 @@ def as_directed(graph: Any) -> Any:
     def each(sets: Mapping[str, Any]) -> dict[str, Any]:
         return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
 
+    # A set that was cut from another has ids of its own, which must still lead back there.
+    traced = {
+        name: rows.replace(ids=graph.edges[name].ids[rows.ids]) for name, rows in edges.items()
+    }
     return Graph.assemble(
-        {}, nodes=each(graph.nodes), edges=each({**graph.edges, **edges}), context=graph.context
+        {}, nodes=each(graph.nodes), edges=each({**graph.edges, **traced}), context=graph.context
     )
 
 
 def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:
-    """The graph with only these rising rows of some edge sets. Refs to the others become -1."""
+    """The graph with only these rising rows of some edge sets, which become the sets' `ids`.
+
+    Refs to the other rows become -1.
+    """
     edges = dict(graph.edges)
     for name, rows in kept.items():
         old = edges[name]
@@ -45,7 +52,7 @@ def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:
             reverse=old.reverse,
             undirected=old.undirected,
             refs=old.refs,
-        )
+        ).replace(ids=frozen(rows.astype(id_dtype(old.size))))
 
     def rewrite(target: str, refs: Array, _: Column) -> Array:
         rows = kept.get(getattr(graph.edges.get(target), "reverse_of", None) or target)

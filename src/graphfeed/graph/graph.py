@@ -13,8 +13,23 @@ from graphfeed.graph.columns import as_column, as_columns
 from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.display import as_html, as_text
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.kernels.jit import Array
 
 Data = Mapping[str, Any] | None
+# So many nodes, with so few edges, mean that the ids are keys and not rows.
+SUSPECT_NODES, SUSPECT_NODES_AN_EDGE = 2**28, 100
+
+
+def count_nodes(src: Array, dst: Array) -> int:
+    """The largest id plus one."""
+    count = int(max(src.max(initial=-1), dst.max(initial=-1))) + 1
+    if count > max(SUSPECT_NODES, SUSPECT_NODES_AN_EDGE * len(src)):
+        raise ValueError(
+            f"the largest node id is {count - 1:,}, among {len(src):,} edges. Ids are rows, so "
+            "that would make as many nodes; give num_nodes= if there are, or else let "
+            "gf.from_tables take the ids as keys"
+        )
+    return count
 
 
 class Graph(Deferring):
@@ -72,7 +87,7 @@ class Graph(Deferring):
                 node_data = {n: as_column(v, f"column {n!r}") for n, v in node_data.items()}
                 num_nodes = len(next(iter(node_data.values())))
             else:
-                num_nodes = int(max(edges.src.max(initial=-1), edges.dst.max(initial=-1))) + 1
+                num_nodes = count_nodes(edges.src, edges.dst)
         nodes = NodeSet(num_nodes, node_data, time=node_time, sizes=node_sizes)
         return Graph({"node": nodes}, {"edge": edges}, context)
 

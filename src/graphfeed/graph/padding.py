@@ -132,6 +132,7 @@ class Padder:
             "seeds": seeds,
             "context": padded,
             "blocks": blocks,
+            "time_unit": batch.time_unit,
         }
         return Batch.assemble({}, disjoint=batch.disjoint, whole=batch.whole, padded=True, **fields)
 
@@ -155,7 +156,8 @@ class Padder:
                 labelled=rows.labelled,
                 corrupted=rows.corrupted,
             )
-            return Seeds.assemble(makers, **fields)
+            makers["component"] = partial(_padded_field, bare, "component", size, real)
+            return Seeds.assemble(makers, num_components=total, interleaved=True, **fields)
         makers["ids"] = partial(_padded_field, bare, "ids", size, -1)
         makers["component"] = partial(_padded_field, bare, "component", size, real)
         makers["sizes"] = partial(_padded_sizes, bare, real, total, size)
@@ -196,7 +198,10 @@ class Padder:
                 fill = partial(_called, fill, name)
             valid = None if column.valid is None else _padded(column.valid, size, False)
             columns[name] = Column.of(
-                self._values((*axis, name), 0, column.values, size, fill), valid, column.vocabulary
+                self._values((*axis, name), 0, column.values, size, fill),
+                valid,
+                column.vocabulary,
+                column.origins,
             )
         return columns
 

@@ -37,7 +37,7 @@ class Picker:
             originals = None
             if isinstance(rows, EdgeSet):
                 if rows.undirected:
-                    rows = rows.replace(_columns={}).directed()
+                    rows = rows.directed(with_columns=False)
                     originals = rows.ids
                 rows = rows.replace(src=frozen(rows.src), dst=frozen(rows.dst))
             self.plans[name] = _Plan(name, rows, rows.offsets, selection.sets[name], originals)

@@ -33,6 +33,7 @@ from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.times import check_times
 from graphfeed.kernels.jit import Array
 
+MOST_NODES = 2**40  # in one set; their index alone would take 8 TB
 _KEPT_WHEN_DIRECTED = [
     "src_set",
     "dst_set",
@@ -91,6 +92,10 @@ class Rows(Deferring):
             return dict(self._columns)
         return {name: self.column(name) for name in self._columns}
 
+    def unread_columns(self) -> Mapping[str, Column]:
+        """The columns for a look at their kinds: a store does not read and check them for this."""
+        return self._columns
+
     def describe(self) -> dict[str, str]:
         """The dtype and row shape of each column, without reading any."""
         return {name: column.describe() for name, column in self._columns.items()}
@@ -125,8 +130,8 @@ class Rows(Deferring):
     @deferred
     def sizes(self) -> Array:
         """Rows per component."""
-        if self.num_components == 1:
-            return np.array([self.size], INT64)
+        if self.num_components == 1 or not self.size:
+            return np.full(self.num_components, self.size, INT64)
         return np.bincount(self.component, minlength=self.num_components)
 
     @deferred
@@ -200,7 +205,8 @@ class NodeSet(Rows):
         sizes: Any = None,
         refs: Mapping[str, str] | None = None,
     ) -> None:
-        self._fill(as_int(size, "the node set's size"), data, time, sizes, refs, "node set")
+        size = as_int(size, "the node set's size", most=MOST_NODES)
+        self._fill(size, data, time, sizes, refs, "node set")
         if keys is not None:
             keys = self.__dict__["keys"] = as_keys(keys, "keys")
             if len(keys) != self.size:
@@ -334,8 +340,8 @@ class EdgeSet(Rows):
         """What samplers derive from the index, kept so that tasks share it."""
         return {}
 
-    def directed(self) -> "EdgeSet":
-        """The set with a row for each usable direction, in the order of their ids."""
+    def directed(self, *, with_columns: bool = True) -> "EdgeSet":
+        """The set with a row for each usable direction. Its ids are rows of this set, rising."""
         if not self.undirected:
             return self
         index = self._in
@@ -349,13 +355,14 @@ class EdgeSet(Rows):
         makers: dict[str, Any] = {"component": partial(self.component_of, ids)}
         if not self.interleaved:
             makers["sizes"] = lambda: np.diff(ids.searchsorted(self.offsets.astype(ids.dtype)))
+        columns = self.columns if with_columns else {}
         return EdgeSet.assemble(
             makers,
             size=len(ids),
             ids=ids,
             src=np.where(mirror, dst, src),
             dst=np.where(mirror, src, dst),
-            _columns={name: column.take(ids) for name, column in self.columns.items()},
+            _columns={name: column.take(ids) for name, column in columns.items()},
             **{name: getattr(self, name) for name in _KEPT_WHEN_DIRECTED},
         )
 

@@ -28,9 +28,8 @@ class StackedBatch(Batch):
         """The arrays are stacked when first read, since adapters stack their own."""
         makers = {name: functools.partial(_stacked_field, batches, name) for name in _FIELDS}
         like = batches[0]
-        return cls.assemble(
-            makers, devices=tuple(batches), padded=True, disjoint=like.disjoint, whole=like.whole
-        )
+        flags = {name: getattr(like, name) for name in ("disjoint", "whole", "time_unit")}
+        return cls.assemble(makers, devices=tuple(batches), padded=True, **flags)
 
     @deferred
     def nodes(self) -> Mapping[str, NodeSet]:
@@ -83,6 +82,7 @@ def stack(items: Sequence[Any]) -> Any:
         per_device = {
             name: functools.partial(_listed, items, name) for name in ("keys", "hop_sizes")
         }
+        makers["component"] = functools.partial(_stacked_field, items, "component")
         ready = {name: makers[name]() for name in like.ARRAYS if not hasattr(type(like), name)}
         return like.replace(
             makers | per_device, _columns=stack([item.columns for item in items]), **ready

@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from graphfeed.graph.arrays import INT64
-from graphfeed.graph.checks import refuse
+from graphfeed.graph.checks import one_of, refuse
 from graphfeed.graph.columns import Column
 from graphfeed.kernels.jit import Array
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
+
+TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns", "D", "excel"]
+UNITS: tuple[str, ...] = get_args(TimeUnit)
+SPREADSHEET_1970 = 25_569  # the day number that spreadsheets give 1970-01-01
+
+# Integer times above this may be Unix time, whose units are a thousandfold apart.
+LEAST_UNIX_TIME, SUSPECT_RATIO = 10**8, 500
+FOREVER = 2**62  # a time from here on is no date in any unit, but a way to say "after everything"
 
 
 def check_times(column: Column, what: str) -> None:
@@ -33,8 +41,42 @@ def check_same_kind(dtypes: Mapping[str, np.dtype[Any]]) -> None:
     if len(owners) > 1:
         raise TypeError(
             f"{owners[True]} has datetimes and {owners[False]} has integer times; "
-            "use one kind throughout"
+            "use one kind throughout: unit=, on a field or a task, makes datetimes of numbers"
         )
+
+
+def check_same_scale(times: Mapping[str, Array]) -> None:
+    """Refuse integers that are Unix times in different units. The keys say whose they are."""
+    typical = {
+        owner: float(np.median(values[:: max(len(values) // 1024, 1)]))
+        for owner, values in times.items()
+        if len(values)
+    }
+    dates = sorted((t, owner) for owner, t in typical.items() if LEAST_UNIX_TIME < t < FOREVER)
+    if dates and dates[-1][0] > SUSPECT_RATIO * dates[0][0]:
+        (small, coarser), (large, finer) = dates[0], dates[-1]
+        raise ValueError(
+            f"the times of {coarser} are about {small:.1e}, and those of {finer} about "
+            f"{large:.1e}, as with Unix seconds and milliseconds; use one unit throughout, or "
+            "make datetimes of both: unit=, on a field or a task, does that"
+        )
+
+
+def as_datetimes(numbers: Any, unit: TimeUnit, what: str) -> Array:
+    """Datetimes from counts of `unit`. Fractions are kept to the microsecond."""
+    one_of(unit, UNITS, "unit")
+    if not isinstance(numbers, np.ndarray) or numbers.dtype.kind not in "iuf":
+        raise TypeError(f"unit= makes datetimes of numbers, and {what} holds none; leave it out")
+    own = np.dtype(f"M8[{'D' if unit == 'excel' else unit}]")
+    refuse(numbers, ~(abs(numbers.astype(float)) < 2**63), what, "give every row a time")
+    whole = numbers if numbers.dtype.kind != "f" else np.floor(numbers)
+    times = (whole.astype(INT64) - SPREADSHEET_1970 * (unit == "excel")).view(own)
+    if np.array_equal(whole, numbers):
+        return times
+    # A float's digits give a day number's fraction to the millisecond only.
+    fine = finest(own, np.dtype("M8[ms]" if own == "M8[D]" else "M8[us]"))
+    fractions = np.rint((numbers - whole) * _ticks_in(own, fine)).astype(INT64)
+    return (exact_ticks(times, fine, what) + fractions).view(fine)
 
 
 def as_ticks(times: Array) -> Array:

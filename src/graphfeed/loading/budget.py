@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphfeed.graph.arrays import INT64, take
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_int, named
+from graphfeed.graph.checks import as_flag, as_int, named
 from graphfeed.graph.padding import CONTEXT, Axis, Padder, Shape, reserved, shape_of, tables_of
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
@@ -23,6 +23,8 @@ UNLIMITED = 2**60
 TRIAL_BATCHES, TRIAL_EXAMPLES = 4000, 200_000
 LEAST_SAMPLED_TRIALS, TRIAL_BYTES = 32, 1 << 30
 BISECTIONS = 6
+MOST_TRIMMED, TRIMMED_TRIALS = 0.05, 8  # the share of edges; and the batches that estimate it
+MOST_SPARE_EXAMPLES = 1 << 20  # rows of padding for examples that the task does not have
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,18 @@ class Budget:
         edges: Likewise for edge sets.
         fill: `{column: value}` for padding rows, in place of 0. A function gets their number, and
             returns that many rows.
+        trim: Let sampled batches lose any share of their edges to fit. Otherwise a budget that
+            would cost over 5% of them is refused.
     """
 
     nodes: int | Mapping[str, int] | None = None
     edges: int | Mapping[str, int] | None = None
     _: KW_ONLY
     fill: Mapping[str, Any] | None = None
+    trim: bool = False
+
+    def __post_init__(self) -> None:
+        as_flag(self.trim, "trim")
 
     def given(self, like: Batch) -> Shape:
         """The axes that this budget sets, for batches such as `like`."""
@@ -62,7 +70,23 @@ class Budget:
         return shape
 
 
+class _Trial(NamedTuple):
+    """A batch that was built to find a budget."""
+
+    examples: Array
+    keys: Keys
+    shape: Shape
+    edges: int
+    cost: int
+
+
+def _count_edges(batch: Batch) -> int:
+    return sum(edges.size for edges in batch.edges.values())
+
+
 def _title(axis: Axis) -> str:
+    if axis == CONTEXT:
+        return "components"
     return f"values in column {axis[2]!r}" if len(axis) > 2 else f"rows of {axis[1]!r}"
 
 
@@ -77,6 +101,11 @@ class StaticShape:
 
     def __init__(self, task: Task, order: Order, budget: Budget) -> None:
         self._task, self._order = task, order
+        if order.batch_size * order.devices > len(task) + MOST_SPARE_EXAMPLES:
+            raise ValueError(
+                f"a padded step would have room for {order.batch_size * order.devices:,} examples, "
+                f"and the task has {len(task):,}; give a smaller batch_size"
+            )
         like = task.build(np.zeros(min(len(task), 1), INT64), Keys.of(0, 0))
         self._reserved, self._hops = reserved(like), len(like.blocks)
         self._room = {
@@ -89,14 +118,14 @@ class StaticShape:
                     "padding needs"
                 )
         seeds = {("seeds", name): rows for name, rows in task.most_seeds(order.batch_size).items()}
-        self._room |= {
-            CONTEXT: order.batch_size if like.disjoint or task.spans_components else 1,
-            **seeds,
-        }
+        self._room |= {CONTEXT: task.most_components(order.batch_size), **seeds}
         self.schedule: Order | Packing = order
         self._sizes = task.sizes()
         if self._sizes is None:
-            self._room = self._sampled_room() | self._room
+            trials = self._trials()
+            self._room = self._sampled_room(trials) | self._room
+            if not budget.trim:
+                self._check_trimming(trials)
         else:
             if CONTEXT in self._sizes and self._sizes[CONTEXT].max(initial=1) > 1:
                 self._room[CONTEXT] *= int(
@@ -111,7 +140,7 @@ class StaticShape:
         self.padder = Padder(shape, budget.fill or {})
         self.shape = shape
         rows = ({name: shape["set", name] for name in sets} for sets in (like.nodes, like.edges))
-        self.budget = Budget(*rows, fill=budget.fill)
+        self.budget = Budget(*rows, fill=budget.fill, trim=budget.trim)
 
     def _packing(self, sizes: dict[Axis, Array], like: Batch) -> Packing:
         order, axes = self._order, list(sizes)
@@ -157,55 +186,80 @@ class StaticShape:
                 break
         return np.concatenate(totals)
 
-    def _sampled_room(self) -> Shape:
-        """Far enough out in the tail of trial batches that under one in a thousand needs more.
-
-        Nothing can be trimmed under fanout -1, so then the trials cover an epoch, and go further.
-        """
-        order, untrimmed = self._order, self._task.takes_all_edges
-        turns, shapes, spent = order.steps * order.world_size, list[Shape](), 0
-        least = max(LEAST_SAMPLED_TRIALS, turns * untrimmed)
+    def _trials(self) -> list[_Trial]:
+        """Batches from all over an epoch. Nothing can be trimmed under fanout -1, so then they
+        cover a whole one."""
+        order = self._order
+        turns = order.steps * order.world_size
+        least = max(LEAST_SAMPLED_TRIALS, turns * self._task.takes_all_edges)
         stride = max(int(turns * 0.618), 1)  # visits all of an unshuffled epoch evenly
         while math.gcd(stride, max(turns, 1)) > 1:
             stride += 1
 
-        def measured(trial: int) -> list[tuple[Shape, int]]:
-            keys = Keys.of(derive_key("budget"), trial // turns)
-            step, rank = divmod(trial * stride % turns, order.world_size)
-            examples = order.epoch(keys.epoch)(range(step, step + 1), rank)
-            batches = [
-                self._task.build(own, keys) for own in examples[: 1 if order.shuffle else None]
-            ]
-            return [(shape_of(batch), _cost_of(batch)) for batch in batches]
+        def measured(number: int) -> list[_Trial]:
+            keys = Keys.of(derive_key("budget"), number // turns)
+            step, rank = divmod(number * stride % turns, order.world_size)
+            lanes = order.epoch(keys.epoch)(range(step, step + 1), rank)
+            found = []
+            for examples in lanes[:1] if order.shuffle else lanes:
+                batch = self._task.build(examples, keys)
+                sizes = shape_of(batch), _count_edges(batch), _cost_of(batch)
+                found.append(_Trial(examples, keys, *sizes))
+            return found
 
-        trials = range(max(min(TRIAL_BATCHES, 400 + 2 * turns), least) if turns else 0)
-        with closing(map_ahead(measured, trials, self._task.threads or 0)) as results:
-            for trial, found in enumerate(results):
-                shapes += [shape for shape, _ in found]
-                spent += sum(cost for _, cost in found)
-                if trial >= least and spent > TRIAL_BYTES:
+        numbers = range(max(min(TRIAL_BATCHES, 400 + 2 * turns), least) if turns else 0)
+        trials, spent = list[_Trial](), 0
+        with closing(map_ahead(measured, numbers, self._task.threads or 0)) as results:
+            for number, found in enumerate(results):
+                trials += found
+                spent += sum(trial.cost for trial in found)
+                if number >= least and spent > TRIAL_BYTES:
                     break
-        if not shapes:
+        return trials
+
+    def _sampled_room(self, trials: list[_Trial]) -> Shape:
+        """Far enough out in the tail of the trials that under one batch in a thousand needs more.
+
+        It goes further where nothing can be trimmed.
+        """
+        if not trials:
             return dict.fromkeys(self._reserved, 0)
-        fullest = max(
-            sum(size for axis, size in each.items() if axis[0] == "seeds") for each in shapes
-        )
+        shapes = [trial.shape for trial in trials]
+        seeds = np.array([sum(n for a, n in shape.items() if a[0] == "seeds") for shape in shapes])
+        full = seeds * 10 >= 9 * seeds.max()  # an epoch's short last batch would skew the spread
+        long_rows = self._task.longest_rows(self._order.batch_size)
         room = {}
         for axis in self._reserved:
-            sizes = np.array([each[axis] for each in shapes])
-            usual = sizes[
-                [
-                    sum(n for a, n in each.items() if a[0] == "seeds") * 10 >= 9 * fullest
-                    for each in shapes
-                ]
-            ]
-            spread = max(usual.std(), min(1.0, sizes.max()))
-            room[axis] = math.ceil(
-                max(usual.mean() + 5 * spread, sizes.max() + spread) + 4 * spread * untrimmed
-            )
-            if isinstance(axis[0], int) and len(axis) == 2:  # a block has no more than its set may
+            sizes = np.array([shape[axis] for shape in shapes])
+            mean, spread = sizes[full].mean(), max(sizes[full].std(), min(1.0, sizes.max()))
+            most = max(mean + 5 * spread, sizes.max() + spread)
+            most += 4 * spread * self._task.takes_all_edges
+            in_block = isinstance(axis[0], int)
+            if rare := long_rows.get(("set", *axis[1:]) if in_block else axis):
+                most = max(most, np.median(sizes[full]) + rare.longest, rare.among_seeds)
+            room[axis] = math.ceil(most)
+            if in_block and len(axis) == 2:  # a block has no more than its set may
                 room[axis] = min(room[axis], self._room.get(("set", axis[1]), UNLIMITED))
         return room
+
+    def _check_trimming(self, trials: list[_Trial]) -> None:
+        """Refuse a budget under which the trial batches would lose too many of their edges."""
+        over = [(trial, excess) for trial in trials if (excess := self._excess(trial.shape))]
+        edges = sum(trial.edges for trial in trials)
+        if not over:
+            return
+        tried = over[:: -(-len(over) // TRIMMED_TRIALS)]
+        losses = [
+            trial.edges - _count_edges(self._trimmed(trial.examples, trial.keys, excess))
+            for trial, excess in tried
+        ]
+        lost = np.mean(losses) * len(over) / max(edges, 1)
+        if lost > MOST_TRIMMED:
+            raise ValueError(
+                f"{over[0][1]}, and batches would lose about {lost:.0%} of their edges to fit; "
+                "raise the budget (pad=True finds one), use smaller batches or fanouts, or give "
+                "Budget(trim=True) to accept that"
+            )
 
     def build(self, examples: Array, keys: Keys, unplanned: bool) -> tuple[Batch, bool]:
         """The padded batch, and whether it had to take fewer draws.
@@ -213,12 +267,14 @@ class StaticShape:
         Packed examples are known to fit.
         """
         batch = self._task.build(examples, keys)
-        if (self._sizes is not None and not unplanned) or (excess := self._excess(batch)) is None:
+        if (self._sizes is not None and not unplanned) or (
+            excess := self._excess(shape_of(batch))
+        ) is None:
             return self.padder.pad(batch), False
         return self.padder.pad(self._trimmed(examples, keys, excess)), True
 
-    def _excess(self, batch: Batch) -> str | None:
-        for axis, size in shape_of(batch).items():
+    def _excess(self, shape: Shape) -> str | None:
+        for axis, size in shape.items():
             if size > self._room.get(axis, size):
                 total, padding = self._room[axis] + self._reserved[axis], self._reserved[axis]
                 return (
@@ -232,7 +288,8 @@ class StaticShape:
         if self._task.takes_all_edges:
             raise ValueError(f"{excess}, and fanout -1 allows no fewer edges; raise the budget")
         for whole in range(self._hops - 1, -1, -1):
-            if self._excess(best := self._task.build(examples, keys._replace(depth=whole))) is None:
+            best = self._task.build(examples, keys._replace(depth=whole))
+            if self._excess(shape_of(best)) is None:
                 break
         else:
             raise ValueError(f"{excess}, with nothing left to trim; raise the budget")
@@ -240,7 +297,8 @@ class StaticShape:
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             batch = self._task.build(examples, keys._replace(depth=middle))
-            best, low, high = (
-                (batch, middle, high) if self._excess(batch) is None else (best, low, middle)
-            )
+            if self._excess(shape_of(batch)) is None:
+                best, low = batch, middle
+            else:
+                high = middle
         return best

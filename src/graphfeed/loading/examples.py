@@ -1,6 +1,6 @@
 """A task's examples: numbered through its target sets, with their labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,8 +9,11 @@ from graphfeed.graph.arrays import NO_ROWS
 from graphfeed.graph.checks import listed, named, only
 from graphfeed.graph.columns import Column, as_column
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.padding import CONTEXT, Axis
+from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import Rows
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.long_rows import LongRows, long_rows
 from graphfeed.sampling.plan import Plan, Sampler
 
 T = TypeVar("T")
@@ -25,11 +28,18 @@ def check_graph(graph: Any) -> None:
         )
 
 
-def plan_of(sampler: Any, graph: Graph) -> Plan:
-    """The plan of a sampler."""
+def plan_of(sampler: Any, graph: Graph, seed_sets: Collection[str]) -> Plan:
+    """The plan of a sampler, for seeds of these node sets."""
     if not isinstance(sampler, Sampler):
         raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
-    return sampler.lower(graph)
+    plan = sampler.lower(graph)
+    if plan.misses(graph, seed_sets):
+        raise ValueError(
+            f"the sampler draws no edge for seeds of {listed(seed_sets)}, since none of its edge "
+            "sets leads there; follow edges the other way with direction=, or make an edge set "
+            "with reverse='a_name'"
+        )
+    return plan
 
 
 def by_set(given: Any, sets: Mapping[str, T], kind: str, what: str) -> dict[str, Any]:
@@ -55,6 +65,22 @@ def per_target(given: Any, targets: Mapping[str, Any], what: str) -> dict[str, A
     return dict.fromkeys(targets, given)
 
 
+def long_inputs(
+    selection: Selection, batch_size: int, seeds: Mapping[str, int], ids: Mapping[str, Array]
+) -> dict[Axis, LongRows]:
+    """The long rows of a sampled task's inputs. A batch has up to `seeds` seeds of each node set.
+
+    Where examples are disjoint a node counts once for each, and `ids` are the examples' seeds.
+    """
+    found = dict(long_rows(CONTEXT, selection.context.columns, batch_size))
+    for name, chosen in selection.sets.items():
+        found.update(long_rows(("set", name), chosen.columns, seeds.get(name, 0)))
+        if name in ids:
+            for axis, own in long_rows(("set", name), chosen.columns, seeds[name], ids[name]):
+                found[axis] = max(found[axis], LongRows(found[axis].longest, own.among_seeds))
+    return found
+
+
 class PerExample:
     """A value for each example of one set: an array, or a column of the set's own rows."""
 
@@ -70,6 +96,10 @@ class PerExample:
                 f"{what} has {len(self.column):,} entries for {count:,} examples; "
                 "give one per example, or the name of a column"
             )
+
+    def long_rows(self, table: str, seeds: int) -> dict[Axis, LongRows]:
+        """Those of ragged labels, in a seed table of up to `seeds` rows."""
+        return dict(long_rows(("seeds", table), {"label": self.column}, seeds, self._ids))
 
     def take(self, local: Array) -> Column:
         """The values of these examples, numbered within their set."""

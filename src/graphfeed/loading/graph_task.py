@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.arrays import INT32, INT64, take
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch, Seeds, label_mask
 from graphfeed.graph.checks import named, only
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup
 from graphfeed.graph.padding import CONTEXT, Axis, levels
 from graphfeed.graph.picking import Picker
-from graphfeed.graph.selection import Selection
+from graphfeed.graph.selection import ColumnNames, tables_in
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.components_task import ComponentsTask
 from graphfeed.loading.examples import PerExample, check_graph
-from graphfeed.loading.node_task import as_ids
+from graphfeed.loading.node_task import AsRows, as_ids
+from graphfeed.loading.withholding import Inputs, Labels, without_own_labels
+from graphfeed.sampling.clock import graph_unit
 
 GRAPH = "graph"
 
@@ -33,18 +35,26 @@ class GraphTask(ComponentsTask):
         labels: One per example, or a column's name: of the context if that has it, else of the one
             node or edge set that does. For several, `{"graph": labels, set: name}`. Named columns
             are kept out of the inputs.
-        columns: As for `NodeTask`.
+        columns: As for `NodeTask`, and so is `withhold`.
     """
 
     graph: Graph
 
     def __init__(
-        self, graph: Graph, ids: Any = None, *, labels: Any = None, columns: Any = None
+        self,
+        graph: Graph,
+        ids: Any = None,
+        *,
+        labels: Any = None,
+        columns: ColumnNames | None = None,
+        withhold: ColumnNames | None = None,
     ) -> None:
         check_graph(graph)
+        source = graph
         self.graph = graph = regroup(graph)
         self._ids = as_ids(ids, graph.num_components, "the context").astype(INT64)
-        self._recipe = partial(GraphTask, graph, self._ids, labels=labels, columns=columns)
+        options = {"labels": labels, "columns": columns, "withhold": withhold}
+        self._recipe = partial(GraphTask, graph, AsRows(self._ids), **options)
         given = _by_table(graph, labels)
         self._by_graph = GRAPH in given
         own = given.pop(GRAPH, None)
@@ -54,12 +64,16 @@ class GraphTask(ComponentsTask):
         self._row_labels = {
             name: named(graph.sets, name, "set").column(column) for name, column in given.items()
         }
-        withheld = [name for name in (own, *given.values()) if isinstance(name, str)]
-        self._selection = Selection(graph, columns, withheld)
+        secrets = [Labels(name, source.sets[name], column) for name, column in given.items()]
+        if own is not None:
+            secrets.append(Labels(None, source.context, own))
+        inputs = Inputs(graph, columns, secrets, withhold, tables_in(graph))
+        self._selection, self._visible_labels = inputs.selection, inputs.visible_labels
+        self._time_unit = graph_unit(graph)
         self._picker = Picker(graph, self._selection)
         sample, _ = self.fetch(np.arange(0, len(self), max(len(self) // 64, 1)))
-        columns = [column for rows in sample.sets.values() for column in rows.columns.values()]
-        self.example_bytes = sum(each.nbytes for each in columns) / max(sample.num_components, 1)
+        gathered = [column for rows in sample.sets.values() for column in rows.columns.values()]
+        self.example_bytes = sum(each.nbytes for each in gathered) / max(sample.num_components, 1)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -74,12 +88,26 @@ class GraphTask(ComponentsTask):
             if self._label is not None:
                 columns["label"] = self._label.take(examples)
             seeds[GRAPH] = Seeds.assemble(
-                {}, size=len(examples), example=examples, keys=components, _columns=columns
+                {"component": columns[GRAPH].values.view, **label_mask(columns.get("label"))},  # type: ignore[union-attr]
+                size=len(examples),
+                example=examples,
+                keys=components,
+                num_components=len(examples),
+                _columns=columns,
             )
         for name, label in self._row_labels.items():
             seeds[name] = _row_seeds(name, nodes.get(name) or edges[name], label, examples)
         fields = {"nodes": nodes, "edges": edges, "context": context, "seeds": seeds}
-        return Batch.assemble({}, disjoint=True, whole=True, blocks=(), **fields), None
+        batch = Batch.assemble(
+            {}, disjoint=True, whole=True, blocks=(), time_unit=self._time_unit, **fields
+        )
+        if self._visible_labels:
+            batch = without_own_labels(batch, self._visible_labels)
+        return batch, None
+
+    def settings(self) -> list[Any]:
+        """The graph's sizes, and the components."""
+        return [{name: rows.size for name, rows in self.graph.sets.items()}, self._ids]
 
     def sizes(self) -> dict[Axis, Array]:
         """What each example adds to each axis but those with a row an example."""
@@ -155,6 +183,16 @@ def _row_seeds(name: str, rows: Rows, label: Column, examples: Array) -> Seeds:
         columns = {"src": Column.of(rows.src), "dst": Column.of(rows.dst)}
         refs = {"src": rows.src_set, "dst": rows.dst_set}
     columns["label"] = label.take(rows.ids)
-    fields = {"size": rows.size, "example": take(examples, rows.component), "refs": refs}
+    fields: dict[str, Any] = {
+        "size": rows.size,
+        "example": take(examples, rows.component),
+        "refs": refs,
+    }
     keys = getattr(rows, "keys", None)
-    return Seeds.assemble({}, keys=rows.ids if keys is None else keys, _columns=columns, **fields)
+    fields |= {"component": rows.component, "num_components": rows.num_components}
+    return Seeds.assemble(
+        label_mask(columns["label"]),
+        keys=rows.ids if keys is None else keys,
+        _columns=columns,
+        **fields,
+    )

@@ -1,5 +1,6 @@
 """Predict something of groups of nodes, such as the members of a fraud ring."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,11 @@ from graphfeed.graph.checks import refuse
 from graphfeed.graph.columns import as_column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, rows_in_spans
+from graphfeed.graph.selection import ColumnNames
+from graphfeed.graph.times import TimeUnit
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.examples import by_set, check_graph
-from graphfeed.loading.node_task import NodeTask
+from graphfeed.loading.node_task import AsRows, NodeTask
 from graphfeed.loading.task import Keys
 from graphfeed.loading.timing import is_all
 from graphfeed.sampling.clock import Moments
@@ -32,7 +35,7 @@ class GroupTask(NodeTask):
         labels: One per group, which each member's row repeats.
         member_labels: Or one per member, end to end, or the name of a node column.
         time: For a graph with times: one per group, one value, or `"all"`.
-        columns: As for `NodeTask`.
+        columns: As for `NodeTask`, and so are `withhold`, `unit` and `timeless`.
     """
 
     def __init__(
@@ -44,11 +47,16 @@ class GroupTask(NodeTask):
         labels: Any = None,
         member_labels: Any = None,
         time: Any = None,
-        columns: Any = None,
+        columns: ColumnNames | None = None,
+        withhold: ColumnNames | None = None,
+        unit: TimeUnit | None = None,
+        timeless: str | Iterable[str] = (),
     ) -> None:
         check_graph(graph)
-        options = {"labels": labels, "member_labels": member_labels, "time": time}
-        recipe = partial(GroupTask, graph, groups, sampler, columns=columns, **options)
+        options: dict[str, Any] = {"columns": columns, "withhold": withhold}
+        options |= {"unit": unit, "timeless": timeless}
+        own_options = {"labels": labels, "member_labels": member_labels, "time": time}
+        recipe = partial(GroupTask, graph, groups, sampler, **own_options, **options)
         (name, groups), *others = by_set(groups, graph.nodes, "node set", "groups").items()
         if others or (labels is not None and member_labels is not None):
             raise ValueError("give groups of one node set, and labels or member_labels, not both")
@@ -61,8 +69,8 @@ class GroupTask(NodeTask):
         self._offsets, self._own_labels = groups.offsets, labels is None
         labels = member_labels if labels is None else self._repeated(labels, "labels")
         time = self._repeated(time, "time") if np.ndim(time) else time
-        members = {name: groups.values}
-        super().__init__(graph, members, sampler, labels=labels, time=time, columns=columns)
+        members = {name: AsRows(groups.values)}
+        super().__init__(graph, members, sampler, labels=labels, time=time, **options)
         self._recipe, self._disjoint, self._short = recipe, True, None
 
     def _repeated(self, given: Any, what: str) -> Any:
@@ -78,6 +86,10 @@ class GroupTask(NodeTask):
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """As if every group were the largest."""
         return super().most_seeds(batch_size * int(np.diff(self._offsets).max(initial=0)))
+
+    def settings(self) -> list[Any]:
+        """Those of the members, and where each group starts."""
+        return [*super().settings(), self._offsets]
 
     def _seed_rows(self, examples: Array) -> list[tuple[str, Array, Array, Array]]:
         starts = self._offsets[examples]

@@ -12,6 +12,7 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_numpy, named
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.spool import Space
+from graphfeed.graph.times import TimeUnit
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.examples import check_graph
 from graphfeed.loading.loader import Loader
@@ -58,6 +59,8 @@ def infer_layer(
     columns: Any = None,
     node_sets: Iterable[str] | None = None,
     time: Any = None,
+    unit: TimeUnit | None = None,
+    timeless: str | Iterable[str] = (),
     transform: Callable[[Batch], Any] | None = None,
     batch_size: int = 16_384,
     max_edges: int = 250_000,
@@ -71,7 +74,7 @@ def infer_layer(
         layer: Gets each batch, whose seeds are of one node set. It returns an array or tensor whose
             first rows are the seeds' outputs, or `{node set: outputs}`.
         out: The new column's name. A column of that name is replaced.
-        columns: As for `NodeTask`.
+        columns: As for `NodeTask`, and so are `unit` and `timeless`.
         node_sets: The sets to compute. The default is all.
         time: For a graph with times: the one time to look from, or `"all"`.
         transform: As for `Loader`, such as `gf.to_pyg`.
@@ -97,7 +100,10 @@ def infer_layer(
     ):
         size = named(graph.nodes, name, "node set").size
         bounds = _bounds(graph, name, *limits) if size else [0, 0]
-        task = NodeTask(graph, {name: None}, Neighbors([-1]), time=time, columns=columns)
+        has_edges = any(edges.dst_set == name for edges in graph.edges.values())
+        sampler = Neighbors([-1 if has_edges else 0])
+        options: dict[str, Any] = {"time": time, "unit": unit, "timeless": timeless}
+        task = NodeTask(graph, {name: None}, sampler, columns=columns, **options)
         outputs = None
         for step, batch in enumerate(Loader(_Ranges(task, bounds), 1, transform=transform)):
             start, stop = bounds[step : step + 2]
@@ -111,9 +117,26 @@ def infer_layer(
                 )
             if outputs is None:
                 outputs = _allocate((size, *rows.shape[1:]), rows.dtype, scratch)
+            if rows.shape[1:] != outputs.shape[1:]:
+                raise ValueError(
+                    f"the layer gave rows of shape {outputs.shape[1:]}, and then of "
+                    f"{rows.shape[1:]}; give one shape"
+                )
+            if rows.dtype != outputs.dtype:
+                outputs = _widened(outputs, start, rows.dtype, scratch)
             outputs[start:stop] = rows[: stop - start]
         results[name] = {out: outputs}
     return graph.with_columns(results)
+
+
+def _widened(outputs: Array, filled: int, dtype: np.dtype[Any], folder: Any) -> Array:
+    """The outputs so far, in a dtype that holds values of `dtype` too."""
+    common = np.result_type(outputs.dtype, dtype)
+    if common == outputs.dtype:
+        return outputs
+    wider = _allocate(outputs.shape, common, folder)
+    wider[:filled] = outputs[:filled]
+    return wider
 
 
 def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], folder: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32
+from graphfeed.graph.arrays import INT32, digest
 from graphfeed.graph.checks import as_rows, is_tensor, refuse
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import EdgeSet
@@ -30,6 +30,8 @@ class LinkTargets:
         self._sampler: NegativeSampler | None = None
         self.corrupted: tuple[str, ...] = ()
         self._fixed: list[Array] | None = None
+        self.negatives: list[Any] = []  # what they depend on
+        self.mirrors = None if self._part is None else self._part.mirrors
 
     def _as_ids(self, ids: Any, end: str, what: str, flat: bool = True) -> Array:
         node_set = getattr(self._edges, f"{end}_set")
@@ -95,9 +97,13 @@ class LinkTargets:
             for name, (twin, swapped) in twins.items():
                 src, dst = (twin.dst, twin.src) if swapped else (twin.src, twin.dst)
                 avoided.append(PairSet.listed(self._edges, src, dst, timing.ticks(name)))
-            self._sampler = NegativeSampler(self._graph, self._name, given, avoided, unit)
+            self._sampler = NegativeSampler(
+                self._graph, self._name, given, avoided, unit, digest(self.src, self.dst)
+            )
+            self.negatives = [given.k, given.corrupt, given.by, self._resample]
         elif given is not None:
             self._fixed = self._as_fixed(given if isinstance(given, tuple) else (None, given))
+            self.negatives = list(self._fixed)
 
     def _avoided(self, options: Negatives, ticks: Array | None, unit: Any) -> list[Pairing]:
         edges, avoided = self._edges, [seam_of(self._graph).pairs(self._graph, self._name, unit)]
@@ -134,6 +140,17 @@ class LinkTargets:
     def k(self) -> int:
         """Negatives for each positive."""
         return self._sampler.k if self._sampler else self._fixed[0].shape[1] if self._fixed else 0
+
+    def most_components(self) -> int:
+        """The most components of the graph that one example's pairs lie in."""
+        edges, nodes = self._edges, self._graph.nodes
+        homes = nodes[edges.src_set].component_of(self.src)[:, None]
+        ends = [self.src[:, None], self.dst[:, None], *(self._fixed or ())]
+        most = 1
+        for ids, name in zip(ends, [edges.src_set, edges.dst_set] * 2, strict=False):
+            others = nodes[name].component_of(ids.ravel()).reshape(ids.shape)
+            most += int((others != homes).sum(1).max(initial=0))
+        return most
 
     def rows(
         self, local: Array, examples: Array, times: Array | None, keys: Keys

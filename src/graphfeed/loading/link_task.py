@@ -1,8 +1,8 @@
 """Predict links, or something of edges."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any, Self
 
 import numpy as np
@@ -12,22 +12,27 @@ from graphfeed.graph.batch import Batch, Seeds
 from graphfeed.graph.checks import as_flag
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.selection import Selection
+from graphfeed.graph.padding import Axis
+from graphfeed.graph.selection import ColumnNames
+from graphfeed.graph.times import TimeUnit
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.examples import (
     PerExample,
     Sections,
     by_set,
     check_graph,
+    long_inputs,
     per_target,
     plan_of,
 )
 from graphfeed.loading.link_targets import LinkTargets
+from graphfeed.loading.long_rows import LongRows
 from graphfeed.loading.node_task import seed_keys
 from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
+from graphfeed.loading.withholding import Inputs, Labels, without_own_labels
 from graphfeed.sampling.eligible import Pairs, Rules
-from graphfeed.sampling.mirrors import mirrors_of
+from graphfeed.sampling.mirrors import MirrorNames, declared_mirrors, mirrors_of
 from graphfeed.sampling.plan import Sampler
 from graphfeed.sampling.splits import LinkPart
 from graphfeed.sampling.subgraphs import Subgraphs
@@ -43,10 +48,13 @@ class LinkTask(Task):
         labels: One per pair, or the name of an edge column, which is then kept out of the inputs.
         time: One per pair, one value, a column's name, or `"all"` to ignore the graph's times. The
             default is a part's own times.
-        columns: As for `NodeTask`.
+        columns: As for `NodeTask`, and so are `withhold`, `unit` and `timeless`.
         negatives: A `Negatives`; or fixed ones: `[pairs, k]` destinations, or `(src, dst)` of that
             shape, where None keeps the positive's end.
         hide_targets: Keep the edges between each pair's ends from being drawn.
+        mirrors: Other sets that hold the targets' pairs, and so must hide them too; with several
+            target sets, `{set: names}`. A declared reverse, or a set of exactly those pairs
+            swapped, needs no mention. The default for a part is that of its split.
     """
 
     graph: Graph
@@ -59,13 +67,18 @@ class LinkTask(Task):
         *,
         labels: Any = None,
         time: Any = None,
-        columns: Any = None,
+        columns: ColumnNames | None = None,
         negatives: Any = None,
         hide_targets: bool = True,
+        mirrors: MirrorNames | None = None,
+        withhold: ColumnNames | None = None,
+        unit: TimeUnit | None = None,
+        timeless: str | Iterable[str] = (),
     ) -> None:
         check_graph(graph)
-        self.graph, plan = graph, plan_of(sampler, graph)
+        self.graph = graph
         options = {"labels": labels, "time": time, "columns": columns, "negatives": negatives}
+        options |= {"mirrors": mirrors, "withhold": withhold, "unit": unit, "timeless": timeless}
         self._recipe = partial(
             LinkTask, graph, pairs, sampler, hide_targets=hide_targets, **options
         )
@@ -75,19 +88,27 @@ class LinkTask(Task):
         given = by_set(
             pairs, graph.edges if isinstance(pairs, Mapping) else declared, "edge set", "pairs"
         )
+        ends = [(graph.edges[name].src_set, graph.edges[name].dst_set) for name in given]
+        plan = plan_of(sampler, graph, dict.fromkeys(chain.from_iterable(ends)))
         self._targets = {name: LinkTargets(graph, name, value) for name, value in given.items()}
         self._sections = Sections({name: len(each.src) for name, each in self._targets.items()})
+        labels = per_target(labels, given, "labels")
         self._labels = {
             name: PerExample(value, *self._targets[name].source(value), "labels")
-            for name, value in per_target(labels, given, "labels").items()
+            for name, value in labels.items()
             if value is not None
         }
         times = per_target(time, given, "time")
         times = {name: self._targets[name].time if t is None else t for name, t in times.items()}
         sources = {name: self._targets[name].source(value) for name, value in times.items()}
-        self._timing = Timing(graph, plan, times, sources)
+        self._timing = Timing(graph, plan, times, sources, unit, timeless)
+        hide_targets = as_flag(hide_targets, "hide_targets")
+        all_mirrors = {}
+        for name, names in declared_mirrors(mirrors, given).items():
+            known = self._targets[name].mirrors if hide_targets else ()
+            all_mirrors[name] = mirrors_of(graph, name, known if names is None else names)
         for name, value in per_target(negatives, given, "negatives").items():
-            swaps = mirrors_of(graph, name) if value is not None and len(given) > 1 else {}
+            swaps = all_mirrors[name]
             twins = {
                 other: (self._targets[other], swaps[other])
                 for other in swaps
@@ -101,9 +122,7 @@ class LinkTask(Task):
                 and not isinstance(labelled.column.values, np.ndarray)
             ):
                 raise TypeError("negatives get the label 0, so give labels that are numbers")
-        hiding = given if as_flag(hide_targets, "hide_targets") else ()
-        self._mirrors = {name: mirrors_of(graph, name) for name in hiding}
-        withheld = [labels.name for labels in self._labels.values() if labels.name]
+        self._mirrors = all_mirrors if hide_targets else {}
         late = (
             self._timing.precedes(
                 name, graph.nodes[getattr(graph.edges[name], f"{end}_set")], getattr(target, end)
@@ -112,16 +131,24 @@ class LinkTask(Task):
             for end in ("src", "dst")
         )
         self._disjoint = plan.disjoint or self._timing.varies or any(late)
-        selection = Selection(graph, columns, withheld)
+        secrets = [
+            Labels(name, self._targets[name].source(None)[0], labels[name]) for name in self._labels
+        ]
+        seed_tables = set(chain.from_iterable(all_mirrors.values()))
+        inputs = Inputs(graph, columns, secrets, withhold, seed_tables)
+        self._selection = selection = inputs.selection
+        self._visible_labels = {} if hide_targets else inputs.visible_labels
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
         chosen = {"context": selection.context, **selection.sets}
         self._options: dict[str, Any] = {"sampler": sampler, "hide_targets": hide_targets}
+        self._options["mirrors"] = {name: list(each) for name, each in all_mirrors.items()}
+        self._options["timeless"] = timeless
         self._options["columns"] = {name: list(each.columns) for name, each in chosen.items()}
         self._only_end: str | None = None
         # Where negatives are examples: each one's positive pair, and whether it is that pair.
         self._origins: dict[str, tuple[Array, Array, Array]] = {}
         self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
-        self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+        self.takes_all_edges = plan.takes_all_edges
 
     def apart(self) -> Self:
         """The task with each example in a component of its own."""
@@ -145,11 +172,41 @@ class LinkTask(Task):
             origins[name] = src[owners[kept]], dst[owners[kept]], seeds["positive"][kept]
             times[name] = "all" if given is None else seeds["time"][kept]
         task = LinkTask(self.graph, pairs, labels=labels, time=times, **self._options)
-        return task._changed(_origins=origins)
+        return task._changed(_origins=origins, _visible_labels=self._visible_labels)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
         return {name: batch_size * (1 + each.k) for name, each in self._targets.items()}
+
+    def most_components(self, batch_size: int) -> int:
+        """One for each disjoint example; else every one that the pairs' ends may lie in."""
+        if self._disjoint or self.graph.num_components == 1:
+            return batch_size if self._disjoint else 1
+        return batch_size * max(each.most_components() for each in self._targets.values())
+
+    def longest_rows(self, batch_size: int) -> dict[Axis, LongRows]:
+        """Those of the inputs and of the labels."""
+        seeds: dict[str, int] = {}
+        ends: dict[str, list[Array]] = {}
+        for name, target in self._targets.items():
+            edges = self.graph.edges[name]
+            for node_set, ids in ((edges.src_set, target.src), (edges.dst_set, target.dst)):
+                sides = 2 if edges.src_set == edges.dst_set else 1
+                seeds[node_set] = max(seeds.get(node_set, 0), batch_size * (sides + target.k))
+                ends.setdefault(node_set, []).append(ids)
+        repeated = {name: np.concatenate(ids) for name, ids in ends.items() if self._disjoint}
+        found = long_inputs(self._selection, batch_size, seeds, repeated)
+        for name, labels in self._labels.items():
+            found |= labels.long_rows(name, batch_size)
+        return found
+
+    def settings(self) -> list[Any]:
+        """The graph's sizes, the plan, and the pairs with their negatives and times."""
+        sizes = {name: rows.size for name, rows in self.graph.sets.items()}
+        found = [sizes, self._subgraphs.walker.plan.settings(), self._mirrors]
+        for name, target in self._targets.items():
+            found += [name, target.src, target.dst, *target.negatives]
+        return [*found, *self._timing.times.values()]
 
     def __len__(self) -> int:
         return self._sections.total
@@ -196,7 +253,8 @@ class LinkTask(Task):
                 start = used[node_set]
                 used[node_set] += seeds.size
                 seeds._columns[end] = Column.of(walk.seed_rows[node_set][start : used[node_set]])
-        return self._subgraphs.batch(walk, len(examples) * self._disjoint, tables)
+        batch = self._subgraphs.batch(walk, len(examples) * self._disjoint, tables)
+        return without_own_labels(batch, self._visible_labels) if self._visible_labels else batch
 
     def _seeds(
         self,
@@ -218,6 +276,8 @@ class LinkTask(Task):
                 label.values[len(local) :] = 0
             if label.valid is not None:
                 label.valid[len(local) :] = True
+            if label.may_lack_values:
+                mask = mask & label.present()
         columns = {
             "src": Column.of(src),
             "dst": Column.of(dst),

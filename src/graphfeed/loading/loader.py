@@ -1,8 +1,9 @@
 """The loader: epochs, ranks and resuming."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,13 @@ from graphfeed.graph.stacking import StackedBatch
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
 from graphfeed.loading.budget import Budget, StaticShape
+from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.order import Epoch, Order
+from graphfeed.loading.passes import Pass
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
 from graphfeed.loading.task import Keys, Task
+
+MOST_THREADS, MOST_DEVICES, MOST_RANKS = 4096, 4096, 1 << 20
 
 
 class Loader:
@@ -67,18 +72,25 @@ class Loader:
         self.seed = as_int(seed, "seed", least=None)
         self.rank = as_int(rank, "rank")
         self.threads = (
-            (task.threads or usable_cores()) if threads is None else as_int(threads, "threads")
+            (task.threads or usable_cores())
+            if threads is None
+            else as_int(threads, "threads", most=MOST_THREADS)
         )
         self._order = Order(
             len(task),
             as_int(batch_size, "batch_size", least=1),
             as_flag(shuffle, "shuffle"),
             as_flag(drop_last, "drop_last"),
-            as_int(world_size, "world_size", least=1),
-            1 if devices is None else as_int(devices, "devices", least=1),
+            as_int(world_size, "world_size", least=1, most=MOST_RANKS),
+            1 if devices is None else as_int(devices, "devices", least=1, most=MOST_DEVICES),
         )
         if self.rank >= world_size:
             raise ValueError(f"rank is {rank}; with world_size={world_size} it must be below that")
+        if len(task) and not self._order.kept:
+            raise ValueError(
+                f"the task's {len(task):,} examples do not fill one step, so drop_last=True would "
+                "leave no batches; leave it out, or give a smaller batch_size"
+            )
         self._stacked = devices is not None
         self.padded = isinstance(pad, Budget) or (
             self._stacked if pad is None else as_flag(pad, "pad")
@@ -123,16 +135,23 @@ class Loader:
         """The place after the last batch delivered, as small JSON. It is the same on every rank."""
         return {"epoch": self._place[0], "step": self._place[1], **self._settings()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a `state_dict()` of a loader with the same settings."""
-        if not isinstance(state, Mapping) or (self.state_dict().keys() - state.keys()):
+    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Make the next pass go on from a `state_dict()` of a loader with the same task and
+        settings. With `strict=False` they may differ, and only the epoch and step are taken."""
+        settings = self._settings() if as_flag(strict, "strict") else {}
+        required = {"epoch", "step", *settings} - {"task"}  # version 0.1.0 did not record that
+        if not isinstance(state, Mapping) or required - state.keys():
             raise ValueError(f"{state!r} is not a loader's state; give what state_dict() returned")
-        for name, value in self._settings().items():
-            if state[name] != value:
-                raise ValueError(
-                    f"the state was saved with {name}={state[name]!r}, but this loader has "
-                    f"{name}={value!r}; use the same, or start afresh with set_epoch()"
-                )
+        for name, value in settings.items():
+            if state.get(name, value) == value:
+                continue
+            cause = f"with {name}={state[name]!r}, but this loader has {name}={value!r}"
+            if name == "task":
+                cause = "for another task: its graph, seeds, times, sampler or negatives differ"
+            raise ValueError(
+                f"the state was saved {cause}; use the same, start afresh with set_epoch(), or "
+                "give strict=False to take the position alone"
+            )
         epoch, step = as_int(state["epoch"], "epoch"), as_int(state["step"], "step")
         if step > len(self):
             raise ValueError(f"the state is at step {step}, but an epoch has {len(self)} steps")
@@ -145,18 +164,29 @@ class Loader:
             if self._static is None
             else derive_key(repr(sorted(map(repr, self._static.shape.items()))))
         )
-        return {"seed": self.seed, **asdict(self._order), "pad": shape and f"{shape:x}"}
+        options = {"seed": self.seed, **asdict(self._order)}
+        return {**options, "task": self.task.fingerprint, "pad": shape and f"{shape:x}"}
 
     def __iter__(self) -> Iterator[Any]:
         epoch, first = self._place = self._next
         self._next, self._resumed, self._pass = (epoch + 1, 0), None, object()
-        return self._deliver(epoch, first, self._pass)
+        modes = None if self.transform is None else TorchModes.current()
+        deliver = partial(self._deliver, epoch, self._pass, modes)
+        return Pass(deliver, first, len(self), threaded=self.threads > 0)
 
-    def _deliver(self, epoch: int, first: int, this_pass: object) -> Iterator[Any]:
+    def _deliver(
+        self, epoch: int, this_pass: object, modes: TorchModes | None, first: int
+    ) -> Generator[Any, None, None]:
         keys, steps = Keys.of(self.seed, epoch), range(first, len(self))
         examples = self._schedule.epoch(keys.epoch)
+        # A user's function may read any state of its thread, so it must not change threads.
+        home = getattr(self.transform, "__module__", None) or ""
+        may_inline = self.transform is None or home.startswith("graphfeed.")
         results = self._prefetcher.run(
-            lambda own: self._finished(self._build_steps(examples, keys, own)), steps
+            lambda own: self._finished(self._build_steps(examples, keys, own)),
+            steps,
+            modes,
+            may_inline,
         )
         with closing(results):
             for step in steps:

@@ -1,29 +1,35 @@
 """Predict something of nodes."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from graphfeed.graph.arrays import id_dtype
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch, Seeds, label_mask
 from graphfeed.graph.checks import as_numpy, as_rows
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.selection import Selection
+from graphfeed.graph.padding import Axis
+from graphfeed.graph.selection import ColumnNames
 from graphfeed.graph.sets import NodeSet
+from graphfeed.graph.times import TimeUnit
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.examples import (
     PerExample,
     Sections,
     by_set,
     check_graph,
+    long_inputs,
     per_target,
     plan_of,
 )
+from graphfeed.loading.long_rows import LongRows
 from graphfeed.loading.task import Keys, Task
 from graphfeed.loading.timing import Timing
+from graphfeed.loading.withholding import Inputs, Labels, without_own_labels
 from graphfeed.sampling.clock import Moments
 from graphfeed.sampling.eligible import Rules
 from graphfeed.sampling.plan import Sampler
@@ -43,6 +49,11 @@ class NodeTask(Task):
         time: One per example, one value, a column's name, or `"all"` to ignore the graph's times.
             The default is the seed's own time.
         columns: The names to gather, wherever they occur, or `{set: names}`. The default is all.
+        withhold: Columns to treat as labels without delivering them, named as in `columns`. Give
+            the labels' name here in a task for prediction.
+        unit: The unit of numbers given as `time`, for a graph with datetimes: `"s"`, `"ms"`,
+            `"us"`, `"ns"` or `"D"` since 1970, or `"excel"` for a spreadsheet's day numbers.
+        timeless: Sets whose rows hold at all times, though they have a datetime column.
     """
 
     graph: Graph
@@ -55,39 +66,47 @@ class NodeTask(Task):
         *,
         labels: Any = None,
         time: Any = None,
-        columns: Any = None,
+        columns: ColumnNames | None = None,
+        withhold: ColumnNames | None = None,
+        unit: TimeUnit | None = None,
+        timeless: str | Iterable[str] = (),
     ) -> None:
         check_graph(graph)
-        self.graph, plan = graph, plan_of(sampler, graph)
         given = by_set(ids, graph.nodes, "node set", "ids")
+        self.graph, plan = graph, plan_of(sampler, graph, given)
         self._ids = {name: as_ids(given[name], graph.nodes[name].size, name) for name in given}
         options = {"labels": labels, "time": time, "columns": columns}
-        self._recipe = partial(NodeTask, graph, self._ids, sampler, **options)
+        options |= {"withhold": withhold, "unit": unit, "timeless": timeless}
+        rows = {name: AsRows(ids) for name, ids in self._ids.items()}
+        self._recipe = partial(NodeTask, graph, rows, sampler, **options)
         self._sections = Sections({name: len(ids) for name, ids in self._ids.items()})
+        labels = per_target(labels, given, "labels")
         self._labels = {
             name: PerExample(
                 value, graph.nodes[name], self._ids[name], len(self._ids[name]), "labels"
             )
-            for name, value in per_target(labels, given, "labels").items()
+            for name, value in labels.items()
             if value is not None
         }
-        withheld = [labels.name for labels in self._labels.values() if labels.name]
         times = per_target(time, given, "time")
         times = {name: graph.nodes[name].time if t is None else t for name, t in times.items()}
         sources = {name: (graph.nodes[name], ids, len(ids)) for name, ids in self._ids.items()}
-        self._timing = Timing(graph, plan, times, sources)
+        self._timing = Timing(graph, plan, times, sources, unit, timeless)
         self._own = {n for n, t in times.items() if isinstance(t, str) and t == graph.nodes[n].time}
         late = (
             self._timing.precedes(name, graph.nodes[name], ids) for name, ids in self._ids.items()
         )
         self._disjoint = plan.disjoint or self._timing.varies or bool(self._own) or any(late)
-        selection = Selection(graph, columns, withheld)
+        secrets = [Labels(name, graph.nodes[name], labels[name]) for name in self._labels]
+        self._inputs = Inputs(graph, columns, secrets, withhold, given)
+        selection = self._inputs.selection
         self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
-        self.takes_all_edges, self.spans_components = plan.takes_all_edges, graph.num_components > 1
+        self.takes_all_edges = plan.takes_all_edges
         self._short: ShortWalks | None = None
         if (
             not self._disjoint
             and self._timing.clock is None
+            and not self._inputs.visible_labels
             and ShortWalks.suits(graph, plan, selection)
         ):
             (self._only_ids,) = self._ids.values()
@@ -101,6 +120,24 @@ class NodeTask(Task):
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
         return dict.fromkeys(self._ids, batch_size)
+
+    def most_components(self, batch_size: int) -> int:
+        """One for each example, unless all are of one graph and share it."""
+        return batch_size if self._disjoint or self.graph.num_components > 1 else 1
+
+    def longest_rows(self, batch_size: int) -> dict[Axis, LongRows]:
+        """Those of the inputs and of the labels."""
+        seeds, repeated = self.most_seeds(batch_size), self._ids if self._disjoint else {}
+        found = long_inputs(self._inputs.selection, batch_size, seeds, repeated)
+        for name, labels in self._labels.items():
+            found |= labels.long_rows(name, seeds[name])
+        return found
+
+    def settings(self) -> list[Any]:
+        """The graph's sizes, the plan, and the seeds with their times."""
+        sizes = {name: rows.size for name, rows in self.graph.sets.items()}
+        plan = self._subgraphs.walker.plan.settings()
+        return [sizes, plan, list(self._ids), *self._ids.values(), *self._timing.times.values()]
 
     def __len__(self) -> int:
         return self._sections.total
@@ -146,23 +183,41 @@ class NodeTask(Task):
                 columns["label"] = self._labels[name].take(local)
             if times:
                 columns["time"] = Column.of(times[name])
-            makers = {"keys": partial(seed_keys, self.graph.nodes[name], roots[name][0])}
+            makers: dict[str, Any] = {
+                "keys": partial(seed_keys, self.graph.nodes[name], roots[name][0])
+            }
+            makers |= label_mask(columns.get("label"))
             seeds[name] = Seeds.assemble(
                 makers, size=len(own), example=own, refs={"node": name}, _columns=columns
             )
-        return self._subgraphs.batch(walk, len(examples) * self._disjoint, seeds)
+        batch = self._subgraphs.batch(walk, len(examples) * self._disjoint, seeds)
+        visible = self._inputs.visible_labels
+        return without_own_labels(batch, visible) if visible else batch
+
+
+class AsRows(NamedTuple):
+    """Ids that are known to be rows, and not a mask of 0 and 1."""
+
+    ids: Any
 
 
 def as_ids(ids: Any, size: int, name: str) -> Array:
     """A task's own copy of the rows that `ids` lists or marks."""
     if ids is None:
         return np.arange(size, dtype=id_dtype(size))
-    array = as_numpy(ids, "ids")
+    surely_rows = isinstance(ids, tuple)
+    array = as_numpy(ids.ids if isinstance(ids, AsRows) else ids, "ids")
     if array.dtype == bool:
         if array.shape != (size,):
             raise ValueError(f"the mask has shape {array.shape}, but {name!r} has {size:,} rows")
         array = np.flatnonzero(array)
-    return as_rows(array, size, "ids", repr(name)).copy()
+    rows = as_rows(array, size, "ids", repr(name))
+    if len(rows) == size > 2 and not surely_rows and rows.max() <= 1:
+        raise ValueError(
+            f"ids has a 0 or a 1 for each of the {size:,} rows of {name!r}; if it marks the "
+            "seeds, give ids.astype(bool), and if it lists them, give tuple(ids)"
+        )
+    return rows.copy()
 
 
 def seed_keys(nodes: NodeSet, ids: Array) -> Any:

@@ -6,14 +6,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from graphfeed.graph.buffers import BufferPool, bytes_lent
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.pace import Pace
+from graphfeed.loading.workers import Workers
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -39,7 +42,7 @@ def map_ahead(
 ) -> Generator[T, None, None]:
     """What `work` gives for each item, in order, with a bounded number under way."""
     threads = usable_cores() if threads is None else threads
-    executor, pool = ThreadPoolExecutor(threads or 1, "graphfeed"), BufferPool(2 * threads + 4)
+    workers, pool = Workers(threads), BufferPool(2 * threads + 4)
     ahead: deque[Future[T]] = deque()
 
     def pooled(item: Item) -> T:
@@ -51,13 +54,13 @@ def map_ahead(
         return
     try:
         for item in items:
-            ahead.append(executor.submit(pooled, item))
+            ahead.append(workers.submit(partial(pooled, item), len(ahead)))
             if len(ahead) > 2 * threads:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
     finally:
-        executor.shutdown(wait=False, cancel_futures=True)
+        workers.stop()
 
 
 class _Job(Generic[T]):
@@ -70,11 +73,15 @@ class _Job(Generic[T]):
         self.step_seconds, self.step_bytes = math.inf, 0
 
     def run(
-        self, build: Callable[[range], Iterator[T]], pool: BufferPool, stop: threading.Event
+        self,
+        build: Callable[[range], Iterator[T]],
+        pool: BufferPool,
+        stop: threading.Event,
+        modes: TorchModes | None,
     ) -> "_Job[T]":
         began, lent = time.perf_counter(), bytes_lent()
         try:
-            with pool.serving(len(self.steps)):
+            with pool.serving(len(self.steps)), modes.entered() if modes else nullcontext():
                 for result in build(self.steps):
                     self.results.append(result)
                     if stop.is_set():
@@ -99,34 +106,48 @@ class Prefetcher:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Prefetcher, (self._threads, self._run_steps, self._allocate)
 
-    def run(self, build: Callable[[range], Iterator[T]], steps: range) -> Generator[T, None, None]:
-        """What `build` gives for each step, with at most one job more than threads under way."""
-        stop = threading.Event()
-        executor = ThreadPoolExecutor(max(self._threads, 1), "graphfeed")
+    def run(
+        self,
+        build: Callable[[range], Iterator[T]],
+        steps: range,
+        modes: TorchModes | None,
+        may_inline: bool,
+    ) -> Generator[T, None, None]:
+        """What `build` gives for each step, with at most one job more than threads under way.
+
+        Where threads only trade the GIL, jobs run one at a time: in the caller's thread if
+        `may_inline`, else on one thread of ours.
+        """
+        workers, pace = Workers(self._threads), self._pace
         ahead: deque[Future[_Job[T]]] = deque()
 
-        def next_job() -> _Job[T]:
+        def next_job() -> Callable[[], _Job[T]]:
             nonlocal steps
             fitting = JOB_SECONDS / self._step_seconds
             apart = min(fitting, JOB_BYTES / max(self._step_bytes, 1))
             count = int(min(max(apart, min(self._run_steps, 10 * fitting), 1), MOST_STEPS_A_JOB))
             count = count if self._threads else 1
             job, steps = _Job[T](steps[:count]), steps[count:]
-            return job
+            return partial(job.run, build, self._pool, workers.stopped, modes)
 
         def submit() -> None:
             quick = self._step_seconds < QUICK_STEP_SECONDS
             threads = min(self._threads, 2) if quick else self._threads
             while threads and not pace.inline and steps and len(ahead) <= threads:
-                ahead.append(executor.submit(next_job().run, build, self._pool, stop))
+                ahead.append(workers.submit(next_job(), len(ahead)))
 
-        pace = self._pace
         pace.restart()
+        finished = False
         try:
             while steps or ahead:
                 submit()
                 threaded = bool(ahead)
-                job = ahead.popleft().result() if ahead else next_job().run(build, self._pool, stop)
+                if threaded:
+                    job = ahead.popleft().result()
+                elif may_inline or not self._threads:
+                    job = next_job()()
+                else:
+                    job = workers.submit(next_job(), 0).result()
                 self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
                 self._step_bytes = job.step_bytes
                 submit()
@@ -135,6 +156,6 @@ class Prefetcher:
                 if job.error is not None:
                     raise job.error
                 pace.count(len(job.steps), self._step_seconds, not threaded)
+            finished = True
         finally:
-            stop.set()
-            executor.shutdown(wait=not ahead and not steps, cancel_futures=True)
+            workers.stop(wait=finished)

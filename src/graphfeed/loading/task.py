@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
-from graphfeed.graph.arrays import INT64
+from graphfeed.graph.arrays import INT64, digest
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.checks import as_int, as_integers, as_rows
-from graphfeed.graph.deferred import Deferring
+from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.padding import Axis, Shape
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.random import derive_key
+from graphfeed.loading.long_rows import LongRows
 from graphfeed.sampling.seam import seam_of
 
 
@@ -36,7 +37,6 @@ class Task(Deferring, ABC):
     """Numbered examples, and the way to build a batch of any of them."""
 
     takes_all_edges = False  # whether a fanout is -1
-    spans_components = False  # whether a batch that is not disjoint may have several components
 
     graph: Graph | None = None  # that it reads, unless it reads records
     _recipe: "partial[Any] | None" = None  # the call that made it
@@ -83,6 +83,23 @@ class Task(Deferring, ABC):
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """The most rows that each seed table has in a batch."""
         return {}
+
+    def most_components(self, batch_size: int) -> int:
+        """The most components that a batch has."""
+        return batch_size
+
+    def longest_rows(self, batch_size: int) -> dict[Axis, LongRows]:
+        """For the ragged columns of sampled batches, what trial batches may never meet."""
+        return {}
+
+    @deferred
+    def fingerprint(self) -> str:
+        """A hash of what its examples and their draws depend on, for a loader's state."""
+        return digest(len(self), *self.settings())
+
+    def settings(self) -> list[Any]:
+        """The arrays and plain values that tell it from other tasks of its length."""
+        return []
 
     def checked(self, indices: Any) -> Array:
         """Example numbers as `build` takes them."""

@@ -15,7 +15,9 @@ from graphfeed.kernels.jit import Array
 
 def graph_unit(graph: Graph) -> np.dtype[Any] | None:
     """The finest unit of the graph's times, or None if it has none."""
-    dtypes = [rows.column(rows.time).values.dtype for rows in graph.sets.values() if rows.time]
+    dtypes = [
+        rows.unread_columns()[rows.time].values.dtype for rows in graph.sets.values() if rows.time
+    ]
     return finest(*dtypes) if dtypes else None
 
 

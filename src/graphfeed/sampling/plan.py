@@ -1,7 +1,7 @@
 """Samplers say what to draw. Each lowers to a plan: hops of steps over named sets."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,14 +108,31 @@ class Plan(Sampler):
             self.hops[depth - 1].append(step)
 
     @property
+    def steps(self) -> list[Step]:
+        """Every step, hop by hop."""
+        return [step for hop in self.hops for step in hop]
+
+    @property
     def takes_all_edges(self) -> bool:
         """Whether any fanout is -1."""
-        return any(step.fanout < 0 for hop in self.hops for step in hop)
+        return any(step.fanout < 0 for step in self.steps)
+
+    def misses(self, graph: Graph, seed_sets: Collection[str]) -> bool:
+        """Whether it has steps, but none that starts from seeds of these node sets."""
+        first_steps = self.hops[0] if self.hops and self.expand == "new" else self.steps
+        first_steps = [step for step in first_steps if SEEDS in step.inputs]
+        starts = {step.ends(graph)[0] for step in first_steps}
+        return bool(starts) and starts.isdisjoint(seed_sets)
+
+    def settings(self) -> list[Any]:
+        """All that its draws depend on, as plain values."""
+        hops = [[astuple(step) for step in hop] for hop in self.hops]
+        return [hops, self.expand, self.disjoint, str(self.window), self.inclusive]
 
     def lower(self, graph: Graph) -> "Plan":
         """The plan itself, once its steps are seen to join up on `graph`."""
         reached: dict[str | None, str] = {}
-        for step in (step for hop in self.hops for step in hop):
+        for step in self.steps:
             expanded, reached[step.name] = step.ends(graph)
             for name in step.inputs:
                 if name != SEEDS and reached[name] != expanded:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from graphfeed.graph.arrays import INT32, INT64
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch, Seeds, label_mask
 from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.short_walk import EXPANDED, IDS, REACHED, SEED_ROWS, short_walk
+from graphfeed.sampling.clock import graph_unit
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.subgraphs import BARE_CONTEXT, steps_between
 from graphfeed.sampling.walk import salt_of
@@ -57,6 +58,7 @@ class ShortWalks:
             frontier *= step.fanout
             self._rows_a_seed += frontier
         self.most_examples = MOST_ROWS // self._rows_a_seed
+        self._time_unit = graph_unit(graph)
         self._refs = {"node": self._node_name}
 
     def batch(
@@ -113,7 +115,11 @@ class ShortWalks:
         if label is not None:
             columns["label"] = label
         seeds = Seeds.assemble(
-            {"keys": keys}, size=len(examples), example=examples, refs=self._refs, _columns=columns
+            {"keys": keys, **label_mask(label)},
+            size=len(examples),
+            example=examples,
+            refs=self._refs,
+            _columns=columns,
         )
         return Batch.assemble(
             {"blocks": lambda: in_full().blocks},
@@ -121,4 +127,5 @@ class ShortWalks:
             edges={self._edge_name: edges},
             seeds={self._node_name: seeds},
             context=BARE_CONTEXT,
+            time_unit=self._time_unit,
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, shuffled
 from graphfeed.sampling.clock import graph_unit, ticks_of
-from graphfeed.sampling.mirrors import mirrors_of
+from graphfeed.sampling.mirrors import MirrorNames, declared_mirrors, mirrors_of
 from graphfeed.sampling.pairs import PairSet
 
 TRAIN, VAL, TEST = range(3)
@@ -31,6 +32,7 @@ class LinkPart:
     time: Array | None
     held_out: bool
     source: EdgeSet = field(repr=False)
+    mirrors: tuple[str, ...] = field(default=(), repr=False)  # the sets that were split with it
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -52,8 +54,9 @@ def split_links(
     *,
     val: float = 0.1,
     test: float = 0.1,
-    by: str = "random",
-    seed: int = 0,
+    by: Literal["random", "time"] | None = None,
+    seed: int | None = None,
+    mirrors: MirrorNames | None = None,
 ) -> LinkSplit:
     """Hold out shares of an edge set for validation and testing.
 
@@ -63,8 +66,11 @@ def split_links(
         val: The share for validation.
         test: The share for testing.
         by: `"random"` splits the distinct pairs, in either order, each with all of its edges.
-            `"time"` holds out the newest edges, and keeps those of one time together.
-        seed: The key to a random split.
+            `"time"` holds out the newest edges, and keeps those of one time together. The default
+            is by time if the set has times, else at random.
+        seed: The key to a random split. The default is 0.
+        mirrors: Other sets that hold these pairs, and must lose the held-out ones too. A declared
+            reverse, or a set of exactly these pairs swapped, needs no mention.
     """
     if edge_set is None:
         declared = {name: name for name, edges in graph.edges.items() if edges.reverse_of is None}
@@ -72,36 +78,65 @@ def split_links(
     edges = named(graph.edges, edge_set, "edge set")
     if not all(isinstance(share, Real) and share >= 0 for share in (val, test)) or val + test > 1:
         raise ValueError(f"val is {val!r} and test {test!r}; give shares that add up to at most 1")
-    mirrors = mirrors_of(graph, edge_set)
+    if by is None:
+        by = "time" if edges.time else "random"
+        if edges.time and seed is not None:
+            raise ValueError(
+                f"{edge_set!r} has times, so it is split by time, where seed= has no part; leave "
+                "that out, or give by='random', which lets training see the future"
+            )
+    declared_names = declared_mirrors(mirrors, [edge_set])[edge_set]
+    swaps = mirrors_of(graph, edge_set, declared_names)
     if edges.reverse_of is not None:
-        mirrors = {n: not s for n, s in mirrors_of(graph, edges.reverse_of).items()} | mirrors
+        base_swaps = mirrors_of(graph, edges.reverse_of, None if declared_names is None else ())
+        swaps = {name: not swapped for name, swapped in base_swaps.items()} | swaps
     unit, cut = graph_unit(graph), None
     if one_of(by, ("random", "time"), "by") == "random":
-        parts = _at_random(edges, val, test, derive_key("split", as_int(seed, "seed", least=None)))
+        key = derive_key("split", as_int(0 if seed is None else seed, "seed", least=None))
+        parts = _at_random(edges, val, test, key)
     elif unit is None or (ticks := ticks_of(edges, unit)) is None:
         raise ValueError(f"{edge_set!r} has no times to split by; give it time='a_column'")
     else:
         parts = _by_time(ticks, val, test, edge_set)
         cut = ticks[parts != TRAIN].min() if parts.any() else None
-    train, *held_out = (_part(edge_set, edges, parts, part) for part in (TRAIN, VAL, TEST))
+    train, *held_out = (
+        _part(edge_set, edges, parts, part, tuple(swaps)) for part in (TRAIN, VAL, TEST)
+    )
     kept = {edges.reverse_of or edge_set: train.ids}
-    for name, swapped in mirrors.items():
+    for name, swapped in swaps.items():
         mirror = graph.edges[name]
         if name in kept or mirror.reverse_of is not None:
             continue
         if cut is not None and unit is not None and (times := ticks_of(mirror, unit)) is not None:
             kept[name] = np.flatnonzero(times < cut)
         else:
-            ends = (writable(mirror.src), writable(mirror.dst))[:: -1 if swapped else 1]
-            kept[name] = np.flatnonzero(PairSet.listed(edges, train.src, train.dst).holds(*ends))
+            src, dst = (writable(mirror.src), writable(mirror.dst))[:: -1 if swapped else 1]
+            trained = _holds_pairs(edges, PairSet.listed(edges, train.src, train.dst), src, dst)
+            # An edge that mirrors no pair gives none away, and stays.
+            kept[name] = np.flatnonzero(
+                trained | ~_holds_pairs(edges, PairSet(edges, name), src, dst)
+            )
     return LinkSplit(keeping_edges(graph, kept), train, *held_out)
 
 
-def _part(name: str, edges: EdgeSet, parts: Array, part: int) -> LinkPart:
+def _holds_pairs(edges: EdgeSet, pairs: PairSet, src: Array, dst: Array) -> Array:
+    """Whether each is among the pairs; in either order, if both ends are of one node set."""
+    found = pairs.holds(src, dst)
+    return found | pairs.holds(dst, src) if edges.src_set == edges.dst_set else found
+
+
+def _part(name: str, edges: EdgeSet, parts: Array, part: int, mirrors: tuple[str, ...]) -> LinkPart:
     ids = frozen(np.flatnonzero(parts == part))
     time = None if edges.time is None else frozen(np.asarray(edges[edges.time])[ids])
     return LinkPart(
-        name, frozen(edges.src[ids]), frozen(edges.dst[ids]), ids, time, part != TRAIN, edges
+        name,
+        frozen(edges.src[ids]),
+        frozen(edges.dst[ids]),
+        ids,
+        time,
+        part != TRAIN,
+        edges,
+        mirrors,
     )
 
 

@@ -43,6 +43,8 @@ class Subgraphs:
         bare = nodes  # makers hold these; with the columns, those could not be recycled early
         if self._has_node_columns:
             bare = {name: rows.replace(_columns={}) for name, rows in nodes.items()}
+        if context.size != 1:
+            seeds = {name: rows.located(bare, context.size) for name, rows in seeds.items()}
         fields: dict[str, Any] = {"nodes": nodes, "context": context, "seeds": seeds}
         makers: dict[str, Callable[[], Any]]
         if self._plan.expand == "all":  # blocks are what a layered batch is for

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from graphfeed.graph.checks import is_tensor, listed, one_of
+from graphfeed.graph.checks import as_int, is_tensor, listed, one_of
 from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import Rows
@@ -58,11 +58,13 @@ class DropIn:
         self._convert: Callable[[Any], Any] = (
             (lambda batch: convert(batch).pin_memory()) if pinned else convert
         )
+        # With drop_last, too few examples give no batches in PyG, and an error in a `Loader`.
+        self._is_empty = self.drop_last and len(task) < as_int(self.batch_size, "batch_size")
         self._loader = Loader(
             task,
             self.batch_size,
             shuffle=shuffle,
-            drop_last=self.drop_last,
+            drop_last=self.drop_last and not self._is_empty,
             threads=(self.num_workers or None) if threads is None else threads,
             transform=self._convert,
         )
@@ -76,12 +78,12 @@ class DropIn:
         return data if self.transform is None else self.transform(data)
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return 0 if self._is_empty else len(self._loader)
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_data()
         self._loader.set_epoch(self._next_seed())
-        return map(self._finish, self._loader)
+        return map(self._finish, () if self._is_empty else self._loader)
 
     def __call__(self, index: Any) -> Any:
         """The batch of these inputs."""
@@ -156,7 +158,12 @@ class Attributes:
         )
 
     def sampler(
-        self, num_neighbors: Any, strategy: str, subgraph_type: Any, **options: Any
+        self,
+        seed_sets: list[str],
+        num_neighbors: Any,
+        strategy: str,
+        subgraph_type: Any,
+        **options: Any,
     ) -> Neighbors:
         """The sampler for PyG's arguments."""
         one_of(getattr(subgraph_type, "value", subgraph_type), ("directional",), "subgraph_type")
@@ -174,12 +181,11 @@ class Attributes:
             ]
         timed = any(rows.time for rows in self.graph.sets.values())
         options["disjoint"] = options["disjoint"] or timed
-        return Neighbors(
-            num_neighbors,
-            strategy="latest" if latest and timed else "random",
-            inclusive=True,
-            **options,
-        )
+        options |= {"strategy": "latest" if latest and timed else "random", "inclusive": True}
+        sampler = Neighbors(num_neighbors, **options)
+        if sampler.lower(self.graph).misses(self.graph, seed_sets):
+            return Neighbors([0] * len(sampler.fanouts), **options)  # PyG gives the seeds alone
+        return sampler
 
     def store(self, out: Any, name: str) -> Any:
         """Where a set's attributes are in a result."""

@@ -15,6 +15,7 @@ from graphfeed.interop.pyg.dropin import Attributes, DropIn, fill, refuse_option
 from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.node_task import NodeTask
+from graphfeed.sampling.mirrors import likely_mirrors
 from graphfeed.sampling.negatives import Negatives
 
 
@@ -66,7 +67,9 @@ class NeighborLoader(DropIn):
         # With a mask, PyG's input_id is the node's own index.
         self._input_ids = np.flatnonzero(ids) if ids is not None and ids.dtype == bool else None
         options = {"replace": replace, "disjoint": disjoint, "weight": weight_attr}
-        sampler = attributes.sampler(num_neighbors, temporal_strategy, subgraph_type, **options)
+        sampler = attributes.sampler(
+            [self._name], num_neighbors, temporal_strategy, subgraph_type, **options
+        )
         self._disjoint = sampler.disjoint
         task = NodeTask(
             attributes.graph,
@@ -184,6 +187,8 @@ class LinkNeighborLoader(DropIn):
             pairs = pairs[1]
         edges = attributes.graph.edges[self._name]
         negatives = None
+        if edge_label is not None:  # a copy, so that an attribute which holds them stays as in PyG
+            edge_label = as_numpy(edge_label, "edge_label").copy()
         if wanted is not None:
             negatives = Negatives(
                 math.ceil(wanted.amount), corrupt="both" if wanted.is_binary() else "dst"
@@ -193,13 +198,20 @@ class LinkNeighborLoader(DropIn):
             if edge_label is not None and len(edge_label) and edge_label.min() == 0:
                 edge_label = edge_label + 1  # PyG's rule: 0 then means negative
         options = {"replace": replace, "disjoint": disjoint, "weight": weight_attr}
-        sampler = attributes.sampler(num_neighbors, temporal_strategy, subgraph_type, **options)
+        sampler = attributes.sampler(
+            [edges.src_set, edges.dst_set],
+            num_neighbors,
+            temporal_strategy,
+            subgraph_type,
+            **options,
+        )
         self._disjoint = sampler.disjoint
         task = LinkTask(
             attributes.graph,
             {self._name: (edges.src, edges.dst) if pairs is None else pairs},
             sampler,
             labels=edge_label,
+            mirrors=likely_mirrors(attributes.graph, self._name),
             time=edge_label_time,
             columns=attributes.columns,
             negatives=negatives,

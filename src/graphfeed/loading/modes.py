@@ -1,0 +1,48 @@
+"""Carry the caller's modes to whichever thread builds a batch.
+
+torch keeps `no_grad`, inference mode and autocast for each thread. Without this, what a
+`transform` computes would depend on the thread that happened to run it.
+"""
+
+import sys
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+AUTOCAST_DEVICES = ("cpu", "cuda")
+
+
+class TorchModes(NamedTuple):
+    """One thread's modes."""
+
+    grad: bool
+    inference: bool
+    autocast: tuple[Any, ...]  # for each kind of device: the dtype, or None where it is off
+
+    @staticmethod
+    def current() -> "TorchModes | None":
+        """Those of this thread; None if the program does not use torch."""
+        torch = sys.modules.get("torch")
+        if not hasattr(torch, "autocast") or torch is None:
+            return None
+        autocast = tuple(_autocast_dtype(torch, device) for device in AUTOCAST_DEVICES)
+        return TorchModes(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
+
+    def entered(self) -> ExitStack:
+        """A context in which this thread has these modes."""
+        torch, stack, own = sys.modules["torch"], ExitStack(), TorchModes.current()
+        if own is None or own == self:
+            return stack
+        stack.enter_context(torch.inference_mode(self.inference))
+        stack.enter_context(torch.set_grad_enabled(self.grad))
+        for device, dtype, now in zip(AUTOCAST_DEVICES, self.autocast, own.autocast, strict=True):
+            if dtype != now:
+                stack.enter_context(torch.autocast(device, dtype, enabled=dtype is not None))
+        return stack
+
+
+def _autocast_dtype(torch: Any, device: str) -> Any:
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+    if device == "cpu":  # torch 2.3 has a function for each kind of device
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
