@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-peers test-all lint docs bench
+.PHONY: demo test test-peers test-lowest test-all lint docs bench
 
 demo: .venv/base
 	$(BIN)/graphfeed demo
@@ -10,7 +10,7 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/pytest $(ARGS)
 
-test-all: test test-peers
+test-all: test test-peers test-lowest
 
 # Fresh installs, and the tests against peers, each in its own environment.
 # They need micromamba, mamba or conda.
@@ -20,6 +20,10 @@ test-peers: .venv/dev
 		python=$$($(BIN)/python -m benchmarks.peers $${pair%:*}); \
 		PYTHONPATH=$(CURDIR)/src $$python -m pytest tests/peers/test_$${pair#*:}.py; \
 	done
+
+# The oldest versions that pyproject.toml allows. Those have wheels only for Python 3.11.
+test-lowest: .venv/dev
+	$(BIN)/pytest tests/peers/test_lowest_versions.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from helpers import ROOT
 
 sys.path.insert(0, str(ROOT))
 from benchmarks.peers import conda_environment
+from graphfeed.graph.extras import install_command
 
 NOBODY = 65534
 MISSING_EXTRAS = """
@@ -26,7 +27,7 @@ for call in [*calls, lambda: gf.write_agl(task, folder + "/t", client=1)]:
     try:
         call()
     except ImportError as error:
-        print(str(error).split("pip install ")[1])
+        print(str(error).split("install it with: ")[1])
 """
 
 
@@ -62,9 +63,9 @@ def test_the_demo_runs_with_no_framework(folder, version, way):
             run(folder / "env/bin/graphfeed", "demo", "--nodes", 5000, "--json", **options)
         )
         assert result["sampled_edges"] > result["edges"] == 100_000
-        extras = ["pyg", "dgl", "jraph", "tfgnn", "keras", "tensorflow", "torch", "cluster"]
+        features = ["pyg", "dgl", "jraph", "tfgnn", "keras", "tensorflow", "torch", "cluster"]
         printed = run(folder / "env/bin/python", "-c", MISSING_EXTRAS, **options)
-        assert printed.split() == [f"'graphfeed[{extra}]'" for extra in extras]
+        assert printed.splitlines() == [install_command(feature) for feature in features]
         assert not list(package.rglob("*.nbi"))
     finally:
         run("chmod", "-R", "u+w", package)
