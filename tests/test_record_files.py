@@ -171,6 +171,16 @@ def test_a_pickled_task_stops_after_a_rewrite(tmp_path, form, checksums):
 
 
 @each_format
+def test_a_loaders_state_is_of_its_own_records(tmp_path, form):
+    write(form, tmp_path / "r", label=1)
+    state = gf.Loader(read(form, tmp_path / "r"), 2).state_dict()
+    gf.Loader(read(form, tmp_path / "r"), 2).load_state_dict(state)
+    write(form, tmp_path / "r", label=2)
+    with pytest.raises(ValueError, match="strict=False"):
+        gf.Loader(read(form, tmp_path / "r"), 2).load_state_dict(state)
+
+
+@each_format
 def test_every_file_and_the_folder_are_synced(tmp_path, form, monkeypatch):
     synced = set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))

@@ -52,10 +52,20 @@ def test_a_missing_label_stays_missing(tmp_path, form, kind, dtype):
     seeds = records.take([0, 1, 2]).seed
     assert as_list(seeds["label"]) == [1, None, 0]
     assert seeds.mask.tolist() == [True, False, True]
-    assert seeds.example.tolist() == [0, 1, 2]
+    assert seeds.example.tolist() == seeds.component.tolist() == [0, 1, 2]
     for pad in (False, True):
         batches = gf.Loader(records, 1, pad=pad)
         assert [int(batch.seed.mask.sum()) for batch in batches] == [1, 0, 1]
+
+
+@each_format
+def test_a_link_without_a_label_keeps_its_place_among_negatives(tmp_path, form):
+    graph = gf.Graph.from_edges([0, 1, 2], [1, 2, 3])
+    task = gf.LinkTask(graph, [[0, 1], [1, 2]], SAMPLER, labels=[None, 5], negatives=[[3], [0]])
+    records = round_trip(task, form, tmp_path)
+    seeds, sampled = records.take(range(len(records))).seed, task.take([0, 1]).seed
+    assert seeds["label"].tolist() == sampled["label"].tolist() == [None, 5, 0, 0]
+    assert seeds.mask.tolist() == sampled.mask.tolist()
 
 
 @each_format

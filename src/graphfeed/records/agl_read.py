@@ -130,6 +130,7 @@ class AglRecords(RecordTask):
         messages = self._messages(examples)
         nodes, edges, roots = decode(messages, self.spec, len(examples))
         seeds = masked_where_missing(self._seeds.read(examples, messages, nodes, edges, roots))
+        seeds = {name: each.located(nodes, len(examples)) for name, each in seeds.items()}
         context = context_of(
             {name: column.take(examples) for name, column in self._table.items()},
             len(examples),

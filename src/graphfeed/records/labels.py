@@ -4,20 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from graphfeed.graph.batch import Seeds
+from graphfeed.graph.batch import Seeds, label_mask
 from graphfeed.graph.columns import Column
-from graphfeed.kernels.jit import Array
-
-
-def _missing(label: Column) -> Array:
-    """The rows of which no part is there."""
-    absent = np.zeros(len(label), bool) if label.valid is None else ~label.valid
-    values = label.values
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
-        absent = np.isnan(values) if label.valid is None else absent | np.isnan(values)
-    if not absent.size:
-        return np.zeros(len(label), bool)
-    return np.asarray(absent.reshape(len(label), -1).all(axis=1))
 
 
 def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
@@ -31,7 +19,7 @@ def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
     for name, label in labels.items():
         seeds = tables[name]
         columns = {**seeds.columns, "label": _with_marked_gaps(label) if has_gaps else label}
-        result[name] = seeds.replace(_columns=columns, mask=seeds.mask | _missing(label))
+        result[name] = seeds.replace(_columns=columns, mask=seeds.mask | ~label.present())
     return result
 
 
@@ -47,8 +35,7 @@ def _with_marked_gaps(label: Column) -> Column:
 
 def masked_where_missing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
     """The seeds that were read, with those masked that lack a label."""
-    result = dict(tables)
-    for name, seeds in tables.items():
-        if "label" in seeds and (missing := _missing(seeds.column("label"))).any():
-            result[name] = seeds.replace(mask=~missing)
-    return result
+    return {
+        name: seeds.replace(label_mask(seeds.column("label"))) if "label" in seeds else seeds
+        for name, seeds in tables.items()
+    }

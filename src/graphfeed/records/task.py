@@ -23,6 +23,10 @@ class RecordTask(ComponentsTask):
         checksum = xxhash.xxh3_64_hexdigest(" ".join(checksums).encode())
         return self.replace(checksum=checksum, _recipe=partial(_read_again, read, checksum))
 
+    def settings(self) -> list[Any]:
+        """A loader's state is of these records, and of no others of the same number."""
+        return [self.checksum]
+
     def sizes(self) -> dict[Axis, Array]:
         """What each record adds to each axis. It takes a pass over all of them, once."""
         return self._sizes

@@ -179,6 +179,7 @@ class TfgnnRecords(RecordTask):
         elif self._labels is not None:
             self._move_labels(self._labels, seeds, sets["nodes"], context)
         seeds = masked_where_missing(seeds)
+        seeds = {name: each.located(sets["nodes"], count) for name, each in seeds.items()}
         table = context_of(context, count, ids=by_component)
         return Batch.assemble(
             {}, context=table, seeds=seeds, disjoint=True, whole="graph" in seeds, blocks=(), **sets
