@@ -184,6 +184,7 @@ def test_the_drop_ins_follow_pyg_where_tasks_stop():
 
     data = HeteroData()
     data["user"].y, data["item"].num_nodes = torch.tensor([7, 8]), 2
+    data["user"].num_nodes = 2
     data["user", "buys", "item"].edge_index = torch.tensor([[0], [1]])
     (batch,) = NeighborLoader(data, [5, 5], "user", batch_size=2)
     assert batch["user"].y.tolist() == [7, 8] and batch["buys"].num_sampled_edges == [0, 0]

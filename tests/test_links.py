@@ -75,7 +75,12 @@ def test_negatives_are_exactly_the_free_pairs(seed, corrupt, by, timed):
     times = rng.integers(0, 5, 3) if timed else [0] * 3
     negatives = gf.Negatives(1500, corrupt=corrupt, by=by, exclude=excluded)
     task = gf.LinkTask(
-        graph, {"e0": (src, dst)}, NONE, time=times if timed else None, negatives=negatives
+        graph,
+        {"e0": (src, dst)},
+        NONE,
+        time=times if timed else None,
+        negatives=negatives,
+        mirrors=[],
     )
     batch = task.take([1], seed)
 

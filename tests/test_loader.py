@@ -101,6 +101,7 @@ def test_a_state_of_other_settings_is_refused(other):
 def test_ranks_share_every_example_once(size, batch_size, world, shuffle, drop_last):
     options = {"shuffle": shuffle, "threads": 0}
     task = task_of(size)
+    drop_last = drop_last and size >= batch_size * world
     loaders = [
         gf.Loader(task, batch_size, rank=rank, world_size=world, drop_last=drop_last, **options)
         for rank in range(world)

@@ -65,6 +65,7 @@ def test_whole_graphs_have_one_shape_and_none_is_lost(
     graph = gf.Graph.concat(rich_graph(rng, undirected=seed % 2 == 0) for _ in range(12))
     task = gf.GraphTask(graph, rng.integers(0, 12, rng.integers(0, 30)), labels="smiles")
     pad = gf.Budget({"atom": 9}, 14) if tight else True
+    drop_last = drop_last and len(task) >= batch_size * world * (devices or 1)
     options = {
         "shuffle": shuffle,
         "pad": pad,
@@ -107,6 +108,7 @@ def test_sampled_batches_are_the_unpadded_ones_and_then_padding(seed, mode, link
             {"e0": [rng.integers(0, n, 7) for n in graph.edges["e0"].shape]},
             sampler,
             negatives=2,
+            mirrors=[],
         )
     loaders = [gf.Loader(task, 3, shuffle=True, pad=pad, threads=0) for pad in (True, None)]
     padded, plain = map(list, loaders)
@@ -122,13 +124,15 @@ def test_sampled_batches_are_the_unpadded_ones_and_then_padding(seed, mode, link
 def test_a_sampled_batch_over_budget_takes_fewer_outermost_draws(layered):
     graph = random_graph(5000, 100_000)
     task = gf.NodeTask(graph, range(100), gf.Neighbors([5, 5], layered=layered))
-    loader = gf.Loader(task, 10, pad=gf.Budget(nodes=200))
+    loader = gf.Loader(task, 10, pad=gf.Budget(nodes=200, trim=True))
     for batch, whole in zip(loader, gf.Loader(task, 10), strict=True):
         assert_well_padded(batch)
         assert batch.node.size == 200 and 190 <= batch.node.mask.sum() <= 198
         assert np.array_equal(batch.edge.ids[:50], whole.edge.ids[:50])
     assert loader.trimmed == 10
-    assert all(batch.seed.mask.all() for batch in gf.Loader(task, 10, pad=gf.Budget(nodes=20)))
+    assert all(
+        batch.seed.mask.all() for batch in gf.Loader(task, 10, pad=gf.Budget(nodes=20, trim=True))
+    )
     with pytest.raises(ValueError, match="nothing left to trim"):
         list(gf.Loader(task, 10, pad=gf.Budget(nodes=9)))
     with pytest.raises(ValueError, match="fanout -1"):
@@ -156,7 +160,7 @@ def test_a_graph_that_can_never_fit_is_refused_up_front():
     with pytest.raises(
         ValueError, match="example 1 has 30 rows of 'node', and can never fit a budget of 20"
     ):
-        gf.Loader(gf.GraphTask(graph), 2, pad=gf.Budget(nodes=20))
+        gf.Loader(gf.GraphTask(graph), 2, pad=gf.Budget(nodes=20, trim=True))
     with pytest.raises(ValueError, match="no column to fill called 'pos'"):
         gf.Loader(gf.GraphTask(graph), 2, pad=gf.Budget(fill={"pos": 1}))
 

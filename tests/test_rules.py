@@ -95,7 +95,9 @@ def random_task(rng):
     names = [str(name) for name in rng.permutation(list(sets))[:2]]
     time = {"each": {n: rng.integers(0, 6, 3) for n in names}, "one": 3, "all": "all"}.get(kind)
     if not link:
-        ids = {name: rng.integers(0, graph.nodes[name].size, 3) for name in names}
+        if sampler.lower(graph).misses(graph, names):
+            return random_task(rng)
+        ids = {name: tuple(rng.integers(0, graph.nodes[name].size, 3)) for name in names}
         return graph, gf.NodeTask(graph, ids, sampler, time=time), fanouts, options, kind
     pairs = {}
     for name in names:
@@ -107,7 +109,7 @@ def random_task(rng):
     negatives = gf.Negatives(int(rng.integers(0, 3)), corrupt="both")
     return (
         graph,
-        gf.LinkTask(graph, pairs, sampler, time=time, negatives=negatives),
+        gf.LinkTask(graph, pairs, sampler, time=time, negatives=negatives, mirrors=[]),
         fanouts,
         options,
         kind,

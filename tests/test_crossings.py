@@ -1,0 +1,21 @@
+"""One property over every task, kind of graph, loader option and adapter. See `crossings.py`."""
+
+from crossings import check_crossing
+from helpers import SEEDS
+from hypothesis import given, settings
+
+import graphfeed as gf
+from graphfeed.interop.dgl import to_minibatch
+
+ADAPTERS = {
+    gf.to_dict: lambda case: True,
+    gf.to_pyg: lambda case: True,
+    gf.to_kgcnn: lambda case: len(case.graph.nodes) == 1,
+    to_minibatch: lambda case: case.kind != "graph",
+}
+
+
+@settings(max_examples=max(300, settings().max_examples))
+@given(SEEDS)
+def test_what_must_always_hold(seed):
+    check_crossing(seed, ADAPTERS)
