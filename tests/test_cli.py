@@ -248,3 +248,23 @@ def test_yaml_may_share_options_by_an_alias(run):
         "  b: {<<: *a, undirected: true}\n"
     )
     assert run("build data/two.yaml -o g.gf --json")["edges"] == {"a": 3, "b": 3}
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["show t.gf --fanouts 2", "bench t.gf --seconds 0.01", "sample t.gf --fanouts 2 -o out/r"],
+)
+def test_a_set_can_be_called_timeless(run, command):
+    days = np.array(["2020-01-01", "2030-01-01"], "M8[D]")
+    nodes = gf.NodeSet(2, {"born": days[0] - np.array([0, 1])}, time="born")
+    edges = gf.EdgeSet("node", [0, 1], "node", [1, 0], {"checked": days})
+    gf.Graph({"node": nodes}, {"edge": edges}).save("t.gf")
+    assert "timeless= is --timeless" in run(command, code=1)
+    result = run(f"{command} --timeless edge --json")
+    assert result.get("edges") == 1 or result.get("records") == 2 or result["rows"]["edge"]["max"]
+
+
+def test_sample_withholds_columns(run):
+    gf.Graph({"node": gf.NodeSet(2, {"x": [1, 2], "y": [0, 1]})}).save("t.gf")
+    run("sample t.gf --fanouts 2 --withhold y -o out/r")
+    assert list(gf.read_tfgnn("out/r").take([0]).nodes["node"]) == ["x"]

@@ -12,7 +12,16 @@ import typer
 
 import graphfeed as gf
 from graphfeed.cli.output import AsJson, Store, megabytes, out, print_json, print_table
-from graphfeed.cli.sampling import Direction, Fanouts, SeedSet, as_fanouts, default_time, seed_set
+from graphfeed.cli.sampling import (
+    Direction,
+    Fanouts,
+    SeedSet,
+    Timeless,
+    Withhold,
+    as_fanouts,
+    node_task,
+    seed_set,
+)
 from graphfeed.tables.progress import progress_bar
 
 
@@ -44,6 +53,8 @@ def bench(
     layered: Annotated[bool, typer.Option("--layered", help="Draw afresh for each layer.")] = False,
     disjoint: Annotated[bool, typer.Option("--disjoint", help="A subgraph for each seed.")] = False,
     direction: Direction = "in",
+    withhold: Withhold = None,
+    timeless: Timeless = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Default: every core.")] = None,
     seconds: Annotated[float, typer.Option(min=0.01, help="How long to time each stage.")] = 1.0,
     as_json: AsJson = False,
@@ -56,11 +67,10 @@ def bench(
     sampler = gf.Neighbors(
         as_fanouts(fanouts), layered=layered, disjoint=disjoint, direction=direction
     )
+    options = {"withhold": withhold, "timeless": timeless}
 
     def loader(columns: Any, threads: int | None) -> gf.Loader:
-        task = gf.NodeTask(
-            graph, {name: None}, sampler, time=default_time(graph, name), columns=columns
-        )
+        task = node_task(graph, name, None, sampler, columns=columns, **options)
         whole = len(task) >= batch_size
         return gf.Loader(task, batch_size, shuffle=True, drop_last=whole, threads=threads)
 

@@ -9,7 +9,14 @@ import typer
 import graphfeed as gf
 from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.output import AsJson, out, print_json
-from graphfeed.cli.sampling import SeedSet, as_fanouts, default_time, seed_set
+from graphfeed.cli.sampling import (
+    SeedSet,
+    Timeless,
+    Withhold,
+    as_fanouts,
+    node_task,
+    seed_set,
+)
 from graphfeed.graph.checks import one_of
 from graphfeed.records.unigraph import read_seeds, unigraph_task
 from graphfeed.store.publish import staging_beside
@@ -32,6 +39,8 @@ def sample(
     labels: Annotated[
         str | None, typer.Option(help="The node column that holds the labels.")
     ] = None,
+    withhold: Withhold = None,
+    timeless: Timeless = None,
     direction: Annotated[
         str | None, typer.Option(help="Default: out for tfgnn, in for agl.")
     ] = None,
@@ -47,6 +56,9 @@ def sample(
     tfgnn = one_of(record_format, ("tfgnn", "agl"), "--format") == "tfgnn"
     if (fanouts is None) == (spec is None) or (spec and (node_set or labels or direction)):
         raise ValueError("give --fanouts, or else --spec, which says its own set and direction")
+    options = {"withhold": withhold, "timeless": timeless}
+    if spec and any(options.values()):
+        raise ValueError("--withhold and --timeless go with --fanouts, not --spec")
     if compression and not tfgnn:
         raise ValueError("AGL's cells are always compressed; leave --compression out")
     bad_rows = "drop" if drop_bad_rows else "error"
@@ -73,8 +85,7 @@ def sample(
                 as_fanouts(fanouts), direction=direction or ("out" if tfgnn else "in")
             )
             rows = None if seeds is None else read_seeds(seeds, {"id": graph.nodes[name]})[0][0]
-            ids = {name: rows}
-            task = gf.NodeTask(graph, ids, sampler, labels=labels, time=default_time(graph, name))
+            task = node_task(graph, name, rows, sampler, labels=labels, **options)
         if tfgnn:
             gf.write_tfgnn(task, output, seed=seed, compression=compression, client=client)
         else:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import graphfeed as gf
+from graphfeed.cli.output import naming_flags
 from graphfeed.graph.checks import named, only
 
 Fanouts = Annotated[str, typer.Option(help="Edges a node for each hop, such as 15,10; -1 for all.")]
@@ -12,6 +13,20 @@ SeedSet = Annotated[
     str | None, typer.Option("--set", help="The seeds' node set, if there are several.")
 ]
 Direction = Annotated[str, typer.Option(help="Follow 'in' edges or 'out' edges.")]
+Timeless = Annotated[
+    list[str] | None,
+    typer.Option(help="A set whose rows hold at all times, despite a datetime column. Repeatable."),
+]
+Withhold = Annotated[
+    list[str] | None, typer.Option(help="A column to keep out of the inputs. Repeatable.")
+]
+
+# The flag for each argument of a task that an error may ask for.
+FLAGS = {
+    "direction=": "--direction",
+    "timeless=": "--timeless",
+    "withhold=": "--withhold",
+}
 
 
 def as_fanouts(text: str) -> list[int]:
@@ -28,7 +43,15 @@ def seed_set(graph: gf.Graph, name: str | None) -> str:
     return only(names, "node set", "give --set") if name is None else named(names, name, "node set")
 
 
-def default_time(graph: gf.Graph, name: str) -> Any:
-    """The seeds' own times where they have any; else all of the graph's history."""
-    timed = any(rows.time for rows in graph.sets.values())
-    return "all" if timed and graph.nodes[name].time is None else None
+def node_task(
+    graph: gf.Graph, name: str, rows: Any, sampler: gf.Neighbors, **options: Any
+) -> gf.NodeTask:
+    """A task at the seeds' own times where they have any; else with all of the graph's history.
+
+    The options are those of `NodeTask`. One that is None was not given.
+    """
+    timed = any(each.time for each in graph.sets.values())
+    time = "all" if timed and graph.nodes[name].time is None else None
+    given = {option: value for option, value in options.items() if value is not None}
+    with naming_flags(FLAGS):
+        return gf.NodeTask(graph, {name: rows}, sampler, time=time, **given)

@@ -9,7 +9,15 @@ from rich.tree import Tree
 
 import graphfeed as gf
 from graphfeed.cli.output import AsJson, Store, out, print_json
-from graphfeed.cli.sampling import Direction, Fanouts, SeedSet, as_fanouts, default_time, seed_set
+from graphfeed.cli.sampling import (
+    Direction,
+    Fanouts,
+    SeedSet,
+    Timeless,
+    as_fanouts,
+    node_task,
+    seed_set,
+)
 from graphfeed.graph.picture import Spot, as_svg, as_tree
 
 MOST_NODES, MOST_PRINTED = 2000, 60
@@ -24,6 +32,7 @@ def show(
     node_set: SeedSet = None,
     fanouts: Fanouts = "4,3",
     direction: Direction = "in",
+    timeless: Timeless = None,
     output: Annotated[
         Path | None, typer.Option("--out", "-o", help="The SVG file. Default: STORE.svg.")
     ] = None,
@@ -36,8 +45,9 @@ def show(
         raise ValueError(f"the picture is an SVG file; end {output} in .svg")
     name = seed_set(graph, node_set)
     sampler = gf.Neighbors(as_fanouts(fanouts), direction=direction)
-    ids = {name: [0 if seed is None else _row(graph.nodes[name], seed)]}
-    batch = gf.NodeTask(graph, ids, sampler, time=default_time(graph, name), columns=[]).take([0])
+    row = 0 if seed is None else _row(graph.nodes[name], seed)
+    task = node_task(graph, name, [row], sampler, columns=[], timeless=timeless)
+    batch = task.take([0])
     count = sum(nodes.size for nodes in batch.nodes.values())
     if count > MOST_NODES:
         raise ValueError(
