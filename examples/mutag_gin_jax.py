@@ -26,33 +26,33 @@ def initial_weights(key):
     ]
 
 
-def logits(weights, graphs):
-    h = jax.nn.one_hot(graphs.nodes["node_label"], ATOMS)
+def logits(weights, batch):
+    """One for each seed. `batch` is what `gf.to_jax` gives."""
+    h = jax.nn.one_hot(batch["node.node_label"], ATOMS)
     for at, (matrix, bias) in enumerate(weights[:-1]):
         if at % 2 == 0:
-            h += jax.ops.segment_sum(h[graphs.senders], graphs.receivers, len(h))
+            h += jax.ops.segment_sum(h[batch["edge.src"]], batch["edge.dst"], len(h))
         h = jax.nn.relu(h @ matrix + bias)
-    count = len(graphs.n_node)
-    homes = jnp.repeat(jnp.arange(count), graphs.n_node, total_repeat_length=len(h))
+    sums = jax.ops.segment_sum(h, batch["node.component"], len(batch["node.sizes"]))
     matrix, bias = weights[-1]
-    return (jax.ops.segment_sum(h, homes, count) @ matrix / 10 + bias)[:, 0]
+    return (sums[batch["seed.graph"]] @ matrix / 10 + bias)[:, 0]
 
 
-def loss(weights, graphs):
+def loss(weights, batch):
     """Labels are 1 and -1, and the mask leaves padding out."""
-    losses = jax.nn.softplus(-graphs.globals["label"] * logits(weights, graphs))
-    return jnp.sum(losses, where=graphs.globals["mask"])  # a mean would overrate a small batch
+    losses = jax.nn.softplus(-batch["seed.label"] * logits(weights, batch))
+    return jnp.sum(losses, where=batch["seed.mask"])  # a mean would overrate a small batch
 
 
 @jax.jit
-def train_step(step, state, graphs):
-    return update(step, jax.grad(loss)(weights_of(state), graphs), state)
+def train_step(step, state, batch):
+    return update(step, jax.grad(loss)(weights_of(state), batch), state)
 
 
 @jax.jit
-def hits(state, graphs):
-    right = jnp.sign(logits(weights_of(state), graphs)) == graphs.globals["label"]
-    return jnp.sum(right, where=graphs.globals["mask"])
+def hits(state, batch):
+    right = jnp.sign(logits(weights_of(state), batch)) == batch["seed.label"]
+    return jnp.sum(right, where=batch["seed.mask"])
 
 
 def main():
@@ -68,14 +68,14 @@ def main():
 
     def loader(ids, shuffle):
         task = gf.GraphTask(graph, ids, labels="label")
-        return gf.Loader(task, 40, shuffle=shuffle, pad=budget, transform=gf.to_jraph)
+        return gf.Loader(task, 40, shuffle=shuffle, pad=budget, transform=gf.to_jax)
 
     scores = []
     for fold in range(args.folds):
         state, train = start(initial_weights(jax.random.key(fold))), loader(folds != fold, True)
-        for step, graphs in enumerate(each for _ in range(args.epochs) for each in train):
-            state = train_step(step, state, graphs)
-        right = sum(hits(state, graphs) for graphs in loader(folds == fold, False))
+        for step, batch in enumerate(each for _ in range(args.epochs) for each in train):
+            state = train_step(step, state, batch)
+        right = sum(hits(state, batch) for batch in loader(folds == fold, False))
         scores.append(100 * right / (folds == fold).sum())
     print(f"accuracy {np.mean(scores):.1f} +- {np.std(scores):.1f}% after the last epoch")
     print("published for GIN: 89.4 +- 5.6%; the majority class: 66.5%")

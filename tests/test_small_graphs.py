@@ -17,7 +17,7 @@ from helpers import (
     typed_graph,
     usable_edges,
 )
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.loader import DataLoader as TheirLoader
@@ -93,7 +93,8 @@ def test_a_batch_of_undirected_graphs_lists_each_direction(seed):
 @given(SEEDS)
 def test_unbatching_a_disjoint_sample_gives_each_examples_own(seed):
     graph = typed_graph(np.random.default_rng(seed))
-    task = gf.NodeTask(graph, {"a": [0, 0, 0]}, gf.Neighbors([2, 2], disjoint=True))
+    assume(any(edges.dst_set == "a" for edges in graph.edges.values()))
+    task = gf.NodeTask(graph, {"a": (0, 0, 0)}, gf.Neighbors([2, 2], disjoint=True))
     for example, part in enumerate(task.take([0, 1, 2]).unbatch()):
         alone = task.take([example])
         assert contents(part) == contents(alone) and part.seed["node"].tolist() == [0]

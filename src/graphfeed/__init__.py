@@ -9,6 +9,7 @@ from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.interop.device_cache import cache_on_device
 from graphfeed.interop.dgl import from_dgl, to_dgl
 from graphfeed.interop.dicts import from_dicts, to_dict
+from graphfeed.interop.jax import to_jax
 from graphfeed.interop.jraph import from_jraph, to_jraph
 from graphfeed.interop.keras import keras_dataset, tf_dataset
 from graphfeed.interop.kgcnn import to_kgcnn
@@ -96,6 +97,7 @@ __all__ = [
     "tf_dataset",
     "to_dgl",
     "to_dict",
+    "to_jax",
     "to_jraph",
     "to_kgcnn",
     "to_pyg",

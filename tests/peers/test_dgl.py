@@ -6,6 +6,18 @@ import dgl.nn
 import numpy as np
 import pytest
 import torch
+from adapter_cases import (
+    ALL_THREE,
+    ANGLES,
+    DAY,
+    MISSING,
+    NEW_YEAR,
+    first_batch,
+    labelled_molecules,
+    task_with_gaps,
+    timed_task,
+    with_angles,
+)
 from helpers import SEEDS, contents, random_graph, recorded
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -179,3 +191,26 @@ def test_a_dgl_layer_on_records_gives_the_full_graphs_outputs(tmp_path, pad):
         torch.testing.assert_close(forward([one, one], one.ndata["x"])[rows], expected)
         got = forward(mini.blocks, mini.node_features["x"])
         torch.testing.assert_close(got[mini.compacted_seeds], expected)
+
+
+def test_times_leave_in_one_unit():
+    blocks = gf.to_dgl(timed_task().take([0]))
+    assert blocks[0].srcdata["born"].tolist() == [NEW_YEAR] * 2
+    assert (blocks.seeds["time"] - blocks[0].edata["at"]).tolist() == [DAY]
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_every_label_and_angle_arrives(pad):
+    graph = gf.to_dgl(first_batch(labelled_molecules(ALL_THREE), pad))
+    labels = {name: own["label"][own["mask"]] for name, own in graph.seeds.items()}
+    assert labels["graph"].tolist() == [1.5, 2.5] and labels["edge"].tolist() == [1, 2, 3]
+    assert labels["node"].shape == (5, 3) and "forces" not in graph.ndata
+    graph = gf.to_dgl(first_batch(with_angles(), pad))
+    assert graph.is_homogeneous
+    assert graph.context["angles"][graph.context["angles_mask"]].tolist() == ANGLES
+
+
+@pytest.mark.parametrize("kind", ["sampled", "graph", "node", "edge"])
+def test_a_missing_label_is_masked(kind):
+    seeds = gf.to_dgl(first_batch(task_with_gaps(kind, MISSING))).seeds
+    assert seeds["label"][seeds["mask"]].tolist() == [1, 2]

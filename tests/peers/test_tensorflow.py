@@ -168,7 +168,9 @@ def test_records_reach_jraph_and_the_datasets(tmp_path, kind, form, pad):
         assert np.array_equal(labels, seeds["label"][seeds.mask][order])
         for inputs, labels, weights in items:
             assert np.array_equal(inputs["edge.src"], batch.edge.src)
-            assert np.array_equal(labels, seeds["label"]) and np.array_equal(weights, seeds.mask)
+            assert np.array_equal(labels, seeds["label"]) and np.array_equal(
+                weights > 0, seeds.mask
+            )
 
 
 def spec(name, shape=(), dtype="int64"):

@@ -9,6 +9,19 @@ import pytest
 import tensorflow as tf
 import tensorflow_gnn as tfgnn
 import tf_keras
+from adapter_cases import (
+    ALL_THREE,
+    ANGLES,
+    BOTH,
+    DAY,
+    MISSING,
+    NEW_YEAR,
+    first_batch,
+    labelled_molecules,
+    task_with_gaps,
+    timed_task,
+    with_angles,
+)
 from google.protobuf import text_format
 from helpers import RECORD_KINDS, random_schema_graph, recorded
 from tensorflow_gnn.sampler.unsupported import subgraph, subgraph_pb2
@@ -101,3 +114,32 @@ def test_the_encoder_equals_tfgnns():
     message = text_format.Parse("".join(nodes), subgraph_pb2.Subgraph())
     theirs = subgraph.encode_subgraph_to_example(schema, message)
     assert encode_subgraph_to_example(schema, message) == theirs
+
+
+def test_times_leave_in_one_unit():
+    tensor = gf.to_tfgnn(timed_task().take([0]))
+    assert tensor.node_sets["node"]["born"].numpy().tolist() == [NEW_YEAR] * 2
+    assert tensor.node_sets["_readout"]["time"].numpy().tolist() == [NEW_YEAR + DAY]
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_every_label_and_angle_arrives(pad):
+    tensor = gf.to_tfgnn(first_batch(labelled_molecules(BOTH), pad))
+    assert tensor.context["label"][:2].numpy().tolist() == [1.5, 2.5]
+    assert tensor.node_sets["_readout"]["label"][:5, 0].numpy().tolist() == [1, 2, 3, 4, 5]
+    tensor = gf.to_tfgnn(first_batch(labelled_molecules(ALL_THREE), pad))
+    atoms = tfgnn.structured_readout(
+        tensor, "seed", feature_name="z", readout_node_set="_readout:node"
+    )
+    assert np.array_equal(atoms, tensor.node_sets["_readout:node"]["label"][:, 0])
+    assert tensor.node_sets["_readout:edge"]["label"][:3].numpy().tolist() == [1, 2, 3]
+    tensor = gf.to_tfgnn(first_batch(with_angles(), pad))
+    assert tensor.node_sets["angles"]["angles"][:3].numpy().tolist() == ANGLES
+
+
+@pytest.mark.parametrize("pad", [False, True])
+@pytest.mark.parametrize("kind", ["sampled", "graph", "node", "edge"])
+def test_a_missing_label_is_left_out_or_masked(kind, pad):
+    tensor = gf.to_tfgnn(first_batch(task_with_gaps(kind, MISSING), pad))
+    seeds = tensor.context if kind == "graph" else tensor.node_sets["_readout"]
+    assert seeds["label"][seeds["#mask"]].numpy().tolist() == [1, 2]

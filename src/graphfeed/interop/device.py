@@ -14,6 +14,7 @@ from graphfeed.graph.checks import is_tensor
 from graphfeed.graph.columns import Column
 from graphfeed.graph.extras import require
 from graphfeed.graph.sets import Rows
+from graphfeed.interop.times import in_one_unit
 from graphfeed.interop.torch import as_tensor, map_nested
 from graphfeed.kernels.jit import Array
 
@@ -146,7 +147,7 @@ class Delivery:
             late = {
                 n: partial(self._coded, m) for n, m in batch._makers.items() if n not in vars(batch)
             }
-            batch = _gathered(batch.replace(late), transfer)
+            batch = in_one_unit(_gathered(batch.replace(late), transfer))
             result = batch if transform is None else transform(batch)
             transfer.result = map_nested(result, transfer.copy)
         transfer.end()

@@ -7,13 +7,14 @@ import numpy as np
 
 from graphfeed.graph.arrays import INT64, offsets_of
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_integers, named, refuse
+from graphfeed.graph.checks import as_integers, named
 from graphfeed.graph.columns import Column, as_column
 from graphfeed.graph.concat import joined_columns, with_shifted_refs
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.graph.stacking import per_device, stack
+from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
 
 
@@ -43,12 +44,19 @@ def flat_columns(rows: Rows, *fields: str) -> dict[str, Array]:
     return arrays
 
 
+def seed_prefix(batch: Batch, name: str) -> str:
+    """What the keys of a seed table start with in `to_dict`."""
+    single = len(batch.seeds) == 1 and "seed" not in batch.sets
+    return "seed" if single else f"seeds.{name}"
+
+
 @per_device(stack)
 def to_dict(batch: Graph) -> dict[str, Array]:
     """Every array of a batch, under keys such as `"node.x"`, `"edge.src"` and `"seed.label"`.
 
     With several seed tables those are `"seeds.NAME.label"`; blocks are `"blocks.0.edge.src"`.
     """
+    batch = in_one_unit(batch)
     tables = {name: flat_columns(rows, *Rows.ARRAYS) for name, rows in batch.nodes.items()}
     tables |= {name: flat_columns(rows, *EdgeSet.ARRAYS) for name, rows in batch.edges.items()}
     tables["#context" if "context" in tables else "context"] = flat_columns(
@@ -56,8 +64,7 @@ def to_dict(batch: Graph) -> dict[str, Array]:
     )
     if isinstance(batch, Batch):
         for name, seeds in batch.seeds.items():
-            single = len(batch.seeds) == 1 and "seed" not in tables
-            tables["seed" if single else f"seeds.{name}"] = flat_columns(seeds, *seeds.ARRAYS)
+            tables[seed_prefix(batch, name)] = flat_columns(seeds, *seeds.ARRAYS)
         for at, block in enumerate(batch.blocks):
             for name, edges in block.edges.items():
                 tables[f"blocks.{at}.{name}"] = flat_columns(
@@ -68,16 +75,6 @@ def to_dict(batch: Graph) -> dict[str, Array]:
         for table, arrays in tables.items()
         for name, array in arrays.items()
     }
-
-
-def within_32_bits(array: Array, what: str) -> Array:
-    """64-bit integers as 32-bit ones, which JAX would otherwise make of them by wrapping."""
-    if array.dtype.kind not in "iu" or array.itemsize < 8:
-        return array
-    narrow = array.astype(f"{array.dtype.kind}4")
-    mend = "JAX would wrap it to 32 bits; leave the column out, shift it, or set jax_enable_x64"
-    refuse(array, narrow != array, what, mend)
-    return narrow
 
 
 def entries(graphs: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
@@ -104,7 +101,11 @@ def end_to_end(parts: list[Any], what: str) -> tuple[Column, Array]:
     filled = [part for part, size in zip(parts, sizes.tolist(), strict=True) if size] or parts[:1]
     if all(type(part) in (np.ndarray, list) for part in filled):
         try:
-            return as_column(np.concatenate(filled), what), sizes
+            values = np.concatenate(filled)
+            # NumPy would turn one graph's numbers into text, to join them with another's text.
+            is_text = values.dtype.kind in "US"
+            if not is_text or all(np.asarray(part).dtype.kind in "US" for part in filled):
+                return as_column(values, what), sizes
         except (ValueError, TypeError):
             pass  # the slow way handles ragged rows, or names the graph at fault
     return joined_columns([as_column(part, what) for part in parts], what), sizes
@@ -143,16 +144,22 @@ def from_dicts(
         edges: The keys with a row per edge.
         context: The keys with one value per graph.
         num_nodes: The key of the number of nodes, if no key has a row per node.
-        refs: `{key: "node" or "edge"}` for node or edge keys that hold row numbers.
+        refs: `{key: "node" or "edge"}` for keys that hold row numbers. One that is in neither
+            `nodes` nor `edges`, such as angles, has any number of rows. It becomes a node set of
+            its own, `graph.nodes[key]`, with the column `key`.
         undirected: Whether each edge is usable both ways.
     """
     graphs, refs = list(graphs), dict(refs or {})
     if not graphs or not (nodes or num_nodes):
         raise ValueError("give one or more graphs, and the keys in nodes= or the key num_nodes=")
-    if unplaced := refs.keys() - {*nodes, *edges}:
-        raise ValueError(f"refs names {min(unplaced)!r}; list it in nodes= or edges= too")
+    index_keys = [key for key in refs if key not in (*nodes, *edges)]
+    for key in index_keys:
+        if key in context:
+            raise ValueError(f"{key!r} is in both refs= and context=; leave it out of context=")
+        if key in ("node", "edge"):
+            raise ValueError(f"refs names {key!r}, which is the name of a set; rename the key")
     ends = [end if isinstance(end, tuple) else (end, None) for end in (src, dst)]
-    keys = dict.fromkeys([*nodes, *edges, ends[0][0], ends[1][0]])
+    keys = dict.fromkeys([*nodes, *edges, *index_keys, ends[0][0], ends[1][0]])
     joined = {key: end_to_end(entries(graphs, key), repr(key)) for key in keys}
     sizes = {"edge": joined[ends[0][0]][1]}
     sizes["node"] = (
@@ -186,14 +193,24 @@ def from_dicts(
             "refs": {k: t for k, t in refs.items() if k in own},
         }
 
-    for target in refs.values():
+    for key, target in refs.items():
         named(starts, target, "set")
+        rows, counts = joined[key]
+        if isinstance(rows.values, np.ndarray) and rows.valid is None:
+            ids = as_integers(rows.values, repr(key), flat=False)
+            check_local(ids, counts, sizes[target], repr(key), least=-1)
+            joined[key] = Column(ids), counts  # `[]` would be floats
+    index_sets = {}
+    for key in index_keys:
+        sizes[key] = joined[key][1]
+        index_set = NodeSet(int(sizes[key].sum()), **options(key, [key]))
+        index_sets[key] = with_shifted_refs(index_set, starts, sizes[key])
     node_set = NodeSet(int(sizes["node"].sum()), **options("node", nodes))
     edge_set = EdgeSet(
         "node", pairs[0], "node", pairs[1], undirected=undirected, **options("edge", edges)
     )
     return Graph(
-        {"node": with_shifted_refs(node_set, starts, sizes["node"])},
+        {"node": with_shifted_refs(node_set, starts, sizes["node"]), **index_sets},
         {"edge": with_shifted_refs(edge_set, starts, sizes["edge"])},
         {key: entries(graphs, key) for key in context},
     )

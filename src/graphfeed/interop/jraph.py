@@ -14,7 +14,10 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.sets import Rows
 from graphfeed.graph.stacking import per_device, stack
-from graphfeed.interop.dicts import end_to_end, flat_columns, within_32_bits
+from graphfeed.interop.dicts import end_to_end, flat_columns
+from graphfeed.interop.index_sets import split_index_sets
+from graphfeed.interop.jax import fit_for_jax
+from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
 
 
@@ -22,32 +25,33 @@ from graphfeed.kernels.jit import Array
 def to_jraph(batch: Graph) -> Any:
     """A `GraphsTuple` of NumPy arrays, its rows grouped by component.
 
-    `nodes`, `edges` and `globals` are dicts of the columns, with a `"mask"`. Labels and example
-    numbers are `"label"` and `"example"` in the one that they are for. A sampled batch has its
-    seeds in `globals`, as `"seed_node"`, `"seed_label"` and so on, of shape `[graphs, seeds]`.
+    `nodes`, `edges` and `globals` are dicts of the columns, with a `"mask"`. The one that labels
+    are for also has `"label"`, `"example"` and `"seed_mask"`. A sampled batch has its seeds in
+    `globals`, as `"seed_node"`, `"seed_label"` and so on, of shape `[graphs, seeds]`.
     """
-    jraph, jax = require("jraph", "jraph"), require("jax", "jraph")
-    graph = regroup(batch)
+    jraph = require("jraph", "jraph")
+    graph, index_sets = split_index_sets(regroup(in_one_unit(batch)))
     nodes, edges = graph.node, graph.edge
     tables = {"nodes": nodes, "edges": edges, "globals": graph.context}
     parts = {what: _dense(rows, "mask") for what, rows in tables.items()}
+    for name, rows in index_sets.items():
+        parts["globals"].update(_dense(rows))
+        parts["globals"].update({f"{name}.mask": rows.mask, f"{name}.sizes": rows.sizes})
     for name, seeds in graph.seeds.items() if isinstance(graph, Batch) else ():
         if not graph.whole:
             parts["globals"].update(_by_component(graph, seeds))
             continue
         what = "globals" if "graph" in seeds else "nodes" if name in graph.nodes else "edges"
-        for key, array in _dense(seeds, "example").items():
-            if key.startswith(("label", "example")):
-                filler = np.full(
-                    (tables[what].size - len(array), *array.shape[1:]), -(key == "example")
-                )
-                own = f"#{key}" if key in parts[what] else key
-                parts[what][own] = np.concatenate([array, filler.astype(array.dtype)])
-    if not jax.config.jax_enable_x64:
-        parts = {
-            w: {k: within_32_bits(a, f"{w}[{k!r}]") for k, a in each.items()}
-            for w, each in parts.items()
-        }
+        targets = _by_row(seeds, tables[what].size)
+        if what == "globals":  # losses are taken under this mask, and no message passing is
+            mask_key = "#mask" if "mask" in graph.context else "mask"
+            parts[what][mask_key] = targets["seed_mask"]
+        for key, array in targets.items():
+            own = f"#{key}" if key in parts[what] else key
+            parts[what][own] = array
+    for what, arrays in parts.items():
+        for key, array in arrays.items():
+            arrays[key] = fit_for_jax(array, f"{what}[{key!r}]")
     counts = {"n_node": nodes.sizes.astype(INT32), "n_edge": edges.sizes.astype(INT32)}
     return jraph.GraphsTuple(senders=edges.src, receivers=edges.dst, **counts, **parts)
 
@@ -60,6 +64,17 @@ def _dense(rows: Rows, *fields: str) -> dict[str, Array]:
                 "leave it out with columns=, or use gf.to_dict"
             )
     return flat_columns(rows, *fields)
+
+
+def _by_row(seeds: Seeds, size: int) -> dict[str, Array]:
+    """The targets of whole graphs, filled up to the `size` rows of the table that they are for."""
+    arrays = {key: array for key, array in _dense(seeds).items() if key.startswith("label")}
+    arrays.update(example=seeds.example, seed_mask=seeds.mask)
+    for key, array in arrays.items():
+        shape = (size - len(array), *array.shape[1:])
+        filler = np.full(shape, -1 if key == "example" else 0, array.dtype)
+        arrays[key] = np.concatenate([array, filler])
+    return arrays
 
 
 def _by_component(batch: Batch, seeds: Seeds) -> dict[str, Array]:
@@ -92,7 +107,15 @@ def from_jraph(graphs: Any) -> Graph:
 
     def columns(field: str, bare: str) -> dict[str, Any]:
         flat = [_named(getattr(each, field), "", bare) for each in tuples]
-        return {name: joined([each.get(name) for each in flat], name)[0] for name in flat[0]}
+        names = dict.fromkeys(name for each in flat for name in each)
+        for at, (own, each) in enumerate(zip(flat, tuples, strict=True)):
+            missing = [name for name in names if name not in own]
+            if missing and _count_rows(each, field):
+                raise ValueError(
+                    f"graph {at} has no {missing[0]!r} in its {field}, but another has; "
+                    "give it to every graph, or to none"
+                )
+        return {name: joined([each.get(name) for each in flat], name)[0] for name in names}
 
     (node_sizes, graph_counts), (edge_sizes, _) = (
         joined([getattr(t, f) for t in tuples], f) for f in ("n_node", "n_edge")
@@ -108,6 +131,13 @@ def from_jraph(graphs: Any) -> Graph:
     }
     sizes = {"node_sizes": node_sizes.values, "edge_sizes": edge_sizes.values}
     return Graph.from_edges(src, dst, context=columns("globals", "globals"), **data, **sizes)
+
+
+def _count_rows(graphs: Any, field: str) -> int:
+    """How many rows the `nodes`, `edges` or `globals` of a `GraphsTuple` have."""
+    if field == "globals":
+        return len(graphs.n_node)
+    return int(np.sum(graphs.n_node if field == "nodes" else graphs.n_edge))
 
 
 def _named(features: Any, prefix: str, bare: str) -> dict[str, Any]:

@@ -6,28 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.batch import Batch
 from graphfeed.graph.extras import require
-from graphfeed.interop.dicts import to_dict, within_32_bits
-from graphfeed.interop.kgcnn import KgcnnBatch
+from graphfeed.interop.jax import fit_for_jax
+from graphfeed.interop.keras_elements import Elements
 from graphfeed.loading.loader import Loader
-
-
-def _for_fit(item: Any) -> Any:
-    """`(inputs, labels, weights)`, from what a loader gives. A transform's own result stays."""
-    if isinstance(item, Batch):
-        inputs = to_dict(item)
-        labels, mask = inputs.pop("seed.label", None), inputs.get("seed.mask")
-        if (valid := inputs.pop("seed.label.valid", None)) is not None:
-            mask = inputs["seed.mask"]
-            mask = mask & valid.reshape(*mask.shape, -1).all(-1)
-    elif isinstance(item, KgcnnBatch):
-        inputs, labels, mask, _ = item  # type: ignore[assignment]
-    else:
-        return item
-    return (
-        (inputs,) if labels is None or mask is None else (inputs, labels, mask.astype(np.float32))
-    )
 
 
 def _map(function: Callable[..., Any], *items: Any, path: str = "") -> Any:
@@ -43,14 +25,16 @@ def _map(function: Callable[..., Any], *items: Any, path: str = "") -> Any:
     return None if like is None else function(path, *map(np.asarray, items))
 
 
-def _signature(loader: Loader) -> Any:
-    """Static for a padded loader; else an axis is open if a batch of other examples changes it."""
+def _signature(loader: Loader, elements: Elements) -> Any:
+    """An axis is open if a batch of other examples changes it; few are, for a padded loader."""
     tf = require("tensorflow", "tensorflow")
     examples = np.arange(min(len(loader.task), 64))
-    trials = [
-        _for_fit(loader.take(each))
-        for each in ([examples[:1]] if loader.padded else [examples[:0], examples[:1], examples])
-    ]
+    picks = [examples[:1]]
+    if not loader.padded:
+        picks += [examples[:0], examples]
+    elif elements.cuts_seeds:
+        picks += [examples[:0]]
+    trials = [elements.of(loader.take(each)) for each in picks]
 
     def spec(_: str, *arrays: Any) -> Any:
         sizes = [
@@ -69,11 +53,13 @@ def tf_dataset(loader: Loader) -> Any:
 
     Its elements are `(inputs, labels, weights)`, where the inputs are those of `gf.to_dict` or
     `gf.to_kgcnn` and padding has weight 0; or else whatever arrays the loader's transform returns.
+    With several tables of seeds, the labels and the weights are dicts by their names.
     """
     tf = require("tensorflow", "tensorflow")
+    elements = Elements(loader)
     dataset = tf.data.Dataset.from_generator(
-        lambda: (_map(lambda _, array: array, _for_fit(item)) for item in loader),
-        output_signature=_signature(loader),
+        lambda: (_map(lambda _, array: array, elements.of(item)) for item in loader),
+        output_signature=_signature(loader, elements),
     )
     return dataset.apply(tf.data.experimental.assert_cardinality(len(loader)))
 
@@ -89,7 +75,7 @@ def keras_dataset(loader: Loader) -> Any:
 @cache
 def _dataset_class() -> type:
     keras = require("keras", "keras")
-    narrow = keras.backend.backend() == "jax" and not require("jax", "jraph").config.jax_enable_x64
+    on_jax = keras.backend.backend() == "jax"
 
     class LoaderDataset(keras.utils.PyDataset):  # type: ignore[misc, name-defined]
         """Keras asks for steps in any order, so whatever it asks for it gets the pass's next."""
@@ -97,6 +83,7 @@ def _dataset_class() -> type:
         def __init__(self, loader: Loader) -> None:
             super().__init__()
             self._loader = loader
+            self._elements = Elements(loader)
             self._batches: Iterator[Any] | None = None
 
         def __len__(self) -> int:
@@ -113,7 +100,7 @@ def _dataset_class() -> type:
             if self._batches is None or (item := next(self._batches, None)) is None:
                 self._batches = iter(self._loader)
                 item = next(self._batches)
-            item = _for_fit(item)
-            return _map(lambda path, array: within_32_bits(array, path), item) if narrow else item
+            item = self._elements.of(item)
+            return _map(lambda path, array: fit_for_jax(array, path), item) if on_jax else item
 
     return LoaderDataset

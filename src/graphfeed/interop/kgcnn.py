@@ -13,9 +13,13 @@ from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.grouping import regroup
 from graphfeed.graph.padding import CONTEXT, Padder
+from graphfeed.graph.refs import ABSENT
 from graphfeed.graph.sets import NodeSet, Rows
 from graphfeed.graph.stacking import per_device, stack
 from graphfeed.interop.dicts import check_local, end_to_end, entries
+from graphfeed.interop.index_sets import split_index_sets
+from graphfeed.interop.labels import dense_labels
+from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.graph_task import GraphTask
 from graphfeed.loading.loader import Loader
@@ -24,12 +28,15 @@ RARE = math.log(1e9)  # a batch outgrows the drop-in's usual shape less than onc
 
 
 class KgcnnBatch(NamedTuple):
-    """What a kgcnn model takes, and a label, a mask and an example number for each prediction."""
+    """What a kgcnn model takes, and a label, a mask and an example number for each prediction.
+
+    With several kinds of labels, those three are dicts by `"graph"` or the name of a set.
+    """
 
     inputs: tuple[Array, ...]
-    labels: Array | None
-    mask: Array
-    example: Array
+    labels: Array | dict[str, Array | None] | None
+    mask: Array | dict[str, Array]
+    example: Array | dict[str, Array]
 
 
 class _PaddingFirst:
@@ -47,8 +54,11 @@ class _PaddingFirst:
         return np.concatenate([array[-shift:], array[:-shift]]) if shift else array
 
     def pointers(self, rows: Rows, array: Array, target: Rows) -> Array:
-        moved = self.rows(rows, array).astype(INT64) + self.shift(target)
+        refs = self.rows(rows, array).astype(INT64)
+        moved = refs + self.shift(target)
         moved[: self.shift(rows)] %= max(target.size, 1)
+        if rows.refs:
+            moved[refs == ABSENT] = ABSENT
         return moved
 
     def graphs(self, array: Array) -> Array:
@@ -82,8 +92,11 @@ def to_kgcnn(
     `inputs` is the node columns, the edge columns, `edge_indices` (receivers in row 0), the graph
     attributes, `graph_id_node`, `graph_id_edge`, `node_id`, `edge_id`, `count_nodes` and
     `count_edges`. The arguments choose the columns and their order; the default is all.
+
+    Indices with rows of their own, such as angles, follow `edge_indices`, and their graph ids, ids
+    and counts follow those of the edges.
     """
-    graph = regroup(batch)
+    graph, index_sets = split_index_sets(regroup(in_one_unit(batch)))
     first, node_rows, edge_rows = _PaddingFirst(graph), graph.node, graph.edge
     inputs = []
     for rows, names in ((node_rows, nodes), (edge_rows, edges)):
@@ -98,22 +111,36 @@ def to_kgcnn(
             [first.pointers(edge_rows, end, node_rows) for end in (edge_rows.dst, edge_rows.src)]
         )
     )
+    for name, rows in index_sets.items():
+        target = graph.sets[rows.refs[name]]
+        inputs.append(np.ascontiguousarray(first.pointers(rows, _array(rows, name), target).T))
     inputs += [first.graphs(_array(graph.context, name)) for name in _names(context, graph.context)]
-    inputs += [
-        each
-        for pair in zip(*map(first.structure, (node_rows, edge_rows)), strict=True)
-        for each in pair
-    ]
+    structures = [first.structure(rows) for rows in (node_rows, edge_rows, *index_sets.values())]
+    for arrays in zip(*structures, strict=True):
+        inputs.extend(arrays)
     if not isinstance(graph, Batch):
         return KgcnnBatch(tuple(inputs), None, graph.context.mask, graph.context.ids)
-    seeds = graph.seed
-    targets = [_array(seeds, "label") if "label" in seeds else None, seeds.mask, seeds.example]
-    if "graph" not in seeds:
-        if not graph.whole:
-            raise ValueError("kgcnn predicts for whole graphs; use a GraphTask, or gf.to_dict")
-        owner = graph.sets[next(iter(graph.seeds))]
-        targets = [None if each is None else first.rows(owner, each) for each in targets]
-    return KgcnnBatch(tuple(inputs), *targets)  # type: ignore[arg-type]
+    labels, masks, examples = {}, {}, {}
+    for name in graph.seeds:
+        labels[name], masks[name], examples[name] = _targets(graph, name, first)
+    if len(graph.seeds) != 1:
+        return KgcnnBatch(tuple(inputs), labels, masks, examples)
+    (name,) = graph.seeds
+    return KgcnnBatch(tuple(inputs), labels[name], masks[name], examples[name])
+
+
+def _targets(batch: Batch, name: str, first: _PaddingFirst) -> tuple[Array | None, Array, Array]:
+    """The labels, mask and example numbers of a seed table, in the order of the model's outputs."""
+    seeds = batch.seeds[name]
+    labels = dense_labels(seeds)
+    if "graph" in seeds:
+        return labels, seeds.mask, seeds.example
+    if not batch.whole:
+        raise ValueError("kgcnn predicts for whole graphs; use a GraphTask, or gf.to_dict")
+    owner = batch.sets[name]
+    if labels is not None:
+        labels = first.rows(owner, labels)
+    return labels, first.rows(owner, seeds.mask), first.rows(owner, seeds.example)
 
 
 def _array(rows: Rows, name: str) -> Array:
@@ -122,7 +149,7 @@ def _array(rows: Rows, name: str) -> Array:
         raise TypeError(
             f"kgcnn takes only dense arrays without gaps, and {name!r} is {column.describe()}"
         )
-    return column.values
+    return column.values.view(INT64) if column.values.dtype.kind in "mM" else column.values
 
 
 def _as_dict(container: Any) -> dict[Any, Any]:

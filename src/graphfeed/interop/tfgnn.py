@@ -14,6 +14,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.graph.stacking import per_device
+from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos
 from graphfeed.records.features import Feature, as_features
@@ -31,15 +32,38 @@ def _tensor(values: Array | Ragged) -> Any:
     return tf.RaggedTensor.from_row_splits(_tensor(values.values), values.offsets, validate=False)
 
 
+def _with_readouts(batch: Graph) -> Graph:
+    """The graph with one `_readout`; or, if sets have labels of different kinds, with one each."""
+    seeds = batch.seeds if isinstance(batch, Batch) else {}
+    of_sets = {name: rows for name, rows in seeds.items() if name != "graph"}
+    kinds = {
+        rows.column("label").layout() if "label" in rows else None for rows in of_sets.values()
+    }
+    if len(kinds) < 2:
+        return with_readout(batch, "example", "mask")
+    of_graphs = {name: rows for name, rows in seeds.items() if name == "graph"}
+    graph = with_readout(batch.replace(seeds=of_graphs), "example", "mask")
+    nodes, edges = dict(graph.nodes), dict(graph.edges)
+    for name, rows in of_sets.items():
+        alone = with_readout(batch.replace(seeds={name: rows}), "example", "mask")
+        readout = f"{READOUT}:{name}"
+        nodes[readout] = alone.nodes[READOUT]
+        for key, links in alone.edges.items():
+            if links.dst_set == READOUT:
+                edges[readout + key.removeprefix(READOUT)] = links.replace(dst_set=readout)
+    return graph.replace(nodes=nodes, edges=edges)
+
+
 @per_device(list)
 def to_tfgnn(batch: Graph) -> Any:
     """A scalar `GraphTensor`, with the batch's components and its edges as they are stored.
 
     Seeds are the `_readout` nodes, with `"label"`, `"#example"` and `"#mask"`; for whole graphs,
-    the
-    context has those. Each set of a padded batch has a `"#mask"` too.
+    the context has those. Sets whose labels differ in dtype or shape get a `_readout:NAME` each.
+    Each set of a padded batch has a `"#mask"` too.
     """
-    tfgnn, graph = require("tensorflow_gnn", "tfgnn"), with_readout(batch, "example", "mask")
+    tfgnn = require("tensorflow_gnn", "tfgnn")
+    graph = _with_readouts(in_one_unit(batch))
 
     def parts(name: str, rows: Rows) -> dict[str, Any]:
         features = {key: _tensor(values) for key, _, values in as_features(rows.columns)}

@@ -77,3 +77,34 @@ def dense_tensors(columns: Mapping[str, Column], holder: str) -> dict[str, Any]:
         if column.valid is not None:
             tensors[f"{name}_valid"] = as_tensor(column.valid)
     return tensors
+
+
+def named_tensors(columns: Mapping[str, Column]) -> dict[str, Any]:
+    """Columns of any kind, by name. Lists add `name_ptr`, and gaps `name_valid`."""
+    return {
+        name + suffix: tensor
+        for name, column in columns.items()
+        for suffix, tensor in tensors_by_suffix(column).items()
+    }
+
+
+def tensors_by_suffix(column: Column) -> dict[str, Any]:
+    """A column's tensors, by what follows the column's name in theirs. Text is a list."""
+    parts = _parts(column.values)
+    if column.valid is not None:
+        parts["_valid"] = as_tensor(column.valid)
+    return parts
+
+
+def _parts(values: Any) -> dict[str, Any]:
+    if isinstance(values, Sparse):
+        torch = require("torch", "torch")
+        parts = as_long(values.indptr), as_long(values.indices), as_tensor(values.data)
+        return {"": torch.sparse_csr_tensor(*parts, values.shape, check_invariants=False)}
+    if not isinstance(values, Ragged):
+        return {"": as_tensor(values)}
+    if values.kind != "list":
+        return {"": values.tolist()}
+    inner = _parts(values.values)
+    nested = {suffix and f"_ptr{suffix}": value for suffix, value in inner.items()}
+    return {**nested, "_ptr": as_long(values.offsets)}

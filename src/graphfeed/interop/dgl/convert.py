@@ -9,7 +9,9 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.graph.stacking import per_device
-from graphfeed.interop.torch import as_long, as_tensor, dense_tensors, moved_to
+from graphfeed.interop.index_sets import split_index_sets
+from graphfeed.interop.times import in_one_unit
+from graphfeed.interop.torch import as_long, as_tensor, dense_tensors, moved_to, named_tensors
 
 ID = "_ID"  # dgl.NID and dgl.EID
 UNTYPED = "_N", "_E", "_N"
@@ -47,9 +49,11 @@ def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
 
     The first block's `srcdata` has `dgl.NID` and the node columns, the last one's `dstdata` has
     `dgl.NID`, and each one's `edata` has `dgl.EID` and the edge columns. The result's `seeds` is
-    the table of seeds as a dict of tensors, by set if the graph has types.
+    the table of seeds as a dict of tensors, by name if the graph has types or the batch has
+    several such tables.
     """
     require("dgl", "dgl")  # before torch, whose own extra would not be enough
+    batch, index_sets = split_index_sets(in_one_unit(batch))
     untyped = is_homogeneous(batch)
     types = {name: "_N" if untyped else name for name in batch.nodes}
     if isinstance(batch, Batch) and blocks and batch.blocks:
@@ -60,12 +64,16 @@ def to_dgl(batch: Graph, *, blocks: bool = True) -> Any:
             result[-1] = _with_data(result[-1], "dstnodes", types[name], {ID: seeds})
     else:
         result = _graph(batch, types, untyped)
+        for name, rows in index_sets.items():
+            result.context[name] = as_tensor(rows[name]).long()
+            result.context[f"{name}_batch"] = as_long(rows.component)
+            result.context[f"{name}_mask"] = as_tensor(rows.mask)
     if isinstance(batch, Batch):
         tables = {
             name: {"example": as_long(rows.example), "mask": as_tensor(rows.mask), **_columns(rows)}
             for name, rows in batch.seeds.items()
         }
-        result.seeds = next(iter(tables.values())) if untyped else tables
+        result.seeds = next(iter(tables.values())) if untyped and len(tables) == 1 else tables
     return result
 
 
@@ -119,7 +127,7 @@ def _graph(graph: Graph, types: dict[str, str], untyped: bool) -> Any:
     if graph.num_components > 1 and not any(rows.interleaved for rows in nodes.values()):
         result.set_batch_num_nodes({name: as_long(rows.sizes) for name, rows in nodes.items()})
         result.set_batch_num_edges({triple: as_long(rows.sizes) for triple, rows in edges.items()})
-    result.context = _columns(graph.context)
+    result.context = named_tensors(graph.context.columns)
     return result
 
 

@@ -13,6 +13,7 @@ from graphfeed.graph.extras import require
 from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.sets import EdgeSet
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
+from graphfeed.interop.times import in_one_unit
 from graphfeed.interop.torch import as_long, dense_tensors, moved_to
 
 
@@ -84,6 +85,7 @@ class MiniBatch(_Movable):
     compacted_seeds: Any = None
     indexes: Any = None
     examples: Any = None  # not GraphBolt's: the task's number of each seed or positive
+    labels_valid: Any = None  # not GraphBolt's: for labels with gaps, False at each gap
 
     def node_ids(self) -> Any:
         """The nodes whose features the first layer reads."""
@@ -223,6 +225,7 @@ def to_minibatch(batch: Batch, *, layers: int | None = None) -> MiniBatch:
         raise TypeError(f"to_minibatch takes a batch, not a {type(batch).__name__}")
     if any("graph" in seeds for seeds in batch.seeds.values()):
         raise ValueError("a MiniBatch's seeds are nodes or links; for graphs, use gf.to_dgl")
+    batch = in_one_unit(batch)
     untyped, blocks = is_homogeneous(batch), _blocks(batch, layers)
     ids = {name: as_long(nodes.ids) for name, nodes in batch.nodes.items()}
 
@@ -265,21 +268,21 @@ def to_minibatch(batch: Batch, *, layers: int | None = None) -> MiniBatch:
             name = ":".join(triple_of(name, *seeds.refs.values()))
         for field, value in found.items():
             targets.setdefault(field, {})[name] = value
+    if len(batch.seeds) == 1:  # labels on both nodes and edges stay dicts, even without types
+        targets = {field: typed(values) for field, values in targets.items()}
     return MiniBatch(
         sampled_subgraphs=[subgraph(block) for block in blocks],
         input_nodes=typed(ids),
         node_features=features(dict(batch.nodes)),
         edge_features=[features(relations(block)) for block in blocks],
-        **{field: typed(values) for field, values in targets.items()},
+        **targets,
     )
 
 
 def _labels(seeds: Seeds, rows: Any) -> dict[str, Any]:
     if "label" not in seeds:
         return {}
-    return {
-        "labels": dense_tensors({"label": seeds.column("label").take(rows)}, "a MiniBatch")["label"]
-    }
+    return dense_tensors({"labels": seeds.column("label").take(rows)}, "a MiniBatch")
 
 
 def _node_fields(seeds: Seeds, ids: Any) -> dict[str, Any]:
@@ -312,4 +315,6 @@ def _link_fields(seeds: Seeds, ids: list[Any]) -> dict[str, Any]:
         found["indexes"] = as_long(
             np.r_[np.arange(count), np.arange(count).repeat(negatives.shape[1])]
         )
-    return {**found, **(_labels(seeds, every) if seeds.labelled or seeds.corrupted else {})}
+    # Pairs without labels or negatives have the label 1 throughout, which GraphBolt leaves out.
+    only_positives = "positive" in seeds and not seeds.labelled and not seeds.corrupted
+    return found if only_positives else {**found, **_labels(seeds, every)}

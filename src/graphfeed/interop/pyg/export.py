@@ -10,10 +10,12 @@ from graphfeed.graph.columns import Column
 from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import is_homogeneous, triple_of
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.graph.stacking import per_device
-from graphfeed.interop.torch import as_long, as_tensor
+from graphfeed.interop.index_sets import split_index_sets
+from graphfeed.interop.pyg.offsets import collated_columns
+from graphfeed.interop.times import in_one_unit
+from graphfeed.interop.torch import as_long, as_tensor, tensors_by_suffix
 
 Fields = dict[str, Any]
 
@@ -25,44 +27,59 @@ def to_pyg(batch: Graph) -> Any:
     It has the fields of PyG's own loaders, plus `seed_index` (the seeds' rows) and `seed_label`.
     """
     pyg = require("torch_geometric.data", "pyg")
-    sampled = isinstance(batch, Batch)
-    nodes = {name: _node_fields(rows, batch) for name, rows in batch.nodes.items()}
-    edges = {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
-    shared: Fields = {}
+    batch, index_sets = split_index_sets(in_one_unit(batch))
+    homogeneous, sampled = is_homogeneous(batch), isinstance(batch, Batch)
+    fields = {name: _node_fields(rows, batch) for name, rows in batch.nodes.items()}
+    fields |= {name: _edge_fields(rows, sampled) for name, rows in batch.edges.items()}
+    shared: Fields = {"num_graphs": batch.num_components} if _has_graphs(batch) else {}
     if isinstance(batch, Batch):
-        for name, seeds in batch.seeds.items():
-            own = nodes.get(name) or edges.get(name) or shared
-            own.update(_seed_fields(seeds, batch.padded))
-            if (
-                name in nodes
-                and not batch.whole
-                and (
-                    not batch.disjoint or batch.nodes[name].interleaved or batch.num_components == 1
-                )
-            ):
-                own["batch_size"] = batch.nodes[name].hop_sizes[0] * bool(len(own["input_id"]))
+        _add_seeds(batch, fields, shared, homogeneous)
         if batch.padded:
             shared["graph_mask"] = as_tensor(batch.context.mask)
             for name, rows in batch.sets.items():
-                own, field = (
-                    (nodes[name], "node_mask") if name in nodes else (edges[name], "edge_mask")
-                )
-                own[field] = as_tensor(rows.mask)
-    if is_homogeneous(batch):
-        data, fields = pyg.Data(), {**nodes["node"], **edges["edge"], **shared}
-        _add_columns(fields, batch.node.columns, "node")
-        _add_columns(fields, batch.edge.columns, "edge")
+                field = "node_mask" if name in batch.nodes else "edge_mask"
+                fields[name][field] = as_tensor(rows.mask)
+    columns, context = collated_columns(batch)
+    if homogeneous:
+        data, shared = pyg.Data(), {**fields["node"], **fields["edge"], **shared}
+        _add_columns(shared, columns["node"], "node")
+        _add_columns(shared, columns["edge"], "edge")
     else:
-        data, fields = pyg.HeteroData(), shared
-        for name, rows in batch.nodes.items():
-            _add_columns(nodes[name], rows.columns, "node")
-            _fill(data[name], nodes[name])
-        for name, edge_rows in batch.edges.items():
-            _add_columns(edges[name], edge_rows.columns, "edge")
-            _fill(data[triple_of(name, edge_rows.src_set, edge_rows.dst_set)], edges[name])
-    _add_columns(fields, batch.context.columns, "graph")
-    _fill(data.stores[0], fields)
+        data = pyg.HeteroData()
+        for name in batch.nodes:
+            _add_columns(fields[name], columns[name], "node")
+            _fill(data[name], fields[name])
+        for name, edges in batch.edges.items():
+            _add_columns(fields[name], columns[name], "edge")
+            _fill(data[triple_of(name, edges.src_set, edges.dst_set)], fields[name])
+    for name, rows in index_sets.items():
+        shared[name] = as_tensor(rows[name]).long()
+        shared[f"{name}_batch"] = as_long(rows.component)
+        if isinstance(batch, Batch) and batch.padded:
+            shared[f"{name}_mask"] = as_tensor(rows.mask)
+    _add_columns(shared, context, "graph")
+    _fill(data.stores[0], shared)
     return data
+
+
+def _add_seeds(batch: Batch, fields: dict[str, Fields], shared: Fields, homogeneous: bool) -> None:
+    """Add each seed table to its set's fields; or, if it has no set, to the shared ones."""
+    for name, seeds in batch.seeds.items():
+        own = _seed_fields(seeds, batch.padded)
+        if name in batch.nodes and not batch.whole:
+            nodes = batch.nodes[name]
+            if not batch.disjoint or nodes.interleaved or batch.num_components == 1:
+                is_filler = not (seeds.example >= 0).any() and not batch.padded
+                own["batch_size"] = 0 if is_filler else nodes.hop_sizes[0]
+        shares_a_store = len(batch.seeds) > 1 and (homogeneous or name not in fields)
+        if shares_a_store and name != "graph":
+            own = {f"{name}_{field}": value for field, value in own.items()}
+        fields.get(name, shared).update(own)
+
+
+def _has_graphs(graph: Graph) -> bool:
+    """Whether PyG would see a batch of graphs in it, and not one graph."""
+    return graph.num_components != 1 or (isinstance(graph, Batch) and graph.disjoint)
 
 
 def _fill(store: Any, fields: Fields) -> None:
@@ -74,7 +91,7 @@ def _node_fields(nodes: NodeSet, graph: Graph) -> Fields:
     fields: Fields = {"num_nodes": nodes.size}
     if isinstance(graph, Batch):
         fields.update(n_id=as_long(nodes.ids), num_sampled_nodes=list(nodes.hop_sizes))
-    if graph.num_components != 1 or (isinstance(graph, Batch) and graph.disjoint):
+    if _has_graphs(graph):
         fields["batch"] = as_long(nodes.component)
         if not nodes.interleaved:
             fields["ptr"] = as_long(nodes.offsets)
@@ -90,7 +107,7 @@ def _edge_fields(edges: EdgeSet, sampled: bool) -> Fields:
 
 def _seed_fields(seeds: Seeds, padded: bool) -> Fields:
     columns, examples = seeds.columns, seeds.example
-    if not padded and "mask" in vars(seeds):
+    if not padded and not seeds.mask.all():
         kept = np.flatnonzero(seeds.mask)
         columns, examples = {n: each.take(kept) for n, each in columns.items()}, examples[kept]
     rows = as_long(*(columns.pop(name).read() for name in seeds.refs or ["graph"]))
@@ -111,25 +128,8 @@ def _seed_fields(seeds: Seeds, padded: bool) -> Fields:
 def _add_columns(fields: Fields, columns: Mapping[str, Column], prefix: str) -> None:
     """Add columns under their names; where a name is taken, behind `prefix`."""
     for name, column in columns.items():
-        parts = _values(column.values)
-        if column.valid is not None:
-            parts["_valid"] = as_tensor(column.valid)
+        parts = tensors_by_suffix(column)
         free = [n for n in (name, f"{prefix}_{name}") if not any(n + s in fields for s in parts)]
         if not free:
             raise ValueError(f"the {prefix} column {name!r} clashes with another field; rename it")
         fields.update({free[0] + suffix: value for suffix, value in parts.items()})
-
-
-def _values(values: Any) -> Fields:
-    """A column's fields, by the suffix of their names."""
-    if isinstance(values, Sparse):
-        torch = require("torch", "torch")
-        parts = as_long(values.indptr), as_long(values.indices), as_tensor(values.data)
-        return {"": torch.sparse_csr_tensor(*parts, values.shape, check_invariants=False)}
-    if not isinstance(values, Ragged):
-        return {"": as_tensor(values)}
-    if values.kind != "list":
-        return {"": values.tolist()}
-    inner = _values(values.values)
-    nested = {suffix and f"_ptr{suffix}": value for suffix, value in inner.items()}
-    return {**nested, "_ptr": as_long(values.offsets)}

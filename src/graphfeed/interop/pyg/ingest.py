@@ -1,6 +1,6 @@
 """A graph from PyG's `Data` or `HeteroData`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,11 @@ from graphfeed.graph.checks import as_numpy, is_tensor
 from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, names_of
+from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.interop.pyg.datasets import from_dataset
+from graphfeed.interop.pyg.datasets import check_in_all, from_dataset
+from graphfeed.interop.pyg.frames import split_frames
+from graphfeed.interop.pyg.offsets import offset_column, rows_first
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")
 Fields = dict[str, Any]
@@ -70,6 +73,7 @@ def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None =
 
     PyG's own `is_node_attr` and `is_edge_attr` place each attribute; the rest become context.
     An edge set is named by its relation, or `"src:relation:dst"` where several share one.
+    Index attributes come back from `to_pyg` as the data's `__inc__` and `__cat_dim__` say.
 
     Args:
         data: A `Data` or `HeteroData`; or a list, dataset or `Batch`, for a component each.
@@ -78,21 +82,73 @@ def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None =
     """
     pyg = require("torch_geometric.data", "pyg")
     data = data.to_data_list() if isinstance(data, pyg.Batch) else data
-    if isinstance(data, list | tuple | pyg.Dataset):
-        if len(data) and isinstance(data[0], pyg.Data):
-            return from_dataset(data, node_time, edge_time)
-        return Graph.concat(
-            from_pyg(each, node_time=node_time, edge_time=edge_time) for each in data
-        )
-    stores = Stores(data)
-    for name, store in {**stores.nodes, **stores.edges}.items():
-        for key, value in stores.owned[name].items():
-            if is_tensor(value) and (dim := data.__cat_dim__(key, value, store)):
-                stores.owned[name][key] = value.movedim(dim, 0)
-    context = {name: _one_row(value) for name, value in stores.others.items()}
-    return check_times_found(
-        stores.graph(stores.owned, node_time, edge_time, context), node_time, edge_time
-    )
+    if not isinstance(data, list | tuple | pyg.Dataset):
+        return _one_by_one([data], node_time, edge_time)[0]
+    if len(data) and isinstance(data[0], pyg.Data):
+        return from_dataset(data, node_time, edge_time)
+    return Graph.concat(_one_by_one(list(data), node_time, edge_time))
+
+
+def _one_by_one(datas: Sequence[Any], node_time: str | None, edge_time: str | None) -> list[Graph]:
+    """A graph for each, with each attribute in the same place in all of them."""
+    stores = [Stores(data) for data in datas]
+    _check_same_attributes(datas)
+    contexts: list[Fields] = [{} for _ in datas]
+    for name, key, own_stores in _attributes(datas, stores):
+        # One graph may have as many triplets as nodes by chance, so all must agree on the owner.
+        owned = name is not None and all(key in each.owned[name] for each in stores)
+        label = f"{name}.{key}" if name is not None and stores[0].typed else key
+        offsets = offset_column(label, key, datas, own_stores)
+        values = [store[key] for store in own_stores]
+        if offsets or (owned and is_tensor(values[0])):
+            values = [
+                rows_first(data, key, store) for data, store in zip(datas, own_stores, strict=True)
+            ]
+        as_lists = bool(offsets) and any(len(value) != 1 for value in values)
+        for at, value in enumerate(values):
+            contexts[at].update({column: each[at : at + 1] for column, each in offsets.items()})
+            if name is not None:
+                stores[at].owned[name].pop(key, None)
+            if name is not None and owned:
+                stores[at].owned[name].update(split_frames(key, value))
+            elif as_lists:
+                contexts[at][label] = Ragged(value, [0, len(value)])
+            else:
+                for column, each in split_frames(label, value).items():
+                    contexts[at][column] = _one_row(each)
+    graphs = []
+    for each, context in zip(stores, contexts, strict=True):
+        graph = each.graph(each.owned, node_time, edge_time, context)
+        graphs.append(check_times_found(graph, node_time, edge_time))
+    return graphs
+
+
+def _attributes(
+    datas: Sequence[Any], stores: Sequence[Stores]
+) -> list[tuple[str | None, str, list[Any]]]:
+    """For each attribute: the set that may own it, its key, and its store in each graph."""
+    if not datas:
+        return []
+    found: list[tuple[str | None, str, list[Any]]] = []
+    first = stores[0]
+    by_name = [{**each.nodes, **each.edges} for each in stores]
+    for name, store in by_name[0].items():
+        keys = store.keys() if first.typed else first.owned[name]
+        found += [(name, key, [each[name] for each in by_name]) for key in keys]
+    shared = [data.stores[0] for data in datas]
+    found += [(None, key, shared) for key in first.others if key in shared[0]]
+    return [(name, key, own) for name, key, own in found if key not in STRUCTURE]
+
+
+def _check_same_attributes(datas: Sequence[Any]) -> None:
+    names = []
+    for data in datas:
+        own = {f"type {store._key!r}" for store in data.stores if store._key is not None}
+        for store in data.stores:
+            place = "" if store._key is None else f" in {store._key!r}"
+            own.update(f"{key!r}{place}" for key in store if key not in STRUCTURE)
+        names.append(own)
+    check_in_all(names)
 
 
 def _ends(store: Any) -> tuple[Any, Any]:
@@ -108,6 +164,8 @@ def _ends(store: Any) -> tuple[Any, Any]:
 
 def _one_row(value: Any) -> Any:
     """A graph-level value as a column of one row. PyG gives such tensors a leading 1, or none."""
+    if isinstance(value, Ragged):
+        return value if len(value) == 1 else Ragged(value, [0, len(value)])
     if is_tensor(value) or isinstance(value, np.ndarray):
         return value if value.shape[:1] == (1,) else value[None]
     return [value]

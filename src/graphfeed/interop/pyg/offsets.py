@@ -1,0 +1,141 @@
+"""Attributes that PyG joins along another axis than the first, or offsets from graph to graph.
+
+A graph keeps such an attribute rows first, with each graph's own numbers. A context column named
+like `triplet_index#inc,dim=1` goes with it, and holds what each graph's `__inc__` gave. That is
+all `to_pyg` needs to collate as the data's class would, and a store keeps it as any column.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphfeed.graph.arrays import INT32, INT64, owners_of
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.checks import is_tensor
+from graphfeed.graph.columns import Column
+from graphfeed.graph.extras import require
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.ragged import Ragged
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+
+OFFSET_COLUMN = re.compile(r"(?P<attribute>.+)#inc,dim=(?P<dim>\d+)")
+Columns = dict[str, Column]
+
+
+def cat_dim(data: Any, key: str, store: Any) -> int | None:
+    """The axis that PyG joins an attribute along, or None where it adds a first axis."""
+    value = store[key]
+    if not is_tensor(value) or not value.dim():
+        return None
+    dim = data.__cat_dim__(key, value, store)
+    if isinstance(dim, tuple):
+        raise ValueError(
+            f"{key!r} is a sparse matrix that PyG joins along both axes; give its entries as an "
+            "index of shape [2, entries], or leave it out"
+        )
+    return None if dim is None else int(dim % value.dim())
+
+
+def rows_first(data: Any, key: str, store: Any) -> Any:
+    """An attribute as a tensor with the axis that PyG joins along in front."""
+    value = require("torch", "torch").as_tensor(store[key])
+    dim = cat_dim(data, key, store)
+    if dim is None:
+        return value[None]
+    return value.movedim(dim, 0) if dim else value
+
+
+def _is_integer(value: Any) -> bool:
+    if not is_tensor(value):
+        return type(value) is int
+    is_flag = value.dtype == require("torch", "torch").bool
+    return not (value.is_floating_point() or value.is_complex() or is_flag)
+
+
+def may_have_offsets(largest: Any, key: str) -> bool:
+    """Whether `offset_column` may find anything, judged by a dataset's largest `Data`."""
+    store = largest.stores[0]
+    if cat_dim(largest, key, store):
+        return True
+    if not _is_integer(store[key]):
+        return False
+    has_own_rule = type(largest).__inc__ is not require("torch_geometric.data", "pyg").Data.__inc__
+    return has_own_rule or bool(largest.__inc__(key, store[key], store))
+
+
+def offset_column(
+    name: str, key: str, graphs: Sequence[Any], stores: Sequence[Any]
+) -> dict[str, Array]:
+    """The context column that goes with the attribute `key`, if it needs one. `name` is ours."""
+    dim = cat_dim(graphs[0], key, stores[0])
+    steps = np.zeros(len(graphs), INT64)
+    if _is_integer(stores[0][key]):
+        each = zip(graphs, stores, strict=True)
+        steps = np.stack(np.broadcast_arrays(*(_step(graph, key, store) for graph, store in each)))
+    if not dim and not steps.any():
+        return {}
+    return {f"{name}#inc,dim={dim or 0}": steps}
+
+
+def _step(graph: Any, key: str, store: Any) -> Array:
+    """What a graph adds to those after it: a number, or an array that lines up with one row."""
+    value = store[key]
+    step = np.asarray(graph.__inc__(key, value, store)).astype(INT64)
+    if step.size == 1:
+        return step.reshape(())
+    step = step.reshape((1,) * (np.ndim(value) - step.ndim) + step.shape)
+    dim = cat_dim(graph, key, store)
+    if step.ndim > np.ndim(value) or (dim is not None and step.shape[dim] != 1):
+        raise ValueError(
+            f"__inc__ gives {key!r} offsets of shape {list(step.shape)}, which differ along the "
+            "axis that is joined; use graphfeed.interop.pyg.DataLoader for this data"
+        )
+    return step if dim is None else step.squeeze(dim)
+
+
+def collated_columns(graph: Graph) -> tuple[dict[str, Columns], Columns]:
+    """Each set's columns and the context's, with those from PyG as PyG would collate them."""
+    columns = {name: rows.columns for name, rows in graph.sets.items()}
+    context = graph.context.columns
+    for name in [name for name in context if "#" in name]:
+        if (match := OFFSET_COLUMN.fullmatch(name)) is None:
+            continue
+        steps = np.asarray(context.pop(name).values)
+        if isinstance(graph, Batch) and not graph.whole:
+            steps = np.zeros_like(steps)  # samples keep the numbers of their source graph
+        attribute, dim = match["attribute"], int(match["dim"])
+        owner, key = _place_of(attribute, graph)
+        own = context if owner is None else columns[owner]
+        if attribute in context:
+            own[key] = _collated(context.pop(attribute), graph.context, steps, dim)
+            continue
+        for table in list(columns) if owner is None else [owner]:
+            if key in columns[table]:
+                columns[table][key] = _collated(columns[table][key], graph.sets[table], steps, dim)
+    return columns, context
+
+
+def _place_of(attribute: str, graph: Graph) -> tuple[str | None, str]:
+    """The set and key of a `HeteroData`'s attribute `set.key`; no set for any other."""
+    for name in graph.sets:
+        if attribute.startswith(f"{name}."):
+            return name, attribute.removeprefix(f"{name}.")
+    return None, attribute
+
+
+def _collated(column: Column, rows: Rows, steps: Array, dim: int) -> Column:
+    """Padding has the value 0 and comes last, so it ends up pointing at the first padding row."""
+    given = column.values
+    values = np.asarray(given.values if isinstance(given, Ragged) else given)
+    if steps.any():
+        graphs = owners_of(given.offsets) if isinstance(given, Ragged) else rows.component
+        starts = (steps.cumsum(0) - steps).astype(np.result_type(values.dtype, INT32))
+        shifts = starts[graphs]
+        values = values + shifts.reshape(shifts.shape + (1,) * (values.ndim - shifts.ndim))
+    values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
+    if isinstance(given, Ragged):
+        return column.replace(values=given.replace(values=values))
+    return column.replace(values=values)

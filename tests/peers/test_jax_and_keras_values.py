@@ -1,0 +1,147 @@
+"""Times, labels, weights and indices, in the real JAX, Keras and TF-GNN."""
+
+import os
+import re
+
+import jax
+import jraph
+import numpy as np
+import pytest
+from adapter_cases import (
+    ALL_THREE,
+    ANGLES,
+    BOTH,
+    DAY,
+    MISSING,
+    NEW_YEAR,
+    PARTLY_MISSING,
+    first_batch,
+    labelled_molecules,
+    task_with_gaps,
+    timed_task,
+    with_angles,
+)
+from helpers import ROOT, run_python
+
+import graphfeed as gf
+
+
+def test_to_jax_refuses_what_would_wrap():
+    batch = timed_task().take([0])
+    with pytest.raises(ValueError, match=r"node\.born.*JAX would wrap"):
+        gf.to_jax(batch)
+    with jax.enable_x64():
+        arrays, graphs = gf.to_jax(batch), gf.to_jraph(batch)
+    assert isinstance(arrays["edge.at"], jax.Array)
+    assert arrays["seed.time"].tolist() == [NEW_YEAR + DAY]
+    assert graphs.globals["seed_time"].tolist() == [[NEW_YEAR + DAY]]
+    assert graphs.nodes["born"].tolist() == [NEW_YEAR] * 2
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_labels_of_graphs_nodes_and_edges_all_arrive(pad):
+    task = labelled_molecules(ALL_THREE)
+    arrays, graphs = gf.to_jax(first_batch(task, pad)), gf.to_jraph(first_batch(task, pad))
+    found = [
+        [arrays[f"seeds.{name}.label"][arrays[f"seeds.{name}.mask"]] for name in ALL_THREE],
+        [own["label"][own["seed_mask"]] for own in (graphs.globals, graphs.nodes, graphs.edges)],
+    ]
+    for transform in (None, gf.to_kgcnn):
+        dataset = gf.tf_dataset(gf.Loader(task, 3, pad=pad, transform=transform))
+        ((inputs, labels, weights),) = dataset.as_numpy_iterator()
+        assert transform or not any("label" in key for key in inputs)
+        found.append([labels[name][weights[name] > 0] for name in ALL_THREE])
+    for energy, forces, order in found:
+        assert energy.tolist() == [1.5, 2.5] and order.tolist() == [1, 2, 3]
+        assert forces[:, 0].tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_angles_arrive(pad):
+    batch = first_batch(with_angles(), pad)
+    shared = gf.to_jraph(batch).globals
+    assert shared["angles"][shared["angles.mask"]].tolist() == ANGLES
+    assert gf.to_jax(batch)["angles.angles"][:3].tolist() == ANGLES
+    ((inputs, _, _),) = gf.tf_dataset(gf.Loader(with_angles(), 3, pad=pad)).as_numpy_iterator()
+    assert inputs["angles.angles"][:3].tolist() == ANGLES
+
+
+@pytest.mark.parametrize("pad", [False, True])
+@pytest.mark.parametrize("kind", ["sampled", "graph", "node", "edge"])
+def test_a_missing_label_is_masked_and_a_gap_shows(kind, pad):
+    graphs = gf.to_jraph(first_batch(task_with_gaps(kind, MISSING), pad))
+    own = {"node": graphs.nodes, "edge": graphs.edges}.get(kind, graphs.globals)
+    assert own["seed_label" if kind == "sampled" else "label"][own["seed_mask"]].tolist() == [1, 2]
+    if kind == "graph":
+        assert own["label"][own["mask"]].tolist() == [1, 2]
+    dataset = gf.tf_dataset(gf.Loader(task_with_gaps(kind, PARTLY_MISSING), 4, pad=pad))
+    ((_, labels, weights),) = dataset.as_numpy_iterator()
+    np.testing.assert_array_equal(labels[weights > 0], [[1, np.nan], [2, 3]])
+    assert not np.isnan(labels[weights == 0]).any() and weights.mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("lacking", [0, 1])
+def test_from_jraph_stops_at_a_feature_of_only_some_graphs(lacking):
+    counts = {"n_node": np.array([1]), "n_edge": np.array([0])}
+    bare = jraph.GraphsTuple({"x": np.ones(1)}, None, None, None, None, **counts)
+    graphs = [bare._replace(globals={"y": np.ones(1)})] * 2
+    graphs[lacking] = bare
+    with pytest.raises(ValueError, match=f"graph {lacking} has no 'y' in its globals"):
+        gf.from_jraph(graphs)
+
+
+EVALUATE = """
+import keras, numpy as np, pytest, graphfeed as gf
+from adapter_cases import BOTH, labelled_molecules
+
+class SaysZero(keras.Model):
+    def call(self, batch):
+        rows = keras.ops.ones_like(batch["seed.example"], "float32")
+        return rows[:, None] * np.float32([0.75, 0.25])
+
+def evaluate(task, pad, **metrics):
+    model = SaysZero()
+    model.compile(loss="sparse_categorical_crossentropy", **metrics)
+    return model.evaluate(gf.keras_dataset(gf.Loader(task, 8, pad=pad)), verbose=0)
+
+graph = gf.Graph.from_edges(np.arange(10), np.arange(10), node_sizes=[1] * 10)
+for labels in ([1] * 10, [1] * 8 + [0, 0], [None] + [1] * 8 + [0]):
+    known = np.array([each for each in labels if each is not None])
+    expected = pytest.approx([-np.log(np.where(known, 0.25, 0.75)).mean(), 1 - known.mean()], 1e-4)
+    sampled = gf.NodeTask(graph, None, gf.Neighbors([1]), labels=labels)
+    kind = "weighted_metrics" if None in labels else "metrics"
+    assert evaluate(sampled, True, **{kind: ["accuracy"]}) == expected, labels
+    whole = gf.GraphTask(graph, labels=labels)
+    assert evaluate(whole, True, weighted_metrics=["accuracy"]) == expected, labels
+assert evaluate(sampled, False, weighted_metrics=["accuracy"]) == expected
+
+class TwoHeads(keras.Model):
+    def call(self, batch):
+        atoms = keras.ops.zeros_like(batch["node.z"], "float32")
+        graphs = keras.ops.zeros_like(batch["seeds.graph.graph"], "float32")
+        return {"graph": graphs[:, None], "node": atoms[:, None] * np.ones(3, np.float32)}
+
+model = TwoHeads()
+model.compile(loss={"graph": "mae", "node": "mae"})
+dataset = gf.keras_dataset(gf.Loader(labelled_molecules(BOTH), 4, pad=True))
+print(model.evaluate(dataset, verbose=0, return_dict=True)["loss"])
+"""
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_padding_does_not_show_in_the_loss_or_the_metrics(backend):
+    printed = run_python("-c", EVALUATE, env={**os.environ, "KERAS_BACKEND": backend})
+    assert float(printed.split()[-1]) == pytest.approx(2 + 3)  # the mean energy and force
+
+
+def test_whole_graphs_keep_one_shape_in_tf_dataset():
+    dataset = gf.tf_dataset(gf.Loader(labelled_molecules(BOTH), 4, pad=True))
+    assert all(spec.shape.is_fully_defined() for spec in jax.tree.leaves(dataset.element_spec))
+
+
+@pytest.mark.parametrize("name", ["train_jax.py", "train_keras.py"])
+def test_the_manuals_recipes_run(name):
+    page = (ROOT / "docs/adapters.md").read_text("utf-8")
+    code = re.search(rf'```python title="{name}"\n(.*?)```', page, re.S)[1]
+    printed = run_python("-c", code, env={**os.environ, "KERAS_BACKEND": "jax"})
+    assert np.isfinite(float(printed.split()[-1]))
