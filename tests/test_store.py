@@ -84,7 +84,9 @@ def test_a_store_of_format_1_0_opens():
 @given(SEEDS)
 def test_random_graphs_and_their_batches_round_trip(tmp_path, seed):
     graph = typed_graph(np.random.default_rng(seed))
-    task = gf.NodeTask(graph, {"a": [0, 0]}, gf.Neighbors([2, 2], disjoint=True))
+    task = gf.NodeTask(
+        graph, {graph.edges["e0"].dst_set: [0, 0]}, gf.Neighbors([2, 2], disjoint=True)
+    )
     for each in (graph, task.take([0, 1])):
         each.save(tmp_path / "g.gf")
         assert contents(gf.open(tmp_path / "g.gf")) == contents(each)
