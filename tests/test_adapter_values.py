@@ -148,3 +148,9 @@ def test_to_pyg_leaves_a_masked_negative_out_though_the_mask_was_not_read():
     task = gf.LinkTask(graph, ([0], [1]), gf.Neighbors([1], disjoint=True), negatives=1)
     parts = task.take([0]).unbatch()
     assert [label for part in parts for label in gf.to_pyg(part).edge_label.tolist()] == [1]
+
+
+def test_a_minibatch_is_made_for_each_device():
+    task = task_with_gaps("sampled", np.array([5, 6, 7]))
+    (step,) = gf.Loader(task, 2, devices=2, transform=to_minibatch)
+    assert [each.labels.tolist() for each in step] == [[5, 6], [7]]

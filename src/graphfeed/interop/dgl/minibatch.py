@@ -12,6 +12,7 @@ from graphfeed.graph.checks import as_int
 from graphfeed.graph.extras import require
 from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.sets import EdgeSet
+from graphfeed.graph.stacking import per_device
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
 from graphfeed.interop.times import in_one_unit
 from graphfeed.interop.torch import as_long, dense_tensors, moved_to
@@ -211,6 +212,7 @@ def _blocks(batch: Batch, layers: int | None) -> tuple[Block, ...]:
     return (Block(edges, counts, counts),) * as_int(layers, "layers", least=1)
 
 
+@per_device(list)
 def to_minibatch(batch: Batch, *, layers: int | None = None) -> MiniBatch:
     """A batch as GraphBolt's `MiniBatch`.
 
