@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from graphfeed.graph.arrays import INT64, NO_ROWS, as_bytes, frozen, pieces
-from graphfeed.graph.columns import Column, Values, take_values
+from graphfeed.graph.columns import Column, Origin, Values, take_values
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.kernels.jit import Array
@@ -113,12 +113,13 @@ def _parts_of(values: Values) -> tuple[Array, list[Values]]:
 
 
 class ColumnSpool:
-    """A column that grows at its end. It has a validity mask if any part has."""
+    """A column that grows at its end. It has a validity mask if any part has, and all origins."""
 
     def __init__(self, space: Space) -> None:
         self._space, self._rows = space, 0
         self._values: _ValuesSpool | None = None
         self._valid: Spool | None = None
+        self._origins: tuple[Origin, ...] = ()
 
     def append(self, part: Column) -> None:
         """Add rows, of the same kind as those before."""
@@ -133,12 +134,14 @@ class ColumnSpool:
             present = np.ones((len(part), *shape), bool) if part.valid is None else part.valid
             self._valid.append(present)
         self._rows, self._vocabulary = self._rows + len(part), part.vocabulary
+        if part.origins != self._origins:
+            self._origins = tuple(dict.fromkeys(self._origins + part.origins))
 
     def finish(self) -> Column:
         """All rows, read-only. At least one part, be it empty, must have come."""
         assert self._values is not None
         valid = None if self._valid is None else self._valid.finish()
-        return Column.of(self._values.finish(), valid, self._vocabulary)
+        return Column.of(self._values.finish(), valid, self._vocabulary, self._origins)
 
 
 def concat_columns(parts: Iterable[Column], space: Space) -> Column:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, read_beside
 from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
+from graphfeed.tables.origins import NamedTable, TableNames
 from graphfeed.tables.partitioned_keys import JoinedKeys, Use
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.sources import Source
+from graphfeed.tables.sources import Source, files_of
 from graphfeed.tables.specs import (
     DroppedEdgesWarning,
     EdgeTable,
@@ -36,11 +37,24 @@ from graphfeed.tables.workspace import Workspace
 MOST_RELATIONS = 10_000
 
 
-def _wanted(table: Table) -> list[Name]:
-    fields = list((table.columns or {}).values())
+def _named_fields(table: Table) -> dict[str, Field]:
+    """The columns that the user asks for, with the time column."""
+    fields = dict(table.columns or {})
     if isinstance(table, SetTable) and (time := table.time_field()):
-        fields.append(time[1])
+        fields[time[0]] = time[1]
+    return fields
+
+
+def _wanted(table: Table) -> list[Name]:
+    fields = _named_fields(table).values()
     return [*table.roles(), *(name for field in fields for name in field.sources)]
+
+
+class Inputs(NamedTuple):
+    """The user's tables that one set reads."""
+
+    own: NamedTable | None
+    beside: dict[str, NamedTable]  # by column, for those with a file or values of their own
 
 
 class Builder:
@@ -55,6 +69,8 @@ class Builder:
             name: Source(table, _wanted(table), repr(name), workspace)
             for name, table in edges.items()
         }
+        self._table_names = TableNames()
+        self._node_inputs, self._edge_inputs = self._name_tables(nodes, edges)
         self._node_tables: dict[str, Any] = {
             name: nodes[name] if each is None else each.table
             for name, each in self._node_sources.items()
@@ -90,6 +106,36 @@ class Builder:
             return None
         return Source(table, _wanted(table), repr(name), self._workspace)
 
+    def _name_tables(
+        self, nodes: Mapping[str, NodeTable], edges: Mapping[str, EdgeTable]
+    ) -> tuple[dict[str, Inputs], dict[str, Inputs]]:
+        """The sets' own tables are named first, since a column's file may be one of them."""
+        of_nodes = {n: self._name_own(n, nodes[n], self._node_sources[n]) for n in nodes}
+        of_edges = {n: self._name_own(n, edges[n], self._edge_sources[n]) for n in edges}
+        return (
+            {n: Inputs(of_nodes[n], self._name_beside(n, nodes[n])) for n in nodes},
+            {n: Inputs(of_edges[n], self._name_beside(n, edges[n])) for n in edges},
+        )
+
+    def _name_own(self, name: str, table: Table, source: Source | None) -> NamedTable | None:
+        if source is None:
+            return None
+        if not source.paths:
+            return self._table_names.of_object(table.source, name)
+        named = self._table_names.of_files(source.paths, name, table.sheet)
+        named.header = named.header or source.parts[0].names
+        return named
+
+    def _name_beside(self, name: str, table: Table) -> dict[str, NamedTable]:
+        beside = {}
+        for column, field in _named_fields(table).items():
+            if field.values is not None:
+                beside[column] = self._table_names.of_object(field.values, f"{name}.{column}")
+            elif field.file is not None:
+                paths = files_of(field.file, self._workspace.home)
+                beside[column] = self._table_names.of_files(paths, f"{name}.{column}")
+        return beside
+
     def partition_keys(self, count: int) -> None:
         """Join every key column beforehand, in that many partitions."""
         uses: dict[str, dict[Any, Use]] = {n: {} for n, each in self._nodes.items() if each.index}
@@ -116,14 +162,19 @@ class Builder:
             self._nodes[named.name], parts[named.name] = named, (columns, time)
         edge_parts = [pair for pairs in each(self._read_edges, self._edge_tables) for pair in pairs]
         source = None if context is None else self._open("context", context)
+        inputs = Inputs(None, {})
+        if context is not None:
+            own = self._name_own("context", context, source)
+            inputs = Inputs(own, self._name_beside("context", context))
         context = context if source is None else source.table
-        return each(partial(self._assembled, parts, context, source), [edge_parts])[0]
+        return each(partial(self._assembled, parts, context, source, inputs), [edge_parts])[0]
 
     def _assembled(
         self,
         parts: dict[str, tuple[dict[str, Column], str | None]],
         context: Table | None,
         source: Source | None,
+        inputs: Inputs,
         edge_parts: list[tuple[str, EdgeSet]],
     ) -> Graph:
         nodes = {}
@@ -143,7 +194,7 @@ class Builder:
         if context is None:
             return graph
         columns, _ = self._columns(
-            context, None if source is None else Problems(source), graph.num_components
+            context, None if source is None else Problems(source), graph.num_components, inputs
         )
         return Graph(graph.nodes, graph.edges, columns)
 
@@ -164,10 +215,10 @@ class Builder:
             nodes.read_keys(KeyColumn(table.key, problems))
         if table.sizes is not None:
             nodes.split_into(as_sizes(table.sizes, nodes.size, f"the sizes of {name!r}"))
-        return nodes, *self._columns(table, problems, nodes.size)
+        return nodes, *self._columns(table, problems, nodes.size, self._node_inputs[name])
 
     def _columns(
-        self, table: Table, problems: Problems | None, rows: int
+        self, table: Table, problems: Problems | None, rows: int, inputs: Inputs
     ) -> tuple[dict[str, Column], str | None]:
         """A table's columns, and the name of the one that holds its times."""
         time = table.time_field() if isinstance(table, SetTable) else None
@@ -179,16 +230,19 @@ class Builder:
         columns = {}
         for name, field in fields.items():
             if field.values is not None:
-                columns.update(as_columns({name: field.values}, rows, "its table"))
+                column = as_columns({name: field.values}, rows, "its table")[name]
+                columns[name] = column.replace(
+                    origins=column.origins or inputs.beside[name].whole()
+                )
             elif field.file is not None:
-                columns[name] = read_beside(name, field, rows, self._workspace)
-            elif problems is None:
+                columns[name] = read_beside(name, field, rows, self._workspace, inputs.beside[name])
+            elif problems is None or inputs.own is None:
                 raise ValueError(f"column {name!r} needs a file, since its table has no source")
             else:
                 with naming(f"column {name!r} of {problems.source.parts[0].label}"):
-                    columns[name] = make_column(
-                        name, field, problems, bool(time and name == time[0])
-                    )
+                    column = make_column(name, field, problems, bool(time and name == time[0]))
+                origins = inputs.own.origins(problems.source, field.sources)
+                columns[name] = column.replace(origins=origins)
         return columns, time[0] if time else None
 
     def _read_edges(self, name: str) -> list[tuple[str, EdgeSet]]:
@@ -206,7 +260,7 @@ class Builder:
         dst, origins = self._read_end(name, 1, problems, sizes)
         if several is not None:
             raise ValueError(f"the src column of {name!r} holds lists; only dst may")
-        columns, time = self._columns(table, problems, source.rows)
+        columns, time = self._columns(table, problems, source.rows, self._edge_inputs[name])
         names, relations = [name], None
         if table.relation is not None:
             names, relations = self._read_relations(table.relation, problems)

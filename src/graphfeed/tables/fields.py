@@ -14,6 +14,7 @@ from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import as_dense
 from graphfeed.graph.spool import concat_columns
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
+from graphfeed.tables.origins import NamedTable
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Chunk, Source
 from graphfeed.tables.specs import Field, Name, Table
@@ -68,12 +69,14 @@ def make_column(name: str, field: Field, problems: Problems, required: bool = Fa
     return column
 
 
-def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Column:
+def read_beside(
+    name: str, field: Field, rows: int, workspace: Workspace, table: NamedTable
+) -> Column:
     """The column of a field that has a file of its own."""
     assert field.file is not None
     path = workspace.home / Path(field.file).expanduser()
     if path.suffix.lower() == ".npy":
-        column = _read_npy(path, field.dtype, workspace)
+        column = _read_npy(path, field.dtype, workspace).replace(origins=table.whole())
     else:
         names = replace(field, file=None).sources or [0]
         source = Source(Table(path), names, f"column {name!r}", workspace)
@@ -83,7 +86,9 @@ def read_beside(name: str, field: Field, rows: int, workspace: Workspace) -> Col
         given: Any = (
             field.source if field.source is not None else list(range(width)) if width > 1 else 0
         )
-        column = make_column(name, replace(field, file=None, source=given), Problems(source))
+        field = replace(field, file=None, source=given)
+        column = make_column(name, field, Problems(source))
+        column = column.replace(origins=table.origins(source, field.sources))
     if len(column) != rows:
         raise ValueError(
             f"{path} has {len(column):,} rows for a table of {rows:,}; give one for each"

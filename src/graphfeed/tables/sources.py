@@ -89,9 +89,10 @@ class Source:
                 f"{label} gives columns both by name and by position; "
                 "names are for a file with a header, and positions for one without"
             )
-        if isinstance(table.source, str | os.PathLike):
-            paths = _paths(workspace.home / Path(table.source).expanduser())
-            self.parts = workspace.map(partial(self._file, wanted=wanted, blanks=blanks), paths)
+        self.paths = files_of(table.source, workspace.home)
+        if self.paths:
+            read = partial(self._file, wanted=wanted, blanks=blanks)
+            self.parts = workspace.map(read, self.paths)
         else:
             self.parts = [self._frame(table.source, wanted, f"the table of {label}")]
             self.table = replace(table, source=label)  # steps on workers need not carry the frame
@@ -271,6 +272,14 @@ def _as_cells(values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
     return values
+
+
+def files_of(source: Any, home: Path) -> list[Path]:
+    """The files of a table's source. A frame has none."""
+    given = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
+        return []
+    return [file for each in given for file in _paths(home / Path(each).expanduser())]
 
 
 def _paths(path: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ Spec = TypeVar("Spec")
 Name = str | int  # a column: by its header, or by its position in a file that has none
 LONGEST_LINE = 1 << 22  # bytes, in a text file
 KINDS = ("number", "vector", "category", "text", "time", "bool")
+UNITS = ("s", "ms", "us", "ns", "D", "excel")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Field:
         dtype: For numbers, vectors and stacks.
         sep: What separates the values in a cell that holds several.
         format: A `strptime` pattern for times.
+        unit: Makes datetimes of numbers: `"s"`, `"ms"`, `"us"`, `"ns"` or `"D"` since 1970, or
+            `"excel"` for a spreadsheet's day numbers.
         file: Take the values from this file instead, which has a row for each of the table's: a
             `.npy` array, or a table without a header.
         trim: Whether text from a text file loses the blanks round it.
@@ -41,6 +44,7 @@ class Field:
     dtype: Any = None
     sep: str | None = None
     format: str | None = None
+    unit: str | None = None
     file: str | os.PathLike[str] | None = None
     trim: bool = True
     values: Any = None
@@ -51,6 +55,13 @@ class Field:
         if self.format is not None:
             object.__setattr__(
                 self, "kind", one_of(self.kind or "time", ("time",), "with format, kind")
+            )
+        if self.unit is not None:
+            one_of(self.unit, UNITS, "unit")
+            if self.format is not None:
+                raise ValueError("unit is for numbers, and format for written dates; give one")
+            object.__setattr__(
+                self, "kind", one_of(self.kind or "time", ("time",), "with unit, kind")
             )
         if self.dtype is not None:
             import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
@@ -130,16 +141,17 @@ class Table:
     """A table, and the columns to take from it.
 
     Args:
-        source: A path or a glob (CSV and its kin, Parquet, JSON Lines), a pandas, Polars or Arrow
-            frame, or a dict of arrays.
+        source: A path, a glob or a list of them (CSV and its kin, Parquet, JSON Lines, a
+            spreadsheet, a Delta Lake folder), a pandas, Polars or Arrow frame, or a dict of arrays.
         columns: A list of columns, or `{name: field}`, where a field is a `Field`, its arguments as
             a dict, a kind, a dtype, a position, or a list to stack. The default is all the others.
         sep: The separator in a text file, or `"whitespace"`. The default is to detect it.
         quote: The character that quotes a cell, or `""` for none. The default is `"`.
-        skip: Lines to pass over at the top of a file without a header.
+        skip: Lines to pass over at the top of a text file or a sheet.
         comment: What the lines that are comments start with.
         decimal: `"."` or `","`. The default is the one that fits the cells.
         encoding: Of a text file.
+        sheet: The name of the sheet to read, if a spreadsheet has several.
     """
 
     source: Any = None
@@ -151,6 +163,7 @@ class Table:
     comment: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         given = self.columns
@@ -161,6 +174,8 @@ class Table:
                 raise TypeError(f"columns is {given!r}; give a list, or {{name: field}}")
             object.__setattr__(self, "columns", {n: _as_field(n, f) for n, f in given.items()})
         as_int(self.skip, "skip")
+        if self.sheet is not None:  # YAML reads the name 2024 as a number
+            object.__setattr__(self, "sheet", str(self.sheet))
         if self.quote is not None and len(self.quote) > 1:
             raise ValueError(f"quote is {self.quote!r}; give one character, or '' for none")
         try:
@@ -185,6 +200,8 @@ class SetTable(Table):
 
     _: KW_ONLY
     time: Name | Field | None = None
+    time_unit: str | None = None
+    null: str | Sequence[str] | None = None
     size: int | None = None
     sizes: Any = None
 
@@ -194,6 +211,12 @@ class SetTable(Table):
             object.__setattr__(self, "time", from_mapping(Field, self.time, "time"))
         elif self.time is not None and not isinstance(self.time, Field):
             as_name(self.time, "time")
+        if self.time_unit is not None:
+            one_of(self.time_unit, UNITS, "time_unit")
+            if self.time is None:
+                raise ValueError("time_unit is the unit of the time column; give time= too")
+        if self.null is not None:
+            object.__setattr__(self, "null", _as_null_words(self.null))
 
     def time_field(self) -> tuple[str, Field] | None:
         """The time column's name in the graph, and how to make it."""
@@ -202,7 +225,14 @@ class SetTable(Table):
         field = self.time if isinstance(self.time, Field) else Field(self.time)
         name = field.source if isinstance(field.source, str) else "time"
         field = (self.columns or {}).get(name, field) if self.time == name else field
-        return name, replace(field, kind="time", dtype=None)
+        return name, replace(field, kind="time", dtype=None, unit=field.unit or self.time_unit)
+
+
+def _as_null_words(given: Any) -> tuple[str, ...]:
+    words = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(word, str) or type(word) is int for word in words):
+        raise TypeError(f"null is {given!r}; give a string such as 'NULL', or a list of strings")
+    return tuple(map(str, words))
 
 
 @dataclass(frozen=True)
@@ -213,6 +243,8 @@ class NodeTable(SetTable):
         source: As for `Table`. It may be None if `size` or `sizes` is given.
         key: The column that names each node. Without one, edges give row numbers.
         time: The column that says when each node came to be.
+        time_unit: The `unit` of that column, if it holds numbers that stand for datetimes.
+        null: The cells that mean "no key", and so stop the build. With `[]`, even `NULL` is a key.
         size: The number of nodes. A source with another number of rows is an error.
         sizes: Nodes per component.
     """
@@ -240,6 +272,9 @@ class EdgeTable(SetTable):
         src: `(node set, column)`. A column alone is for the node set `"node"`.
         dst: Likewise.
         time: The column that says when each edge came to be.
+        time_unit: The `unit` of that column, if it holds numbers that stand for datetimes.
+        null: A string, or several, that mean "no key", such as `"NULL"`, or `""` for an empty
+            cell. A row with such an end is no edge. With `[]`, even `NULL` is a key.
         reverse: A name for the mirrored edge set. With `relation`, a pattern such as `"rev_{}"`.
         undirected: Whether each row is usable both ways.
         relation: A column whose values name the edge sets that the rows are split into.
@@ -278,8 +313,11 @@ class EdgeTable(SetTable):
             as_name(self.relation, "relation")
             if self.reverse is not None and "{}" not in self.reverse:
                 raise ValueError("with relation, reverse must be a pattern such as 'rev_{}'")
-        if self.sizes is not None and (self.relation is not None or self.bad_rows == "drop"):
-            raise ValueError("sizes counts every row, so it excludes relation and bad_rows='drop'")
+        leaves_rows_out = self.relation is not None or self.bad_rows == "drop" or self.null
+        if self.sizes is not None and leaves_rows_out:
+            raise ValueError(
+                "sizes counts every row, so it excludes relation, null and bad_rows='drop'"
+            )
 
     def roles(self) -> list[Name]:
         """The two ends, and the relation."""
