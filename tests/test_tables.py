@@ -407,7 +407,7 @@ BAD_TABLES = {
     "n.csv.gz cannot be read": lambda o: build(gzip.compress(NODES.encode())[:-20], name="n.csv.gz", out=o),
     "n.parquet cannot be read": lambda o: build(name="n.parquet", out=o),
     "n.jsonl cannot be read": lambda o: build('{"id": 1}\n{"id": ', name="n.jsonl", out=o),
-    "give CSV, Parquet or JSON Lines": lambda o: build(name="n.xlsx", out=o),
+    "give CSV, Parquet or JSON Lines": lambda o: build(name="n.zip", out=o),
     "'01/02/2024' could be 2024-02-01 00:00:00 or 2024-01-02": lambda o: column(["01/02/2024"], out=o),
     "'1,234' could be 1234.0 or 1.234": lambda o: column(["1,234"], out=o),
     "'1.234' could be 1.234 or 1234.0": lambda o: column(["1.234"], sep=";", out=o),

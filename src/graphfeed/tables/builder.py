@@ -13,12 +13,14 @@ from graphfeed.graph.checks import as_int, as_integers, as_sizes
 from graphfeed.graph.columns import Column, as_columns
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.keys import KeyIndex
+from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.graph.spool import Spool, concat_columns
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, read_beside
 from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
+from graphfeed.tables.key_checks import refuse_float_twins, refuse_null_words
 from graphfeed.tables.origins import NamedTable, TableNames
 from graphfeed.tables.partitioned_keys import JoinedKeys, Use
 from graphfeed.tables.problems import Problems
@@ -85,6 +87,7 @@ class Builder:
         for name, table in edges.items():
             for node_set, column in (table.src, table.dst):
                 kinds.setdefault(node_set, []).extend(self._edge_sources[name].types(column))
+        self._doubtful = self._keyed_by_text_files(nodes, edges)
         self._nodes = {}
         for name, found in kinds.items():
             keyed, kind = name not in nodes or nodes[name].key is not None, key_kind(found)
@@ -136,6 +139,28 @@ class Builder:
                 beside[column] = self._table_names.of_files(paths, f"{name}.{column}")
         return beside
 
+    def _keyed_by_text_files(
+        self, nodes: Mapping[str, NodeTable], edges: Mapping[str, EdgeTable]
+    ) -> dict[str, str]:
+        """The node sets whose keys a text file gives without `null`, each with that file."""
+        givers = list(self._node_sources.items())
+        for name, table in edges.items():
+            ends = (table.src[0], table.dst[0])
+            givers += [(end, self._edge_sources[name]) for end in ends if end not in nodes]
+        return {
+            name: source.parts[0].label
+            for name, source in givers
+            if source and source.parts[0].separator and getattr(source.table, "null", None) is None
+        }
+
+    def _check_keys(self, name: str, keys: Any) -> None:
+        if not isinstance(keys, Ragged) or keys.kind != "text":
+            return
+        if name in self._doubtful:
+            refuse_null_words(keys, self._doubtful[name])
+        if name not in self._node_tables:
+            refuse_float_twins(keys, f"the node set {name!r}")
+
     def partition_keys(self, count: int) -> None:
         """Join every key column beforehand, in that many partitions."""
         uses: dict[str, dict[Any, Use]] = {n: {} for n, each in self._nodes.items() if each.index}
@@ -182,6 +207,7 @@ class Builder:
             columns, time = parts.get(name, ({}, None))
             nodes[name] = NodeSet(named.size, columns, time=time, sizes=named.sizes)
             if named.index is not None:
+                self._check_keys(name, named.index.keys)
                 ready = {"_key_index": named.index} if isinstance(named.index, KeyIndex) else {}
                 nodes[name] = nodes[name].replace(keys=named.index.keys, **ready)
         edges: dict[str, EdgeSet] = {}
@@ -260,13 +286,24 @@ class Builder:
         dst, origins = self._read_end(name, 1, problems, sizes)
         if several is not None:
             raise ValueError(f"the src column of {name!r} holds lists; only dst may")
+        if table.null:
+            problems.no_edge = self._space.allocate(source.rows, np.dtype(bool))
+            for piece in pieces(source.rows):
+                problems.no_edge[piece] = src[piece] < 0
+                if origins is None:
+                    problems.no_edge[piece] |= dst[piece] < 0
         columns, time = self._columns(table, problems, source.rows, self._edge_inputs[name])
         names, relations = [name], None
         if table.relation is not None:
             names, relations = self._read_relations(table.relation, problems)
         if problems.dropped is not None and (count := int(np.count_nonzero(problems.dropped))):
+            if count == source.rows:
+                raise ValueError(
+                    f"every row of {name!r} is bad: {'; '.join(problems.reports)}. "
+                    "Check its columns and its node sets' keys"
+                )
             self._workspace.warnings.append(DroppedEdgesWarning(name, count, problems.reports))
-        for each, picks in self._split(names, relations, problems, origins, len(dst)):
+        for each, picks in self._split(names, relations, problems, origins, dst):
             rows = picks if origins is None or picks is None else self._picked(origins, picks)
             rows = origins if rows is None else rows
             edges = EdgeSet(
@@ -328,12 +365,13 @@ class Builder:
         relations: Array | None,
         problems: Problems,
         origins: Array | None,
-        count: int,
+        dst: Array,
     ) -> list[tuple[str, Array | None]]:
         """Each edge set's name and its edges; None stands for all."""
         dropped = problems.dropped if problems.reports else None
-        if relations is None and dropped is None:
+        if relations is None and dropped is None and problems.no_edge is None:
             return [(names[0], None)]
+        count = len(dst)
         groups = self._space.allocate(count, INT32)
         for piece in pieces(count):
             rows = piece if origins is None else origins[piece]
@@ -341,6 +379,8 @@ class Builder:
                 groups[piece] = relations[rows]
             if dropped is not None:
                 groups[piece][dropped[rows]] = len(names)
+            if problems.no_edge is not None:
+                groups[piece][problems.no_edge[rows] | (dst[piece] < 0)] = len(names)
         indptr, _, edges = group_by(groups, groups, len(names) + 1, allocate=self._space.allocate)
         assert edges is not None
         found = [(name, edges[indptr[at] : indptr[at + 1]]) for at, name in enumerate(names)]

@@ -14,8 +14,16 @@ from graphfeed.graph.keys import KeyIndex
 from graphfeed.graph.ragged import Ragged
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
+from graphfeed.tables.number_times import NumberTimes
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.readings import Reading, choose, has_codes, readings_for, without_missing
+from graphfeed.tables.readings import (
+    Reading,
+    choose,
+    has_codes,
+    readings_for,
+    whole_numbers,
+    without_missing,
+)
 from graphfeed.tables.sources import Chunk
 from graphfeed.tables.specs import Field, Name
 
@@ -31,6 +39,7 @@ class Values:
     cells: pa.Array
     values: pa.Array
     offsets: Array | None
+    no_key: Array | None = None  # the values that a table's `null` lists
 
     def rows(self, at: Array) -> Array:
         """The table's rows of some of the values."""
@@ -80,6 +89,37 @@ class Converter:
         elif not any(test(item) for test in _SCALAR_TYPES):
             raise ValueError(f"{self._what} holds {self._type}; leave it out, or give it as text")
         self._width = self._vector_width(item)
+        self._number_times = None
+        if self.kind == "time" and self._needs_number_times(item):
+            numbers = (self._exact_numbers(each.values) for each in self._all_values())
+            self._number_times = NumberTimes(field.unit, numbers, source.workspace)
+
+    def _needs_number_times(self, item: pa.DataType) -> bool:
+        """Whether the cells are numbers, other than integers that stay as they are."""
+        if self._reading is None:
+            integers = types.is_integer(item)
+            numbers = integers or types.is_floating(item) or types.is_decimal(item)
+        else:
+            integers = self._reading.digits is whole_numbers
+            numbers = self._reading.digits is not None
+        return bool(numbers and (self._field.unit is not None or not integers))
+
+    def _exact_numbers(self, values: pa.Array) -> pa.Array:
+        present = self._present(values)
+        if self._reading is None or self._reading.digits is None:
+            return present
+        return self._reading.digits(present)
+
+    def _as_times(self, given: Values, reader: NumberTimes) -> Column:
+        numbers = self._exact_numbers(given.values)
+        times, bad = reader.convert(numbers)
+        missing = arrow.nulls(numbers)
+        unread = missing & ~arrow.nulls(self._present(given.values))
+        self._note(unread, given, "is not a time", "mend the cell")
+        fault = "is out of range for its unit" if reader.dated else "is not a whole number"
+        mend = "give the column's unit, such as time_unit='s', 'ms' or 'excel'"
+        self._note(bad & ~missing, given, fault, mend)
+        return _masked(times, missing)
 
     def _all_values(self) -> Iterator[Values]:
         return map(self._values, self._source.chunks([self._name]))
@@ -177,6 +217,8 @@ class Converter:
         if self.kind == "text":
             text = values if _is_text(values.type) else values.cast(pa.large_string())
             return _masked(arrow.as_ragged(text), arrow.nulls(text))
+        if self._number_times is not None:
+            return self._as_times(given, self._number_times)
         if self._reading is not None:
             text = without_missing(values)
             values = self._reading.parse(text)

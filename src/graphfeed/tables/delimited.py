@@ -4,6 +4,7 @@ import csv
 import glob
 import io
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -47,8 +48,18 @@ def open_text(path: Path, encoding: str = "utf-8") -> io.TextIOWrapper:
 
 
 def compression_of(path: Path) -> str | None:
-    """The codec that a file's name stands for, of those that DuckDB reads."""
-    return {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower())
+    """The codec that a file's name stands for."""
+    return {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(path.suffix.lower())
+
+
+def decompressed(path: Path, workspace: Workspace) -> Path:
+    """The file, or a plain copy. Arrow notices a cut file or a wrong checksum; DuckDB does not."""
+    if compression_of(path) is None:
+        return path
+    copy = workspace.new_path()
+    with pa.input_stream(path, compression_of(path)) as stream, copy.open("wb") as file:
+        shutil.copyfileobj(stream, file, 1 << 20)
+    return copy
 
 
 def literal(path: Path) -> str:
@@ -170,7 +181,7 @@ class DelimitedFile:
         # After a byte order mark, DuckDB miscounts skipped records that span lines.
         plain = plain or any(line.count('"') % 2 for line in self._head[: layout.skip])
         copied = plain or spaced or self._table.comment or self._table.encoding != "utf-8"
-        path = self._plain_copy(spaced) if copied else self._path
+        path = self._plain_copy(spaced) if copied else decompressed(self._path, self._workspace)
         quote = self._quote(layout.sep)
         options: dict[str, Any] = {
             "columns": dict.fromkeys(self.schema().names, "VARCHAR"),
@@ -178,7 +189,7 @@ class DelimitedFile:
             "skiprows": layout.skip,
             "quotechar": quote,
             "escapechar": quote,
-            "compression": compression_of(path) or "none",
+            "compression": "none",
             "max_line_size": LONGEST_LINE,
             "buffer_size": 2 * LONGEST_LINE,
             "store_rejects": True,
@@ -190,9 +201,10 @@ class DelimitedFile:
         for batch in database.read_csv(literal(path), **options).to_arrow_reader(rows):
             if layout.sep == "\t" and self._table.quote is None:
                 self._refuse_swallowed_rows(batch)
+            batch = _without_headers(batch, layout.header or [])
             yield batch if keep_blank else _without_blank_rows(batch)
         self._refuse_rejects()
-        if copied:
+        if path != self._path:
             path.unlink()
 
     def long_rows(self) -> Iterator[pa.RecordBatch]:
@@ -283,6 +295,18 @@ def _single_spaced(block: str) -> str:
     while "  " in block:
         block = block.replace("  ", " ")
     return block.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+
+
+def _without_headers(batch: pa.RecordBatch, header: list[str]) -> pa.RecordBatch:
+    """Files that were joined end to end repeat the header. A lone name may be a value."""
+    named = [(cells, name) for cells, name in zip(batch.columns, header, strict=False) if name]
+    if len(named) < 2 or not pc.any(pc.match_substring(*named[-1])).as_py():
+        return batch
+    repeated = pa.scalar(True)
+    for cells, name in named:
+        same = pc.equal(pc.utf8_trim(cells, '\ufeff" '), name)
+        repeated = pc.and_(repeated, pc.fill_null(same, False))
+    return batch.filter(pc.invert(repeated))
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphfeed.graph.arrays import INT64, offsets_of
 from graphfeed.graph.keys import KeyIndex, Keys
@@ -14,7 +15,7 @@ from graphfeed.tables.converter import Values, narrowed, values_of
 from graphfeed.tables.partitioned_keys import JoinedKeys
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.readings import whole_numbers
-from graphfeed.tables.specs import Name
+from graphfeed.tables.specs import EdgeTable, Name
 
 types = pa.types
 
@@ -45,17 +46,26 @@ class KeyColumn:
             given = values_of(chunk, 0, self._sep is not None, self._sep)
             values = arrow.trimmed(given.values) if chunk.from_text_file else given.values
             given.values = arrow.empty_as_null(values)
+            if words := getattr(source.table, "null", None):
+                text = pc.fill_null(given.values.cast(pa.large_string()), "")
+                no_key = pc.is_in(text, pa.array(words, text.type))
+                given.values = arrow.null_where(given.values, no_key)
+                if isinstance(source.table, EdgeTable) and self.name != source.table.relation:
+                    given.no_key = arrow.as_array(no_key)
             yield given
         self.problems.settle()
 
     def note(self, bad: Array, given: Values, fault: str, mend: Any) -> None:
         """Record bad keys."""
+        bad = bad if given.no_key is None else bad & ~given.no_key
         self.problems.note(self.name, bad, given.values, given.rows, fault, mend)
 
     def as_keys(self, given: Values, kind: Any) -> tuple[Keys, Array]:
         """The keys that are fit to be ones, in the node set's kind, and which values those are."""
         values, usable = given.values, ~arrow.nulls(given.values)
-        self.note(~usable, given, "is not a key", "give every row one")
+        self.note(
+            ~usable, given, "is not a key", "give every row one (in edges, null='' means no edge)"
+        )
         if types.is_floating(values.type):  # as pandas makes of integers with a gap
             floats = arrow.as_array(values)
             whole, lost = narrowed(floats, INT64)

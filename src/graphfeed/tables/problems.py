@@ -18,6 +18,7 @@ class Problems:
     def __init__(self, source: Source, dropped: Array | None = None) -> None:
         self.source, self.dropped = source, dropped
         self.reports: list[str] = []
+        self.no_edge: Array | None = None  # rows with a null end, whose other cells do not matter
         self._found: dict[tuple[Name, str], tuple[str, str, int]] = {}
 
     def note(
@@ -33,6 +34,10 @@ class Problems:
         if not bad.any():
             return
         at = np.flatnonzero(bad)
+        if self.no_edge is not None:
+            at = at[~self.no_edge[rows(at)]]
+            if not len(at):
+                return
         if self.dropped is not None:
             self.dropped[rows(at)] = True
         if (column, fault) not in self._found:

@@ -39,6 +39,7 @@ class Reading(NamedTuple):
     name: str
     parse: Callable[[pa.Array], pa.Array]
     rivalry: str | None = None  # the option that settles it
+    digits: Callable[[pa.Array], pa.Array] | None = None  # of a number, before a float rounds it
 
 
 def without_missing(cells: pa.Array) -> pa.Array:
@@ -66,13 +67,18 @@ def _decimals(cells: pa.Array, point: str, thousands: str, exact: bool) -> pa.Ar
     if point == ".":
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64())
+    return _digits(cells, point, thousands).cast(pa.float64())
+
+
+def _digits(cells: pa.Array, point: str, thousands: str) -> pa.Array:
+    """Numbers as plain text, with a decimal point and no thousands marks."""
     marks = f"[{thousands}{GROUPING}]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+"
     number = f"(({whole})([{point}][0-9]*)?|[{point}][0-9]+)(e[+-]?[0-9]+)?"
     digits = pc.replace_substring_regex(
         _matching(cells, f"[+-]?({number}|inf|infinity)"), marks, ""
     )
-    return pc.replace_substring(digits, point, ".").cast(pa.float64())
+    return pc.replace_substring(digits, point, ".")
 
 
 def _booleans(cells: pa.Array, true: list[str], false: list[str]) -> pa.Array:
@@ -80,9 +86,10 @@ def _booleans(cells: pa.Array, true: list[str], false: list[str]) -> pa.Array:
     return pc.less(found, len(true))
 
 
-def _in_duckdb(
+def in_duckdb(
     workspace: Workspace, expression: str, cells: pa.Array, *parameters: object
 ) -> pa.Array:
+    """A SQL expression of `cell`, for each of the cells."""
     with workspace.database.cursor() as cursor:
         cursor.execute("SET TimeZone = 'UTC'")
         cursor.register("cells", pa.table({"cell": cells}))
@@ -95,7 +102,7 @@ def _iso_times(workspace: Workspace, cells: pa.Array) -> pa.Array:
         return cells.cast(pa.timestamp("us"))
     cells = _matching(cells, ISO_TIME)
     cells = null_where(cells, pc.match_substring_regex(cells, r":[0-9]{2}\.[0-9]{6}0*[1-9]"))
-    return _in_duckdb(workspace, "TRY_CAST(cell AS TIMESTAMPTZ)", cells).cast(pa.timestamp("us"))
+    return in_duckdb(workspace, "TRY_CAST(cell AS TIMESTAMPTZ)", cells).cast(pa.timestamp("us"))
 
 
 def _nanosecond_times(cells: pa.Array) -> pa.Array:
@@ -112,7 +119,7 @@ def _formatted_times(
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.timestamp("us"))
     try:
-        times = _in_duckdb(workspace, "try_strptime(cell, ?)", cells, formats)
+        times = in_duckdb(workspace, "try_strptime(cell, ?)", cells, formats)
     except duckdb.InvalidInputException as error:
         raise ValueError(f"the time format is not valid: {error}") from None
     return times.cast(pa.timestamp(times.type.unit))
@@ -136,16 +143,16 @@ def readings_for(
         ]
     # In a file cut at commas, 1.234 is never a thousand; 1,234 can be either anywhere.
     point = partial(_decimals, point=".", thousands=",", exact=exact)
-    comma = partial(
-        _decimals,
-        point=",",
-        thousands="." * (separator == ";" or decimal == ","),
-        exact=exact,
-    )
+    thousands = "." * (separator == ";" or decimal == ",")
+    comma = partial(_decimals, point=",", thousands=thousands, exact=exact)
+    point_digits = partial(_digits, point=".", thousands=",")
+    comma_digits = partial(_digits, point=",", thousands=thousands)
     option = "decimal='.' or decimal=','"
-    numbers = [Reading("a number", whole_numbers)]
-    numbers += [Reading("a number", point, option)] * (decimal != ",")
-    numbers += [Reading("a number with a decimal comma", comma, option)] * (decimal != ".")
+    numbers = [Reading("a number", whole_numbers, digits=whole_numbers)]
+    numbers += [Reading("a number", point, option, point_digits)] * (decimal != ",")
+    numbers += [Reading("a number with a decimal comma", comma, option, comma_digits)] * (
+        decimal != "."
+    )
     times = [
         Reading("a time", partial(_iso_times, workspace)),
         Reading("a time in nanoseconds", _nanosecond_times),
@@ -160,7 +167,7 @@ def readings_for(
         words = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
         return [Reading("true or false", partial(_booleans, **words))]
     if kind is not None:
-        return [*numbers[:2], *times] if kind == "time" else numbers
+        return [*numbers, *times] if kind == "time" else numbers
     boolean = Reading("true or false", partial(_booleans, true=["true"], false=["false"]))
     return [*numbers, boolean, *times]
 

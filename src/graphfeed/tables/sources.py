@@ -2,12 +2,13 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -18,15 +19,16 @@ from graphfeed.graph.checks import UnknownNameError, listed
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.spool import Space
 from graphfeed.tables.cells import naming
-from graphfeed.tables.delimited import DelimitedFile, compression_of, fold, literal
+from graphfeed.tables.delimited import DelimitedFile, compression_of, decompressed, fold, literal
 from graphfeed.tables.progress import progress_bar
+from graphfeed.tables.sheets import SPREADSHEETS, copy_as_csv
 from graphfeed.tables.specs import Name, Table, default_name
 from graphfeed.tables.workspace import LEAST_MEMORY, Workspace
 
 T = TypeVar("T")
 Read = Callable[[list[int]], Iterator[list[pa.Array]]]
 PARQUET, JSON = (".parquet", ".pq", ".parq"), (".jsonl", ".ndjson", ".json")
-FOREIGN = (".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz", ".pt", ".pkl", ".feather")
+FOREIGN = (".xz", ".zip", ".npy", ".npz", ".pt", ".pkl", ".feather")
 TYPED_IN_JSON = ("BOOLEAN", "BIGINT", "UBIGINT", "DOUBLE")
 
 
@@ -115,7 +117,7 @@ class Source:
         taken, columns = {first.position(name) for name in used}, dict[str, Name]()
         for at in sorted(set(range(len(first.types))) - taken):
             name = first.names[at] if first.names else ""
-            if name.startswith("__index_level_"):  # the row labels of a filtered pandas frame
+            if name.startswith(("__index_level_", "__null_dask_index__")):  # a frame's row labels
                 continue
             if name:
                 twins = sum(fold(each) == fold(name) for each in first.names or ())
@@ -159,6 +161,8 @@ class Source:
                 return self._parquet(path)
             if suffix in JSON:
                 return self._json(path)
+            if suffix in SPREADSHEETS:
+                return self._sheet(path, wanted, blanks)
             if suffix in FOREIGN:
                 raise ValueError(f"{path} is a {suffix} file; give CSV, Parquet or JSON Lines")
             return self._delimited(path, wanted, blanks)
@@ -178,13 +182,21 @@ class Source:
         part.names, part.separator = file.layout.header, file.layout.sep
         return part
 
+    def _sheet(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
+        copy = self.workspace.new_path()
+        copy_as_csv(path, self.table.sheet, copy)
+        try:
+            return replace(self._delimited(copy, wanted, blanks), label=str(path))
+        except (ValueError, UnknownNameError) as error:
+            raise type(error)(str(error).replace(str(copy), str(path))) from None
+
     def _json(self, path: Path) -> Part:
         """Numbers and lists keep JSON's types. Strings stay text, whatever they look like."""
         database = self.workspace.database
         scan = partial(
             database.read_json,
-            literal(path),
-            compression=cast(Any, compression_of(path) or "uncompressed"),
+            literal(decompressed(path, self.workspace)),
+            compression="uncompressed",
             hive_partitioning=False,
         )
         found = scan(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0.0)
@@ -199,20 +211,34 @@ class Source:
         return part
 
     def _parquet(self, path: Path) -> Part:
-        with pq.ParquetFile(path) as file:
+        # INT96 times reach the year 9999, which nanoseconds do not.
+        options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
+        with pq.ParquetFile(path, **options) as file:
             schema, about = file.schema_arrow, file.metadata
         size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
         rows = self.workspace.rows_a_chunk(size / max(about.num_rows, 1) + 8 * len(schema))
 
         def read(positions: list[int]) -> Iterator[list[pa.Array]]:
             names = [schema.names[at] for at in positions]
-            with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-                for batch in file.iter_batches(rows, columns=list(set(names)), use_threads=False):
-                    yield [batch[name] for name in names]
+            try:
+                with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, **options) as file:
+                    for batch in file.iter_batches(
+                        rows, columns=list(set(names)), use_threads=False
+                    ):
+                        yield [batch[name] for name in names]
+            except OSError as error:
+                raise ValueError(f"{path} cannot be read: {error}") from None
 
         return Part(str(path), schema.names, schema.types, about.num_rows, read)
 
     def _frame(self, frame: Any, wanted: list[Name], label: str) -> Part:
+        labels = list(frame.columns) if hasattr(frame, "iloc") else []
+        for name in wanted:
+            if isinstance(name, int) and name in labels and labels.index(name) != name:
+                raise ValueError(
+                    f"in {label}, {name} is both a position and another column's label; "
+                    f"give labels as strings, such as '{name}'"
+                )
         if (
             hasattr(frame, "iloc")
             and self.table.columns is not None
@@ -225,6 +251,9 @@ class Source:
                 if names <= {fold(str(n)) for n in (*kept, *frame.index.names)}
                 else frame
             )
+        if hasattr(frame, "iloc") and any(frame.index.names):
+            with naming(label):  # or an index such as 1, 2, 3 would be left out, as a range
+                frame = pa.Table.from_pandas(frame, preserve_index=True)
         if isinstance(frame, Mapping):
             with naming(label):
                 frame = pa.table({name: _as_cells(values) for name, values in frame.items()})
@@ -292,7 +321,19 @@ def _paths(path: Path) -> list[Path]:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
     if not found:
         raise FileNotFoundError(f"there is no file at {path}")
-    return sorted(found)
+    for folder in {parent for each in found for parent in each.parents}:
+        if found != [path] and (folder / "_delta_log").is_dir():
+            raise ValueError(
+                f"{folder} is a Delta Lake table, whose files hold deleted rows too; "
+                "give deltalake.DeltaTable(folder).to_pyarrow_table() as the table"
+            )
+    return sorted(found, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[list[Any], Path]:
+    """Sorts `part.2` before `part.10`."""
+    runs = re.split(r"([0-9]+)", str(path))
+    return [int(run) if at % 2 else run for at, run in enumerate(runs)], path
 
 
 def _suffix(path: Path) -> str:

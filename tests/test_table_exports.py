@@ -1,0 +1,93 @@
+"""Tables as other programs export them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import graphfeed as gf
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def edges(text, **options):
+    Path("e.csv").write_text(text)
+    return gf.from_tables(edges={"edge": gf.EdgeTable("e.csv", "a", "b", **options)})
+
+
+def nodes(source, key="id", **options):
+    return gf.from_tables({"node": gf.NodeTable(source, key, **options)}).node
+
+
+@pytest.mark.parametrize(
+    ("cell", "unit", "time"),
+    [
+        ("1289241911.72836", None, "2010-11-08T18:45:11.72836"),
+        ("1289241911.123456789", "s", "2010-11-08T18:45:11.123456789"),
+        ("-1500", "ms", "1969-12-31T23:59:58.5"),
+        ("43831.333333333336", "excel", "2020-01-01T08:00"),
+        ("1289241911000000001.0", None, 1289241911000000001),
+    ],
+)
+def test_numbers_as_times(cell, unit, time):
+    got = edges(f"a,b,t\n1,2,{cell}\n", time="t", time_unit=unit).edge["t"][0]
+    assert got == (np.datetime64(time) if isinstance(time, str) else time)
+
+
+def test_a_null_end_is_no_edge_and_a_repeated_header_no_row():
+    graph = edges("a,b,t\n1,NULL,\na,b,t\n2,1,5\n", null="NULL", time="t")
+    assert (graph.node.keys.tolist(), graph.edge["t"].tolist()) == (["1", "2"], [5])
+    assert edges("a,b\nnull,NA\n", null=[]).node.size == edges("a,b\nDE,NA\n").node.size == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("x,Null", "null="), ("x,\\N", "null="), ("1,NA", "null="), ("1,2.0\n2,3.0", "'2' and '2.0'")],
+)
+def test_doubtful_keys_stop(rows, message):
+    with pytest.raises(ValueError, match=message):
+        edges(f"a,b\n{rows}\n")
+
+
+def test_only_bad_rows_stop():
+    with pytest.raises(ValueError, match="every row"):
+        edges("a,b\n1,\n", bad_rows="drop")
+
+
+@pytest.mark.parametrize("suffix", ["zst", "gz", "bz2"])
+def test_compressed_files_are_read_whole_or_not_at_all(suffix):
+    path = Path(f"n.csv.{suffix}")
+    with pa.output_stream(path) as file:
+        file.write(("id\n" + "\n".join(map(str, range(200_000)))).encode())
+    assert nodes(path).size == 200_000
+    path.write_bytes(path.read_bytes()[:-6])
+    with pytest.raises(ValueError, match="cannot be read"):
+        nodes(path)
+
+
+def test_parquet_parts_in_natural_order_with_int96_times():
+    late = np.array(["9999-12-31"], "M8[us]")
+    for at in range(12):
+        part = pa.table({"id": [at], "t": late, "__null_dask_index__": [0]})
+        pq.write_table(part, f"part.{at}.parquet", use_deprecated_int96_timestamps=True)
+    got = nodes("*.parquet")
+    assert (got.keys.tolist(), list(got), got["t"][0]) == (list(range(12)), ["t"], late[0])
+    Path("_delta_log").mkdir()
+    with pytest.raises(ValueError, match="Delta Lake"):
+        nodes(".")
+
+
+def test_a_frames_index_and_labels_and_a_spreadsheet():
+    frame = pd.DataFrame({"v": [1.5, 2, 3]}, pd.RangeIndex(1, 4, name="id"))
+    assert nodes(frame).keys.tolist() == [1, 2, 3]
+    frame.to_excel("n.xlsx")
+    sheet = nodes("n.xlsx")
+    assert (sheet.keys.tolist(), sheet["v"].tolist()) == (["1", "2", "3"], [1.5, 2, 3])
+    with pytest.raises(ValueError, match="both a position"):
+        nodes(pd.DataFrame({1: [5], 2: [6]}), 1)
