@@ -78,9 +78,6 @@ def test_parquet_parts_in_natural_order_with_int96_times():
         pq.write_table(part, f"part.{at}.parquet", use_deprecated_int96_timestamps=True)
     got = nodes("*.parquet")
     assert (got.keys.tolist(), list(got), got["t"][0]) == (list(range(12)), ["t"], late[0])
-    Path("_delta_log").mkdir()
-    with pytest.raises(ValueError, match="Delta Lake"):
-        nodes(".")
 
 
 def test_a_frames_index_and_labels_and_a_spreadsheet():
@@ -91,3 +88,30 @@ def test_a_frames_index_and_labels_and_a_spreadsheet():
     assert (sheet.keys.tolist(), sheet["v"].tolist()) == (["1", "2", "3"], [1.5, 2, 3])
     with pytest.raises(ValueError, match="both a position"):
         nodes(pd.DataFrame({1: [5], 2: [6]}), 1)
+
+
+def test_hive_folders_and_delta_lake():
+    import deltalake
+
+    table = pa.table({"id": [1, 2, 3], "day": [5, 10, 10]})
+    pq.write_to_dataset(table, "hive", ["day"])
+    Path("hive/_SUCCESS").touch()
+    Path("hive/day=5/empty.parquet").touch()
+    assert nodes("hive")["day"].tolist() == nodes("hive/*/*")["day"].tolist() == [5, 10, 10]
+    deltalake.write_deltalake("delta", table)
+    deltalake.DeltaTable("delta").delete("id = 2")
+    assert nodes("delta").keys.tolist() == [1, 3]
+    with pytest.raises(ValueError, match="Delta Lake"):
+        nodes("delta/*.parquet")
+
+
+def test_quotes_from_r_and_a_column_that_nobody_named():
+    assert edges('"a" "b"\n"x y" "z"\n').node.keys.tolist() == ["x y", "z"]
+    graph = edges("a,b,zip\n1,2,98122\n2,3,98401\n3,1,SW1 8JR\n", bad_rows="drop")
+    assert graph.edge["zip"].tolist() == ["98122", "98401", "SW1 8JR"]
+
+
+def test_a_json_object_keyed_by_id_stops():
+    Path("n.json").write_text('{"0": [1, 2], "1": [3]}')
+    with pytest.raises(ValueError, match="one JSON object"):
+        nodes("n.json")

@@ -18,7 +18,7 @@ from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.graph.spool import Spool, concat_columns
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
-from graphfeed.tables.fields import make_column, read_beside
+from graphfeed.tables.fields import make_column, make_unnamed_column, read_beside
 from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
 from graphfeed.tables.key_checks import refuse_float_twins, refuse_null_words
 from graphfeed.tables.origins import NamedTable, TableNames
@@ -254,7 +254,9 @@ class Builder:
             fields = {name: Field(source) for name, source in others.items()}
         fields.update([time] if time else [])
         columns = {}
-        for name, field in fields.items():
+        time_name = time[0] if time else None
+        # The time comes first: the rows that it drops do not count in the other columns.
+        for name, field in sorted(fields.items(), key=lambda pair: pair[0] != time_name):
             if field.values is not None:
                 column = as_columns({name: field.values}, rows, "its table")[name]
                 columns[name] = column.replace(
@@ -264,12 +266,16 @@ class Builder:
                 columns[name] = read_beside(name, field, rows, self._workspace, inputs.beside[name])
             elif problems is None or inputs.own is None:
                 raise ValueError(f"column {name!r} needs a file, since its table has no source")
-            else:
-                with naming(f"column {name!r} of {problems.source.parts[0].label}"):
-                    column = make_column(name, field, problems, bool(time and name == time[0]))
+            elif table.columns is None and problems.dropped is not None and name != time_name:
+                column = make_unnamed_column(name, field, problems)
                 origins = inputs.own.origins(problems.source, field.sources)
                 columns[name] = column.replace(origins=origins)
-        return columns, time[0] if time else None
+            else:
+                with naming(f"column {name!r} of {problems.source.parts[0].label}"):
+                    column = make_column(name, field, problems, name == time_name)
+                origins = inputs.own.origins(problems.source, field.sources)
+                columns[name] = column.replace(origins=origins)
+        return {name: columns[name] for name in fields}, time_name
 
     def _read_edges(self, name: str) -> list[tuple[str, EdgeSet]]:
         source, table, made = self._edge_sources.pop(name), self._edge_tables[name], []

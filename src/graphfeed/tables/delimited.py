@@ -24,6 +24,7 @@ from graphfeed.tables.workspace import Workspace
 HEAD_LINES, BLOCK_CHARACTERS = 100, 1 << 22
 HEAD_CHARACTERS = 1 << 18
 SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
+QUOTED_WORDS = re.compile(r'"[^"]*"\s+"[^"]*"(\s|$)')  # as R writes them
 LEADING_COMMENT = re.compile(r"[#%]([#%\s]|$)")  # "#7" may be a key
 
 
@@ -95,6 +96,8 @@ class DelimitedFile:
     def _quote(self, sep: str) -> str:
         if self._table.quote is not None:
             return self._table.quote
+        if sep == "whitespace" and any(map(QUOTED_WORDS.match, self._head[:2])):
+            return '"'
         return "" if sep in ("whitespace", "::") else '"'
 
     def _records(self, sep: str) -> list[list[str]]:

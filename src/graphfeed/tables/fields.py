@@ -13,6 +13,7 @@ from graphfeed.graph.literals import open_npy
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.ragged import as_dense
 from graphfeed.graph.spool import concat_columns
+from graphfeed.tables.cells import naming
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
 from graphfeed.tables.origins import NamedTable
 from graphfeed.tables.problems import Problems
@@ -66,6 +67,20 @@ def make_column(name: str, field: Field, problems: Problems, required: bool = Fa
     chunks = source.workspace.counted(f"Column {name}", source.chunks(names), source.rows)
     column = concat_columns(map(convert, chunks), source.workspace.space)
     problems.settle()
+    return column
+
+
+def make_unnamed_column(name: str, field: Field, problems: Problems) -> Column:
+    """A column that was taken by default. It becomes text sooner than have a row dropped."""
+    source = problems.source
+    assert problems.dropped is not None
+    bad = source.workspace.space.allocate(source.rows, np.dtype(bool))
+    own = Problems(source, bad)
+    own.no_edge = problems.no_edge
+    with naming(f"column {name!r} of {source.parts[0].label}"):
+        column = make_column(name, field, own)
+        if any((bad[rows] & ~problems.dropped[rows]).any() for rows in pieces(source.rows)):
+            return make_column(name, replace(field, kind="text"), own)
     return column
 
 

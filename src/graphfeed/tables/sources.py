@@ -8,18 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.fs
 import pyarrow.parquet as pq
 
 from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.graph.extras import require
 from graphfeed.graph.maps import mapped
 from graphfeed.graph.spool import Space
 from graphfeed.tables.cells import naming
 from graphfeed.tables.delimited import DelimitedFile, compression_of, decompressed, fold, literal
+from graphfeed.tables.hive import with_folder_columns
 from graphfeed.tables.progress import progress_bar
 from graphfeed.tables.sheets import SPREADSHEETS, copy_as_csv
 from graphfeed.tables.specs import Name, Table, default_name
@@ -29,6 +32,7 @@ T = TypeVar("T")
 Read = Callable[[list[int]], Iterator[list[pa.Array]]]
 PARQUET, JSON = (".parquet", ".pq", ".parq"), (".jsonl", ".ndjson", ".json")
 FOREIGN = (".xz", ".zip", ".npy", ".npz", ".pt", ".pkl", ".feather")
+MOST_JSON_KEYS = 100  # in a file's only object, if no column is named
 TYPED_IN_JSON = ("BOOLEAN", "BIGINT", "UBIGINT", "DOUBLE")
 
 
@@ -95,6 +99,7 @@ class Source:
         if self.paths:
             read = partial(self._file, wanted=wanted, blanks=blanks)
             self.parts = workspace.map(read, self.paths)
+            self.parts = with_folder_columns(self.parts, self.paths)
         else:
             self.parts = [self._frame(table.source, wanted, f"the table of {label}")]
             self.table = replace(table, source=label)  # steps on workers need not carry the frame
@@ -157,10 +162,12 @@ class Source:
     def _file(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
         suffix = _suffix(path)
         try:
+            if path.is_dir():
+                return self._delta(path)
             if suffix in PARQUET:
                 return self._parquet(path)
             if suffix in JSON:
-                return self._json(path)
+                return self._json(path, wanted)
             if suffix in SPREADSHEETS:
                 return self._sheet(path, wanted, blanks)
             if suffix in FOREIGN:
@@ -182,6 +189,18 @@ class Source:
         part.names, part.separator = file.layout.header, file.layout.sep
         return part
 
+    def _delta(self, path: Path) -> Part:
+        """The live rows."""
+        deltalake = require("deltalake", "delta")
+        files = pyarrow.fs.SubTreeFileSystem(str(path.absolute()), pyarrow.fs.LocalFileSystem())
+        try:
+            dataset = deltalake.DeltaTable(path.absolute()).to_pyarrow_dataset(filesystem=files)
+        except deltalake.exceptions.DeltaError as error:
+            raise ValueError(f"{path} cannot be read as a Delta Lake table: {error}") from None
+        fragments = sorted(dataset.get_fragments(), key=lambda each: each.path)
+        batches = (batch for each in fragments for batch in each.to_batches(schema=dataset.schema))
+        return self._staged(path, dataset.schema, batches)
+
     def _sheet(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
         copy = self.workspace.new_path()
         copy_as_csv(path, self.table.sheet, copy)
@@ -190,13 +209,24 @@ class Source:
         except (ValueError, UnknownNameError) as error:
             raise type(error)(str(error).replace(str(copy), str(path))) from None
 
-    def _json(self, path: Path) -> Part:
+    def _json(self, path: Path, wanted: list[Name]) -> Part:
         """Numbers and lists keep JSON's types. Strings stay text, whatever they look like."""
         database = self.workspace.database
+        plain = literal(decompressed(path, self.workspace))
+        query = "SELECT json_keys(json) FROM read_json_objects(?, format = 'auto') LIMIT 2"
+        objects = database.execute(query, [plain]).fetchall()
+        if len(objects) == 1 and (keys := objects[0][0]):
+            names = {fold(name) for name in wanted if isinstance(name, str)}
+            if not names <= set(map(fold, keys)) or (not names and len(keys) > MOST_JSON_KEYS):
+                raise ValueError(
+                    f"{path} is one JSON object with the keys {listed(keys[:5])}, not rows with "
+                    "the columns asked for. If it is keyed by node id, give the frame "
+                    "pandas.read_json(path, orient='index').rename_axis('id')"
+                )
         scan = partial(
             database.read_json,
-            literal(decompressed(path, self.workspace)),
-            compression="uncompressed",
+            plain,
+            compression=cast(Any, "uncompressed"),
             hive_partitioning=False,
         )
         found = scan(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0.0)
@@ -312,20 +342,32 @@ def files_of(source: Any, home: Path) -> list[Path]:
 
 
 def _paths(path: Path) -> list[Path]:
-    """A file, or the files that a glob or a folder holds, in the order of their names."""
+    """A file, a Delta Lake table, or the files that a glob or a folder holds, in name order."""
+    if (path / "_delta_log").is_dir():
+        return [path]
     if path.is_dir():
-        found = [each for each in path.iterdir() if each.name[0] not in "._"]
-        if any(each.is_dir() for each in found):
-            raise ValueError(f"{path} holds folders; give a glob that matches the table's files")
+        found = []
+        for each in path.iterdir():
+            if each.name[0] in "._":
+                continue
+            if each.is_dir() and "=" not in each.name:
+                raise ValueError(
+                    f"{path} holds folders; give a glob that matches the table's files"
+                )
+            if each.is_file():
+                found.append(each)
+            elif any(inner.name[0] not in "._" for inner in each.iterdir()):
+                found += _paths(each)
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
+    found = [each for each in found if each.stat().st_size] or found  # such as _SUCCESS
     if not found:
         raise FileNotFoundError(f"there is no file at {path}")
     for folder in {parent for each in found for parent in each.parents}:
         if found != [path] and (folder / "_delta_log").is_dir():
             raise ValueError(
                 f"{folder} is a Delta Lake table, whose files hold deleted rows too; "
-                "give deltalake.DeltaTable(folder).to_pyarrow_table() as the table"
+                "give that folder as the table"
             )
     return sorted(found, key=_natural_order)
 

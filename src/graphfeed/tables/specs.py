@@ -142,7 +142,7 @@ class Table:
 
     Args:
         source: A path, a glob or a list of them (CSV and its kin, Parquet, JSON Lines, a
-            spreadsheet), a pandas, Polars or Arrow frame, or a dict of arrays.
+            spreadsheet, a Delta Lake folder), a pandas, Polars or Arrow frame, or a dict of arrays.
         columns: A list of columns, or `{name: field}`, where a field is a `Field`, its arguments as
             a dict, a kind, a dtype, a position, or a list to stack. The default is all the others.
         sep: The separator in a text file, or `"whitespace"`. The default is to detect it.
