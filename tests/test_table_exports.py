@@ -115,3 +115,10 @@ def test_a_json_object_keyed_by_id_stops():
     Path("n.json").write_text('{"0": [1, 2], "1": [3]}')
     with pytest.raises(ValueError, match="one JSON object"):
         nodes("n.json")
+
+
+def test_a_totals_row_stops():
+    Path("n.csv").write_text("id,spend\nann,1\nbo,2\nTotal,3\n")
+    with pytest.raises(ValueError, match="totals row"):
+        nodes("n.csv")
+    assert nodes("n.csv", size=3).size == nodes({"id": ["a", "Total"], "v": [1, 5]}).size + 1

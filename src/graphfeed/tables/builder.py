@@ -34,6 +34,7 @@ from graphfeed.tables.specs import (
     SetTable,
     Table,
 )
+from graphfeed.tables.totals import refuse_totals_row
 from graphfeed.tables.workspace import Workspace
 
 MOST_RELATIONS = 10_000
@@ -239,6 +240,9 @@ class Builder:
             nodes.numbered = int(as_integers(table.sizes, f"the sizes of {name!r}").sum())
         if problems is not None and table.key is not None:
             nodes.read_keys(KeyColumn(table.key, problems))
+            if nodes.index is not None and nodes.size and table.size is None:
+                (last_key,) = nodes.index.keys[nodes.size - 1 :].tolist()
+                refuse_totals_row(problems.source, table.key, last_key)
         if table.sizes is not None:
             nodes.split_into(as_sizes(table.sizes, nodes.size, f"the sizes of {name!r}"))
         return nodes, *self._columns(table, problems, nodes.size, self._node_inputs[name])
