@@ -71,6 +71,9 @@ class Case:
     times: np.ndarray | None
     options: dict
 
+    def has_negatives(self):
+        return self.kind == "link" and not self.task.take([0]).seed["positive"].all()
+
 
 def any_sampler(rng, timed):
     fanouts = [int(rng.choice([-1, 1, 3])) for _ in range(rng.integers(1, 3))]

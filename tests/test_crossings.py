@@ -10,8 +10,9 @@ from graphfeed.interop.dgl import to_minibatch
 ADAPTERS = {
     gf.to_dict: lambda case: True,
     gf.to_pyg: lambda case: True,
-    gf.to_kgcnn: lambda case: len(case.graph.nodes) == 1,
-    to_minibatch: lambda case: case.kind != "graph",
+    gf.to_kgcnn: lambda case: case.kind == "graph" and len(case.graph.nodes) == 1,
+    # It leaves out a positive whose negative is masked, and has no place for a graph's label.
+    to_minibatch: lambda case: case.kind != "graph" and not case.has_negatives(),
 }
 
 

@@ -36,7 +36,7 @@ def test_a_missing_extra_gives_the_command_that_installs_it():
         "import sys, graphfeed as gf; sys.modules['torch_geometric'] = None\n"
         "try: gf.to_pyg(gf.Graph({}))\nexcept ImportError as error: print(error)"
     )
-    assert "pip install 'graphfeed[pyg]'" in run_python("-c", script)
+    assert "pip install torch torch-geometric" in run_python("-c", script)
 
 
 PUBLIC = """
@@ -44,7 +44,7 @@ PUBLIC = """
     GraphTask GroupTask Labor LinkTask Loader Negatives Neighbors NodeSet NodeTable NodeTask
     Plan Ragged Sparse Step Table Task agl_task cache_on_device from_dgl from_dicts from_jraph
     from_networkx from_pyg from_scipy from_tables from_tfgnn infer_layer keras_dataset open
-    read_agl read_agl_tables read_graphbolt read_matrix_market read_ogb read_sampling_spec
+    read_agl read_agl_tables read_graphbolt read_matrix_market read_ogb read_ogb_links read_sampling_spec
     read_snap read_tfgnn read_tu read_unigraph split_links tf_dataset to_dgl to_dict to_jax
     to_jraph to_kgcnn to_pyg to_tfgnn unique_and_compact unique_and_compact_node_pairs
     write_agl write_tfgnn

@@ -39,6 +39,7 @@ from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
 from graphfeed.tables.layouts.graphbolt import read_graphbolt
 from graphfeed.tables.layouts.ogb import read_ogb
+from graphfeed.tables.layouts.ogb_splits import read_ogb_links
 from graphfeed.tables.layouts.tu import read_tu
 from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, Field, NodeTable, Table
 
@@ -88,6 +89,7 @@ __all__ = [
     "read_graphbolt",
     "read_matrix_market",
     "read_ogb",
+    "read_ogb_links",
     "read_sampling_spec",
     "read_snap",
     "read_tfgnn",
