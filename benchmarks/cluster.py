@@ -54,14 +54,14 @@ def traffic():
                 seeds = np.random.default_rng(0).choice(graph.node.size, STEPS * BATCH_SIZE, False)
                 task = gf.NodeTask(graph, seeds, gf.Neighbors(fanouts), columns=columns)
                 task.take(np.arange(BATCH_SIZE))
-                graph.seam.traffic.clear()
+                graph.backend.traffic.clear()
                 began = time.perf_counter()
                 sizes = np.mean(
                     [(b.node.size, b.edge.size) for b in gf.Loader(task, BATCH_SIZE)], 0
                 )
                 milliseconds = (time.perf_counter() - began) / STEPS * 1e3
                 requests, sent, received = (
-                    graph.seam.traffic[n] / STEPS for n in ("requests", "sent", "received")
+                    graph.backend.traffic[n] / STEPS for n in ("requests", "sent", "received")
                 )
                 title = ",".join(map(str, fanouts)) + ", with features" * len(columns)
                 print(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import graphfeed as gf
-from graphfeed.graph.deferred import deferred
+from graphfeed.arrays.frozen import deferred
 from graphfeed.interop import agl, dgl, kgcnn, pyg, tfgnn
 
 INTEROP = {

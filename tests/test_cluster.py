@@ -129,7 +129,7 @@ def test_stores_batches_and_records_equal_those_of_one_machine(
         graph = build(tables, tmp_path / "g.gf", partitions=workers + 1, client=client)
         assert arrays_of(graph) == arrays_of(whole)
         assert outputs(graph, tmp_path / "served", client) == expected
-        assert graph.seam.traffic["requests"] > 50
+        assert graph.backend.traffic["requests"] > 50
     assert outputs(gf.open(tmp_path / "g.gf"), tmp_path / "alone") == expected
     assert sorted(each.name for each in tmp_path.iterdir()) == ["alone", "g.gf", "served"]
 
@@ -145,9 +145,11 @@ def test_a_hop_takes_one_request_a_partition_and_each_stays_on_its_worker(whole,
     task = gf.NodeTask(
         graph, {"user": np.arange(0, USERS, 5)}, gf.Neighbors([3, 3, 3]), time="all", columns=[]
     )
-    graph.seam.traffic.clear()
+    graph.backend.traffic.clear()
     assert (
-        len(list(gf.Loader(task, 200))) * 3 * 2 >= graph.seam.traffic["requests"] >= 20 * 3 * 2 - 20
+        len(list(gf.Loader(task, 200))) * 3 * 2
+        >= graph.backend.traffic["requests"]
+        >= 20 * 3 * 2 - 20
     )
 
     def used(identity):
@@ -181,7 +183,7 @@ def test_loader_options_whole_graphs_and_pickling(whole, client, tmp_path):
     for given in (None, client):
         graphs = gf.GraphTask(gf.open(tmp_path / "m.gf", client=given), labels="y")
         task = pickle.loads(pickle.dumps(tasks_of(gf.open(whole.path, client=given))["uniform"]))
-        assert (task.graph.seam is None) == (given is None)
+        assert (task.graph.backend is None) == (given is None)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("graphfeed.loading.budget.TRIAL_BATCHES", 8)
             loaders = gf.Loader(graphs, 9, **options), gf.Loader(task, 12, **options)

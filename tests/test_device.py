@@ -13,7 +13,7 @@ import torch
 from helpers import ROOT, each_array, molecules, random_graph, run_python
 
 import graphfeed as gf
-from graphfeed.interop.device import Delivery, tensors_in
+from graphfeed.device.delivery import Delivery, tensors_in
 from graphfeed.interop.dgl import to_minibatch
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

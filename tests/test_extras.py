@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 from packaging.requirements import Requirement
 
-from graphfeed.graph.extras import require
+from graphfeed.arrays.extras import require
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = {name: each for name, each in PROJECT["optional-dependencies"].items() if name != "dev"}

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from numba import njit
 
 import graphfeed as gf
-from graphfeed.graph import buffers
+from graphfeed.arrays import buffers
+from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of, take
+from graphfeed.arrays.numbering import DirectTable, Numbering, find_rows
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of, take
-from graphfeed.graph.numbering import DirectTable, Numbering, find_rows
 from graphfeed.kernels.choices import draw_weighted
 from graphfeed.kernels.random import draw_below, fraction, shuffled
 from graphfeed.kernels.segments import SUMMED, sum_runs

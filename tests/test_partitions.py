@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import graphfeed as gf
 from graphfeed.cluster import graph as cluster_graph
+from graphfeed.cluster.backend import Partitions
 from graphfeed.cluster.partition import Partition
-from graphfeed.cluster.seam import Partitions
 
 
 class InProcess(Partitions):
@@ -76,7 +76,7 @@ def test_every_task_and_sampler_gives_the_same_batches(tmp_path_factory, seed, t
     whole = gf.open(path)
     served = cluster_graph._served(gf.open(path), InProcess(gf.open(path), count))
     tasks = [random_task(each, np.random.default_rng(seed), timed) for each in (whole, served)]
-    trimmed = gf.loading.task.Keys.of(1, 1)._replace(depth=1.5)
+    trimmed = gf.tasks.task.Streams.of(1, 1)._replace(depth=1.5)
     first, second = (
         digest([*gf.Loader(task, 3, threads=0), task.build(np.arange(7), trimmed)])
         for task in tasks

@@ -19,8 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphfeed as gf
-from graphfeed.graph import numbering
-from graphfeed.loading.task import Keys
+from graphfeed.arrays import numbering
+from graphfeed.tasks.task import Streams
 
 
 def hop_rows(rows, hop):
@@ -138,7 +138,7 @@ def test_a_short_walk_equals_the_full_one(seed, fanouts, replace, undirected):
     task = gf.NodeTask(
         graph, np.arange(40) % 30, gf.Neighbors(fanouts, replace=replace), labels="y"
     )
-    examples, keys = np.array([seed % 10 + 30, seed % 10]), Keys.of(seed, 1)
+    examples, keys = np.array([seed % 10 + 30, seed % 10]), Streams.of(seed, 1)
     assert task._short.most_examples >= len(examples)
     short, full = task.build(examples, keys), task._build_in_full(examples, keys)
     assert digest([short]) == digest([full]) and repr(short) == repr(full)

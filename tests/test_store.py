@@ -12,7 +12,7 @@ from helpers import ROOT, SEEDS, contents, digest, random_graph, run_python, typ
 from hypothesis import given, settings
 
 import graphfeed as gf
-from graphfeed.graph.maps import map_of
+from graphfeed.arrays.mapped_files import map_of
 from graphfeed.store import manifest
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and resource limits")

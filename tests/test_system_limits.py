@@ -9,7 +9,7 @@ import pytest
 from helpers import random_graph, run_python
 
 import graphfeed as gf
-from graphfeed.graph.maps import map_of, mapped, open_maps, release_pages
+from graphfeed.arrays.mapped_files import map_of, mapped, open_maps, release_pages
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits and /proc")
 

@@ -31,7 +31,7 @@ def folder(tmp_path, monkeypatch):
 def out(request, monkeypatch):
     if "tiny" in request.param:
         monkeypatch.setattr(workspace, "MOST_ROWS_A_CHUNK", 2)
-        monkeypatch.setattr("graphfeed.graph.spool.SMALLEST_FILE", 8)
+        monkeypatch.setattr("graphfeed.arrays.spool.SMALLEST_FILE", 8)
     return None if request.param == "memory" else "g.gf"
 
 

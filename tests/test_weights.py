@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphfeed as gf
-from graphfeed.graph.arrays import offsets_of
+from graphfeed.arrays.dense import offsets_of
 from graphfeed.kernels.segments import search_runs, sort_runs
 
 

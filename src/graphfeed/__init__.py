@@ -1,12 +1,12 @@
 """graphfeed turns graphs into mini-batches for graph neural networks, in any framework."""
 
-from graphfeed.graph.arrays import DamagedError
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import DamagedError
+from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.device.cache import cache_on_device
 from graphfeed.graph.batch import Batch, Block
-from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.interop.device_cache import cache_on_device
 from graphfeed.interop.dgl import from_dgl, to_dgl
 from graphfeed.interop.dicts import from_dicts, to_dict
 from graphfeed.interop.jax import to_jax
@@ -17,23 +17,16 @@ from graphfeed.interop.pyg import from_pyg, to_pyg
 from graphfeed.interop.scientific import from_networkx, from_scipy
 from graphfeed.interop.tfgnn import from_tfgnn, to_tfgnn
 from graphfeed.loading.budget import Budget
-from graphfeed.loading.graph_task import GraphTask
-from graphfeed.loading.group_task import GroupTask
 from graphfeed.loading.inference import infer_layer
-from graphfeed.loading.link_task import LinkTask
 from graphfeed.loading.loader import Loader
-from graphfeed.loading.node_task import NodeTask
-from graphfeed.loading.task import Task
+from graphfeed.ops.compact import unique_and_compact, unique_and_compact_node_pairs
 from graphfeed.records.agl_read import read_agl
 from graphfeed.records.agl_tables import agl_task, read_agl_tables
 from graphfeed.records.agl_write import write_agl
 from graphfeed.records.tfgnn_read import read_tfgnn
 from graphfeed.records.tfgnn_write import write_tfgnn
 from graphfeed.records.unigraph import read_sampling_spec, read_unigraph
-from graphfeed.sampling.compact import unique_and_compact, unique_and_compact_node_pairs
-from graphfeed.sampling.negatives import Negatives
 from graphfeed.sampling.plan import Labor, Neighbors, Plan, Step
-from graphfeed.sampling.splits import split_links
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
@@ -42,6 +35,13 @@ from graphfeed.tables.layouts.ogb import read_ogb
 from graphfeed.tables.layouts.ogb_splits import read_ogb_links
 from graphfeed.tables.layouts.tu import read_tu
 from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, Field, NodeTable, Table
+from graphfeed.tasks.graphs import GraphTask
+from graphfeed.tasks.groups import GroupTask
+from graphfeed.tasks.links import LinkTask
+from graphfeed.tasks.negatives import Negatives
+from graphfeed.tasks.nodes import NodeTask
+from graphfeed.tasks.splits import split_links
+from graphfeed.tasks.task import Task
 
 __version__ = "0.1.0"
 __all__ = [

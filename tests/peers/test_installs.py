@@ -13,7 +13,7 @@ from helpers import ROOT
 
 sys.path.insert(0, str(ROOT))
 from benchmarks.peers import conda_environment
-from graphfeed.graph.extras import install_command
+from graphfeed.arrays.extras import install_command
 
 NOBODY = 65534
 MISSING_EXTRAS = """

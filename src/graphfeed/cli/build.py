@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import graphfeed as gf
+from graphfeed.arrays.checks import listed, named
 from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.edge_table import ColumnFlags, build_edge_table, count_shared_keys
 from graphfeed.cli.output import AsJson, err, naming_flags, out, print_json
-from graphfeed.graph.checks import listed, named
 from graphfeed.tables.config import read_config
 
 LAYOUTS: dict[str, Callable[..., gf.Graph]] = {

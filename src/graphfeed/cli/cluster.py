@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from graphfeed.graph.extras import require
+from graphfeed.arrays.extras import require
 
 Scheduler = Annotated[
     str | None, typer.Option(help="A Dask scheduler, such as tcp://10.0.0.1:8786, to work on.")

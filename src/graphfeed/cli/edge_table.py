@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import graphfeed as gf
-from graphfeed.graph.arrays import pieces
-from graphfeed.graph.checks import UnknownNameError
+from graphfeed.arrays.checks import UnknownNameError
+from graphfeed.arrays.dense import pieces
 from graphfeed.tables.specs import Name, default_name
 
 

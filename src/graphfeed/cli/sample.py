@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import graphfeed as gf
+from graphfeed.arrays.checks import one_of
 from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.output import AsJson, out, print_json
 from graphfeed.cli.sampling import (
@@ -17,7 +18,6 @@ from graphfeed.cli.sampling import (
     node_task,
     seed_set,
 )
-from graphfeed.graph.checks import one_of
 from graphfeed.records.unigraph import read_seeds, unigraph_task
 from graphfeed.store.publish import staging_beside
 

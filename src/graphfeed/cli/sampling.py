@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 import graphfeed as gf
+from graphfeed.arrays.checks import named, only
 from graphfeed.cli.output import naming_flags
-from graphfeed.graph.checks import named, only
 
 Fanouts = Annotated[str, typer.Option(help="Edges a node for each hop, such as 15,10; -1 for all.")]
 SeedSet = Annotated[

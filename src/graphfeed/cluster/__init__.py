@@ -1,5 +1,5 @@
 """The same jobs on many machines. Dask schedules, carries and retries them."""
 
-from graphfeed.graph.extras import require
+from graphfeed.arrays.extras import require
 
 require("distributed", "cluster")

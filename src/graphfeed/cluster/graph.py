@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.cluster.seam import Partitions
-from graphfeed.graph.columns import Column
-from graphfeed.graph.keys import KeyIndex, Keys
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.keys import KeyIndex, Keys
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.cluster.backend import Partitions
 from graphfeed.graph.sets import NodeSet, Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.store.read import StoredGraph, reopen
@@ -61,10 +61,10 @@ class ClusterGraph(StoredGraph):
     """It pickles as its path and its scheduler's address."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.seam,)
+        return _reopened, (self.backend,)
 
     def _title(self) -> str:
-        return f"{super()._title()}, in {self.seam.count} partitions on a cluster"
+        return f"{super()._title()}, in {self.backend.count} partitions on a cluster"
 
 
 def on_workers(graph: StoredGraph, client: Any) -> ClusterGraph:
@@ -85,5 +85,5 @@ def _served(graph: StoredGraph, partitions: Partitions) -> ClusterGraph:
             index = {"_key_index": partial(_Keys, partitions, name, rows)}
             sets[name] = sets[name].replace(index, keys_of=table.keys_of)
     nodes = {name: sets.pop(name) for name in graph.nodes}
-    fields = {**vars(graph), "nodes": nodes, "edges": sets, "seam": partitions}
+    fields = {**vars(graph), "nodes": nodes, "edges": sets, "backend": partitions}
     return ClusterGraph.assemble({}, **fields)

@@ -10,7 +10,7 @@ from functools import cache
 import psutil
 from distributed import get_worker
 
-from graphfeed.graph.maps import open_maps, release_pages
+from graphfeed.arrays.mapped_files import open_maps, release_pages
 
 SHARE = 0.6  # of the limit; Dask pauses a worker at 0.8
 BUSY_SECONDS, IDLE_SECONDS = 0.004, 0.05

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from graphfeed.arrays.columns import Column, take_values
+from graphfeed.arrays.dense import frozen, id_dtype, take
+from graphfeed.arrays.keys import KeyIndex, Keys
+from graphfeed.arrays.spool import Space
 from graphfeed.cluster.memory import stay_under_limit
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import frozen, id_dtype, take
-from graphfeed.graph.columns import Column, take_values
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.keys import KeyIndex, Keys
 from graphfeed.graph.partitions import partition_bounds, partition_index
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.graph.spool import Space
 from graphfeed.kernels.jit import Array
+from graphfeed.sampling.backend import Roots
 from graphfeed.sampling.eligible import Frontier, Rules
 from graphfeed.sampling.neighborhoods import Draws, Neighborhoods
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.sampling.plan import Step
-from graphfeed.sampling.seam import Roots
 from graphfeed.store.read import reopen
 
 T = TypeVar("T")

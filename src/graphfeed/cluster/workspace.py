@@ -12,9 +12,9 @@ import cloudpickle
 import numpy as np
 from rich.progress import Progress
 
+from graphfeed.arrays.mapped_files import SMALLEST_MAPPED, map_of, mapped
+from graphfeed.arrays.spool import Space
 from graphfeed.cluster.calls import spread, workers_of
-from graphfeed.graph.maps import SMALLEST_MAPPED, map_of, mapped
-from graphfeed.graph.spool import Space
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.progress import progress_bar
 from graphfeed.tables.workspace import Workspace

@@ -1,1 +1,1 @@
-"""The one data model: columns, sets, graphs and batches."""
+"""The model: graphs, their sets, and batches."""

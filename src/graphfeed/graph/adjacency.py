@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import (
+from graphfeed.arrays.dense import (
     INT64,
     Allocate,
     damaged,
@@ -15,7 +15,7 @@ from graphfeed.graph.arrays import (
     pieces,
     take,
 )
-from graphfeed.graph.times import as_ticks
+from graphfeed.arrays.times import as_ticks
 from graphfeed.kernels.index import count_buckets, drop_listed_mirrors, fill_buckets, sort_buckets
 from graphfeed.kernels.jit import OK, Array
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import take
-from graphfeed.graph.checks import only
-from graphfeed.graph.columns import Column, take_values
-from graphfeed.graph.deferred import deferred
+from graphfeed.arrays.checks import only
+from graphfeed.arrays.columns import Column, take_values
+from graphfeed.arrays.dense import take
+from graphfeed.arrays.frozen import deferred
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.picture import as_svg
 from graphfeed.graph.sets import EdgeSet, Rows
@@ -165,7 +165,7 @@ class Batch(Graph):
 
     def to(self, device: Any, *, non_blocking: bool = False) -> "Batch":
         """The batch as torch tensors on `device`. Datetimes become int64."""
-        from graphfeed.interop.torch import as_tensor
+        from graphfeed.device.tensors import as_tensor
 
         return self.map_on_use(lambda array: as_tensor(array).to(device, non_blocking=non_blocking))
 

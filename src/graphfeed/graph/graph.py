@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from graphfeed.arrays.checks import as_integers, as_offsets, as_rows, named, only
+from graphfeed.arrays.columns import as_column, as_columns
+from graphfeed.arrays.dense import frozen
+from graphfeed.arrays.frozen import Deferring, deferred
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import frozen
-from graphfeed.graph.binding import bind
-from graphfeed.graph.checks import as_integers, as_offsets, as_rows, named, only
-from graphfeed.graph.columns import as_column, as_columns
-from graphfeed.graph.deferred import Deferring, deferred
 from graphfeed.graph.display import as_html, as_text
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.validation import bind
 from graphfeed.kernels.jit import Array
 
 Data = Mapping[str, Any] | None
@@ -43,7 +43,9 @@ class Graph(Deferring):
 
     nodes: Mapping[str, NodeSet]
     context: Rows
-    seam: Any = None  # what draws its edges, if that is not this process: see sampling/seam.py
+    backend: Any = (
+        None  # what draws its edges, if that is not this process: see sampling/backend.py
+    )
 
     def __init__(
         self,
@@ -116,13 +118,13 @@ class Graph(Deferring):
     @staticmethod
     def concat(graphs: Iterable["Graph"]) -> "Graph":
         """One graph with the components of these, which must have the same sets and columns."""
-        from graphfeed.graph.concat import concat
+        from graphfeed.ops.concat import concat
 
         return concat(graphs)
 
     def unbatch(self) -> list[Any]:
         """A graph for each component; for a batch, a batch for each that is not padding."""
-        from graphfeed.graph.cutting import unbatch
+        from graphfeed.ops.split import unbatch
 
         return unbatch(self)
 
@@ -163,8 +165,10 @@ class Graph(Deferring):
                 old = edges[twin]
                 indexes = {field: partial(getattr, old, field) for field in ("_in", "_out")}
                 edges[twin] = old.replace({**indexes, "_views": dict}, _columns=merged)
-        seam = self.seam if columns.keys() <= nodes.keys() else None  # it knows the store's edges
-        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context, seam=seam)
+        backend = (
+            self.backend if columns.keys() <= nodes.keys() else None
+        )  # it knows the store's edges
+        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context, backend=backend)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a store for `gf.open`. It appears whole or not at all; it replaces only a store."""

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphfeed.arrays.dense import INT64, frozen, id_dtype, pieces, some_pieces, take
+from graphfeed.arrays.spool import Space, Spool
 from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
-from graphfeed.graph.arrays import INT64, frozen, id_dtype, pieces, some_pieces, take
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.graph.spool import Space, Spool
 from graphfeed.kernels.jit import Array
 
 MOST_PARTITIONS = 4096

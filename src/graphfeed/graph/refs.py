@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32
-from graphfeed.graph.checks import refuse
-from graphfeed.graph.columns import Column
-from graphfeed.graph.numbering import find_rows
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32
+from graphfeed.arrays.numbering import find_rows
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.sets import Rows
 from graphfeed.kernels.jit import Array
 

@@ -6,8 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
-from graphfeed.graph.arrays import (
+from graphfeed.arrays.checks import (
+    as_flag,
+    as_int,
+    as_integers,
+    as_offsets,
+    as_sizes,
+    named,
+    one_of,
+)
+from graphfeed.arrays.columns import Column, as_columns, as_keys, take_values
+from graphfeed.arrays.dense import (
     INT32,
     INT64,
     Allocate,
@@ -17,20 +26,11 @@ from graphfeed.graph.arrays import (
     owners_of,
     take,
 )
-from graphfeed.graph.checks import (
-    as_flag,
-    as_int,
-    as_integers,
-    as_offsets,
-    as_sizes,
-    named,
-    one_of,
-)
-from graphfeed.graph.columns import Column, as_columns, as_keys, take_values
-from graphfeed.graph.deferred import Deferring, deferred
-from graphfeed.graph.keys import KeyIndex
-from graphfeed.graph.ragged import Ragged
-from graphfeed.graph.times import check_times
+from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.arrays.times import check_times
+from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
 from graphfeed.kernels.jit import Array
 
 MOST_NODES = 2**40  # in one set; their index alone would take 8 TB

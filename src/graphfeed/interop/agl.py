@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from graphfeed.graph.arrays import BYTE, INT64, offsets_of, owners_of
-from graphfeed.graph.ragged import Sparse, rows_in_spans
+from graphfeed.arrays.dense import BYTE, INT64, offsets_of, owners_of
+from graphfeed.arrays.ragged import Sparse, rows_in_spans
+from graphfeed.device.tensors import as_long, as_tensor, moved_to
 from graphfeed.graph.sets import Rows
-from graphfeed.interop.torch import as_long, as_tensor, moved_to
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
 from graphfeed.records.agl_message import (

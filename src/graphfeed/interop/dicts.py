@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of
+from graphfeed.arrays.checks import as_integers, named
+from graphfeed.arrays.columns import Column, as_column
+from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_integers, named
-from graphfeed.graph.columns import Column, as_column
-from graphfeed.graph.concat import joined_columns, with_shifted_refs
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.graph.stacking import per_device, stack
-from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.concat import joined_columns, with_shifted_refs
+from graphfeed.ops.stack import per_device, stack
+from graphfeed.ops.time_units import in_one_unit
 
 
 def flat_columns(rows: Rows, *fields: str) -> dict[str, Array]:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.checks import refuse
-from graphfeed.graph.extras import require
+from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.extras import require
 from graphfeed.graph.graph import Graph
 from graphfeed.interop.dicts import to_dict
 from graphfeed.kernels.jit import Array

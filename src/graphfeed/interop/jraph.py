@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.checks import as_numpy
+from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of
+from graphfeed.arrays.extras import require
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.checks import as_numpy
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.sets import Rows
-from graphfeed.graph.stacking import per_device, stack
 from graphfeed.interop.dicts import end_to_end, flat_columns
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.jax import fit_for_jax
-from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.regroup import regroup, seed_components
+from graphfeed.ops.stack import per_device, stack
+from graphfeed.ops.time_units import in_one_unit
 
 
 @per_device(stack)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.extras import require
+from graphfeed.arrays.extras import require
 from graphfeed.interop.jax import fit_for_jax
 from graphfeed.interop.keras_elements import Elements
 from graphfeed.loading.loader import Loader

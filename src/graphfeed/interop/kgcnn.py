@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of
+from graphfeed.arrays.checks import as_int, as_integers
+from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.arrays.extras import require
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_int, as_integers
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.grouping import regroup
-from graphfeed.graph.padding import CONTEXT, Padder
 from graphfeed.graph.refs import ABSENT
 from graphfeed.graph.sets import NodeSet, Rows
-from graphfeed.graph.stacking import per_device, stack
 from graphfeed.interop.dicts import check_local, end_to_end, entries
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.labels import dense_labels
-from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.graph_task import GraphTask
 from graphfeed.loading.loader import Loader
+from graphfeed.ops.pad import CONTEXT, Padder
+from graphfeed.ops.regroup import regroup
+from graphfeed.ops.stack import per_device, stack
+from graphfeed.ops.time_units import in_one_unit
+from graphfeed.tasks.graphs import GraphTask
 
 RARE = math.log(1e9)  # a batch outgrows the drop-in's usual shape less than once in e**RARE
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64
+from graphfeed.arrays.dense import INT64
 from graphfeed.graph.batch import Seeds
 from graphfeed.kernels.jit import Array
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of
-from graphfeed.graph.columns import as_keys
+from graphfeed.arrays.columns import as_keys
+from graphfeed.arrays.dense import INT64, offsets_of
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import EdgeSet, NodeSet
 

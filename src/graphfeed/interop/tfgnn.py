@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64
+from graphfeed.arrays.checks import named
+from graphfeed.arrays.dense import INT64
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import named
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.graph.stacking import per_device
-from graphfeed.interop.times import in_one_unit
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.stack import per_device
+from graphfeed.ops.time_units import in_one_unit
 from graphfeed.records import protos
 from graphfeed.records.features import Feature, as_features
 from graphfeed.records.readout import READOUT, with_readout

@@ -1,1 +1,1 @@
-"""Tasks, and the loader that delivers their batches."""
+"""Order, ranks, budgets, packing and threads."""

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, take
+from graphfeed.arrays.checks import as_flag, as_int, named
+from graphfeed.arrays.dense import INT64, take
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_flag, as_int, named
-from graphfeed.graph.padding import CONTEXT, Axis, Padder, Shape, reserved, shape_of, tables_of
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
 from graphfeed.loading.order import Order
 from graphfeed.loading.packing import Packing, packed
 from graphfeed.loading.prefetch import map_ahead
-from graphfeed.loading.task import Keys, Task
+from graphfeed.ops.pad import CONTEXT, Axis, Padder, Shape, reserved, shape_of, tables_of
+from graphfeed.tasks.task import Streams, Task
 
 UNLIMITED = 2**60
 TRIAL_BATCHES, TRIAL_EXAMPLES = 4000, 200_000
@@ -74,7 +74,7 @@ class _Trial(NamedTuple):
     """A batch that was built to find a budget."""
 
     examples: Array
-    keys: Keys
+    keys: Streams
     shape: Shape
     edges: int
     cost: int
@@ -106,7 +106,7 @@ class StaticShape:
                 f"a padded step would have room for {order.batch_size * order.devices:,} examples, "
                 f"and the task has {len(task):,}; give a smaller batch_size"
             )
-        like = task.build(np.zeros(min(len(task), 1), INT64), Keys.of(0, 0))
+        like = task.build(np.zeros(min(len(task), 1), INT64), Streams.of(0, 0))
         self._reserved, self._hops = reserved(like), len(like.blocks)
         self._room = {
             axis: size - self._reserved[axis] for axis, size in budget.given(like).items()
@@ -197,7 +197,7 @@ class StaticShape:
             stride += 1
 
         def measured(number: int) -> list[_Trial]:
-            keys = Keys.of(derive_key("budget"), number // turns)
+            keys = Streams.of(derive_key("budget"), number // turns)
             step, rank = divmod(number * stride % turns, order.world_size)
             lanes = order.epoch(keys.epoch)(range(step, step + 1), rank)
             found = []
@@ -261,7 +261,7 @@ class StaticShape:
                 "Budget(trim=True) to accept that"
             )
 
-    def build(self, examples: Array, keys: Keys, unplanned: bool) -> tuple[Batch, bool]:
+    def build(self, examples: Array, keys: Streams, unplanned: bool) -> tuple[Batch, bool]:
         """The padded batch, and whether it had to take fewer draws.
 
         Packed examples are known to fit.
@@ -283,7 +283,7 @@ class StaticShape:
                 )
         return None
 
-    def _trimmed(self, examples: Array, keys: Keys, excess: str) -> Batch:
+    def _trimmed(self, examples: Array, keys: Streams, excess: str) -> Batch:
         """The batch with as much of its outermost hop as fits; of inner ones only if none does."""
         if self._task.takes_all_edges:
             raise ValueError(f"{excess}, and fanout -1 allows no fewer edges; raise the budget")

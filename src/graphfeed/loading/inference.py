@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64
+from graphfeed.arrays.checks import as_int, as_numpy, named
+from graphfeed.arrays.dense import INT64
+from graphfeed.arrays.spool import Space
+from graphfeed.arrays.times import TimeUnit
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_int, as_numpy, named
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.spool import Space
-from graphfeed.graph.times import TimeUnit
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.examples import check_graph
 from graphfeed.loading.loader import Loader
-from graphfeed.loading.node_task import NodeTask
-from graphfeed.loading.task import Keys, Task
-from graphfeed.sampling.clock import graph_unit
+from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.plan import Neighbors
+from graphfeed.tasks.examples import check_graph
+from graphfeed.tasks.nodes import NodeTask
+from graphfeed.tasks.task import Streams, Task
 
 LARGEST_IN_MEMORY = 1 << 28  # bytes of one output; a larger one goes to a scratch file
 
@@ -33,7 +33,7 @@ class _Ranges(Task):
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def build(self, examples: Array, keys: Keys) -> Batch:
+    def build(self, examples: Array, keys: Streams) -> Batch:
         start, stop = self._bounds[examples[0] : examples[0] + 2]
         return self._task.build(np.arange(start, stop, dtype=INT64), keys)
 

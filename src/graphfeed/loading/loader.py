@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.buffers import plain_bytes
+from graphfeed.arrays.checks import as_flag, as_int
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.buffers import plain_bytes
-from graphfeed.graph.checks import as_flag, as_int
-from graphfeed.graph.stacking import StackedBatch
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
 from graphfeed.loading.budget import Budget, StaticShape
@@ -19,7 +18,8 @@ from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.order import Epoch, Order
 from graphfeed.loading.passes import Pass
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
-from graphfeed.loading.task import Keys, Task
+from graphfeed.ops.stack import StackedBatch
+from graphfeed.tasks.task import Streams, Task
 
 MOST_THREADS, MOST_DEVICES, MOST_RANKS = 4096, 4096, 1 << 20
 
@@ -103,7 +103,7 @@ class Loader:
         self.trimmed = 0  # batches delivered that took fewer draws, to fit the budget
         self._delivery: Any = None
         if device is not None:
-            from graphfeed.interop.device import Delivery
+            from graphfeed.device.delivery import Delivery
 
             if self._stacked:
                 raise ValueError("devices= stacks NumPy arrays, for JAX; leave device= out")
@@ -177,7 +177,7 @@ class Loader:
     def _deliver(
         self, epoch: int, this_pass: object, modes: TorchModes | None, first: int
     ) -> Generator[Any, None, None]:
-        keys, steps = Keys.of(self.seed, epoch), range(first, len(self))
+        keys, steps = Streams.of(self.seed, epoch), range(first, len(self))
         examples = self._schedule.epoch(keys.epoch)
         # A user's function may read any state of its thread, so it must not change threads.
         home = getattr(self.transform, "__module__", None) or ""
@@ -206,13 +206,13 @@ class Loader:
             raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
         lanes = [examples[at * size : (at + 1) * size] for at in range(self._order.devices)]
         steps = (
-            self._build(each, Keys.of(self.seed, 0), True)
+            self._build(each, Streams.of(self.seed, 0), True)
             for each in [lanes if self.padded else [examples]]
         )
         result = next(self._finished(steps))[1]
         return result if self._delivery is None else result.claim()
 
-    def _build_steps(self, epoch: Epoch, keys: Keys, steps: range) -> Iterator[list[Any]]:
+    def _build_steps(self, epoch: Epoch, keys: Streams, steps: range) -> Iterator[list[Any]]:
         lanes, static, devices = epoch(steps, self.rank), self._static, self._order.devices
         shape = static.shape if static and not static.budget.fill else None
         run = self.task.build_run(lanes, shape) if all(map(len, lanes)) else None
@@ -224,7 +224,7 @@ class Loader:
             run = (batch if batch.padded else static.padder.pad(batch) for batch in run)
         return ([0, batches] for batches in zip(*[run] * devices, strict=True))
 
-    def _build(self, lanes: list[Array], keys: Keys, given: bool = False) -> list[Any]:
+    def _build(self, lanes: list[Array], keys: Streams, given: bool = False) -> list[Any]:
         """How many of a step's batches were trimmed, and those batches."""
         if self._static is not None:
             batches, trimmed = zip(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of, take
+from graphfeed.arrays.dense import INT64, offsets_of, take
 from graphfeed.kernels.components import pack
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key

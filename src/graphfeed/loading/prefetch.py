@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from graphfeed.graph.buffers import BufferPool, bytes_lent
+from graphfeed.arrays.buffers import BufferPool, bytes_lent
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.pace import Pace

@@ -9,12 +9,12 @@ import deflate
 import numpy as np
 import pybase64
 
+from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT64, DamagedError, offsets_of, owners_of
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT64, DamagedError, offsets_of, owners_of
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import refuse
-from graphfeed.graph.columns import Column
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import pieces
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import pieces
+from graphfeed.arrays.ragged import Sparse
+from graphfeed.arrays.spool import Space
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.binding import context_of
-from graphfeed.graph.columns import Column
-from graphfeed.graph.ragged import Sparse
-from graphfeed.graph.spool import Space
+from graphfeed.graph.validation import context_of
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
 from graphfeed.records.agl_message import (

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from graphfeed.graph.arrays import BYTE, INT64, offsets_of
-from graphfeed.graph.maps import mapped
-from graphfeed.graph.spool import Space, Spool
+from graphfeed.arrays.dense import BYTE, INT64, offsets_of
+from graphfeed.arrays.mapped_files import mapped
+from graphfeed.arrays.spool import Space, Spool
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.records.agl_message import unpacked

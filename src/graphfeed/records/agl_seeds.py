@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32
+from graphfeed.arrays.checks import listed, named
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.arrays.times import as_ticks
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.checks import listed, named
-from graphfeed.graph.columns import Column
-from graphfeed.graph.grouping import seed_components
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.times import as_ticks
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.regroup import seed_components
 from graphfeed.records.wire import Messages
 from graphfeed.tables.specs import Field
 

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.checks import named, one_of, refuse
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import offsets_of
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.literals import parsing_literal
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import offsets_of
-from graphfeed.graph.checks import named, one_of, refuse
-from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.keys import KeyIndex
-from graphfeed.graph.literals import parsing_literal
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.loading.group_task import GroupTask
-from graphfeed.loading.link_task import LinkTask
-from graphfeed.loading.node_task import NodeTask
-from graphfeed.loading.task import Task
 from graphfeed.records.agl_message import DENSE, SPARSE_K, SPARSE_KV, AglFeature, AglSpec
 from graphfeed.sampling.plan import Sampler
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+from graphfeed.tasks.groups import GroupTask
+from graphfeed.tasks.links import LinkTask
+from graphfeed.tasks.nodes import NodeTask
+from graphfeed.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
 LAYOUTS = {"dense": DENSE, "sparse_kv": SPARSE_KV, "kv": SPARSE_KV, "sparse_k": SPARSE_K}

@@ -11,17 +11,17 @@ import deflate
 import numpy as np
 import pybase64
 
+from graphfeed.arrays.checks import as_int, one_of
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_int, one_of
-from graphfeed.loading.link_task import LinkTask
-from graphfeed.loading.task import Keys, Task
 from graphfeed.records.agl_message import encode
 from graphfeed.records.agl_seeds import as_table
 from graphfeed.records.jobs import Job, Piece, as_records
 from graphfeed.records.shards import Output
 from graphfeed.store.publish import locked, staging_beside
 from graphfeed.tables.specs import LONGEST_LINE
+from graphfeed.tasks.links import LinkTask
+from graphfeed.tasks.task import Streams, Task
 
 
 def _cells(batch: Batch, ends: list[str]) -> list[bytes]:
@@ -105,7 +105,7 @@ def write_agl(
     seed = as_int(seed, "seed", least=None)
     two = one_of(link, ("merged", "two_graphs"), "link") == "two_graphs"
     if isinstance(task, LinkTask):
-        task = task.with_negatives_as_examples(Keys.of(seed, 0))
+        task = task.with_negatives_as_examples(Streams.of(seed, 0))
     elif two:
         raise ValueError("link='two_graphs' needs a LinkTask")
     if os.fspath(path).lower().endswith((".gz", ".zst")):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import offsets_of
-from graphfeed.graph.checks import refuse
-from graphfeed.graph.columns import Column, as_keys
-from graphfeed.graph.ragged import Ragged, Sparse
+from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.columns import Column, as_keys
+from graphfeed.arrays.dense import offsets_of
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
 from graphfeed.records.protos import DTYPES

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import xxhash
 
+from graphfeed.arrays.checks import as_int
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.times import exact_ticks
 from graphfeed.graph.batch import Batch, Table
-from graphfeed.graph.checks import as_int
-from graphfeed.graph.columns import Column
-from graphfeed.graph.grouping import regroup
 from graphfeed.graph.partitions import partition_bounds
-from graphfeed.graph.times import exact_ticks
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
-from graphfeed.loading.task import Keys, Task
+from graphfeed.ops.regroup import regroup
 from graphfeed.records.labels import for_writing
 from graphfeed.records.shards import Output, Written
 from graphfeed.store.publish import written_whole
+from graphfeed.tasks.task import Streams, Task
 
 CHUNK_BYTES, MOST_EXAMPLES_A_CHUNK = 1 << 22, 2048
 
@@ -50,7 +50,7 @@ class Job:
     def __init__(self, task: Task, seed: int) -> None:
         if not isinstance(task, Task):
             raise TypeError(f"task is a {type(task).__name__}; give one such as gf.NodeTask(...)")
-        self.task, self.keys = task.apart(), Keys.of(as_int(seed, "seed", least=None), 0)
+        self.task, self.keys = task.apart(), Streams.of(as_int(seed, "seed", least=None), 0)
         self.sample = self.build(np.arange(0, len(task), max(len(task) // 16, 1)))
         tables = self.sample.sets.values()
         size = sum(16 * rows.size + sum(c.nbytes for c in rows.columns.values()) for rows in tables)

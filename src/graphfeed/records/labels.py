@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from graphfeed.arrays.columns import Column
 from graphfeed.graph.batch import Seeds, label_mask
-from graphfeed.graph.columns import Column
 
 
 def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:

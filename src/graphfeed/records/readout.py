@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, take
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32, take
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.binding import context_of
-from graphfeed.graph.columns import Column
-from graphfeed.graph.concat import joined_columns
-from graphfeed.graph.editing import as_directed
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.grouping import regroup, seed_components
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.validation import context_of
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.concat import joined_columns
+from graphfeed.ops.edit import as_directed
+from graphfeed.ops.regroup import regroup, seed_components
 
 READOUT = "_readout"
 ROLES = {"node": "seed", "src": "source", "dst": "target"}

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from graphfeed.graph.arrays import DamagedError
+from graphfeed.arrays.dense import DamagedError
 from graphfeed.store.publish import sync_folder, written_whole
 
 SHARD_NAME = re.compile(r"(?P<job>.+)-\d{5}-of-(?P<count>\d{5})")

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import xxhash
 
-from graphfeed.graph.arrays import INT64, offsets_of, some_pieces
-from graphfeed.graph.deferred import deferred
-from graphfeed.graph.padding import Axis, levels, tables_of
+from graphfeed.arrays.dense import INT64, offsets_of, some_pieces
+from graphfeed.arrays.frozen import deferred
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.components_task import ComponentsTask
+from graphfeed.ops.pad import Axis, levels, tables_of
+from graphfeed.tasks.components import ComponentsTask
 
 
 class RecordTask(ComponentsTask):

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, offsets_of, owners_of
+from graphfeed.arrays.checks import named
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.binding import context_of
-from graphfeed.graph.checks import named
-from graphfeed.graph.columns import Column
-from graphfeed.graph.concat import with_shifted_refs
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.refs import ABSENT, innermost, spread
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.validation import context_of
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.concat import with_shifted_refs
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, Feature, as_columns, decoded, listed
 from graphfeed.records.labels import masked_where_missing

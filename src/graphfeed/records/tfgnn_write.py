@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import deflate
 import numpy as np
 
+from graphfeed.arrays.checks import one_of
+from graphfeed.arrays.columns import Column
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import one_of
-from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.refs import rewrite_refs, spread
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, as_features, encoded
 from graphfeed.records.jobs import Job, Piece
@@ -24,6 +23,7 @@ from graphfeed.records.readout import READOUT, with_readout
 from graphfeed.records.shards import Output, job_name
 from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, frame_checksums
 from graphfeed.store.publish import locked, staging_beside, written_whole
+from graphfeed.tasks.task import Task
 
 SCHEMA_FILE = "graph_schema.pbtxt"
 

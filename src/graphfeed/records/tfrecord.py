@@ -13,9 +13,9 @@ import xxhash
 from crc32c import crc32c
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graphfeed.graph import buffers
-from graphfeed.graph.arrays import BYTE, INT64, DamagedError, frozen, offsets_of
-from graphfeed.graph.maps import mapped
+from graphfeed.arrays import buffers
+from graphfeed.arrays.dense import BYTE, INT64, DamagedError, frozen, offsets_of
+from graphfeed.arrays.mapped_files import mapped
 from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.wire import index_frames, put_bytes

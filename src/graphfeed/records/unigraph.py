@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import some_pieces
-from graphfeed.graph.checks import named
-from graphfeed.graph.columns import Column
+from graphfeed.arrays.checks import named
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import some_pieces
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.arrays.spool import Space, concat_columns
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import NodeSet
-from graphfeed.graph.spool import Space, concat_columns
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.link_task import LinkTask
-from graphfeed.loading.node_task import NodeTask
-from graphfeed.loading.task import Task
 from graphfeed.records import protos, wire
 from graphfeed.records.features import Feature, decoded
 from graphfeed.records.readout import READOUT
@@ -27,6 +24,9 @@ from graphfeed.records.tfrecord import Records
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+from graphfeed.tasks.links import LinkTask
+from graphfeed.tasks.nodes import NodeTask
+from graphfeed.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
 STRATEGIES = {

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph import buffers
-from graphfeed.graph.arrays import BYTE, INT64, DamagedError, as_bytes, frozen, offsets_of
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays import buffers
+from graphfeed.arrays.dense import BYTE, INT64, DamagedError, as_bytes, frozen, offsets_of
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.kernels import wire
 from graphfeed.kernels.jit import OK, Array
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph import buffers
+from graphfeed.arrays import buffers
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.arrays.numbering import Numbering
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
 from graphfeed.graph.batch import Block, BlockEdges
-from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.numbering import Numbering
-from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.gather import repeat_rows
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.selection import Selection
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Drawn, Walk
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed.arrays.dense import INT32, INT64, NO_ROWS, offsets_of, owners_of, take
+from graphfeed.arrays.numbering import find_rows
+from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, INT64, NO_ROWS, offsets_of, owners_of, take
-from graphfeed.graph.numbering import find_rows
-from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.segments import search_runs
-from graphfeed.sampling.clock import Moments
+from graphfeed.sampling.cutoffs import Moments
 from graphfeed.sampling.views import IN_PLACE, View
 
 NONE = np.empty(0, INT64)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.graph import buffers
-from graphfeed.graph.arrays import INT64, NO_ROWS, damaged, frozen, take
+from graphfeed.arrays import buffers
+from graphfeed.arrays.dense import INT64, NO_ROWS, damaged, frozen, take
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels import choices
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.uniform import draw_uniform, lay_out
-from graphfeed.sampling.clock import graph_unit, ticks_of
+from graphfeed.sampling.cutoffs import graph_unit, ticks_of
 from graphfeed.sampling.eligible import Eligible, Frontier, Pairs, Rules, narrow
 from graphfeed.sampling.plan import MOST_DRAWS, Step
 from graphfeed.sampling.views import view_of

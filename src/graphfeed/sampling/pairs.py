@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import offsets_of
+from graphfeed.arrays.dense import offsets_of
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.checks import as_flag, as_int, named, one_of
+from graphfeed.arrays.checks import as_flag, as_int, named, one_of
 from graphfeed.graph.graph import Graph
 
 SEEDS = "seeds"

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32, INT64
 from graphfeed.graph.batch import Batch, Seeds, label_mask
-from graphfeed.graph.columns import Column
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.short_walk import EXPANDED, IDS, REACHED, SEED_ROWS, short_walk
-from graphfeed.sampling.clock import graph_unit
+from graphfeed.ops.selection import Selection
+from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.subgraphs import BARE_CONTEXT, steps_between
 from graphfeed.sampling.walk import salt_of
@@ -31,7 +31,12 @@ class ShortWalks:
     @staticmethod
     def suits(graph: Graph, plan: Plan, selection: Selection) -> bool:
         """Whether an untimed task that is not disjoint is of that kind."""
-        if graph.seam or len(graph.sets) != 2 or len(graph.edges) != 1 or graph.node.size >= 2**31:
+        if (
+            graph.backend
+            or len(graph.sets) != 2
+            or len(graph.edges) != 1
+            or graph.node.size >= 2**31
+        ):
             return False
         plain = all(
             len(hop) == 1

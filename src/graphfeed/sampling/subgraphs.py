@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, frozen, id_dtype, joined
+from graphfeed.arrays.dense import INT32, frozen, id_dtype, joined
+from graphfeed.arrays.numbering import Numbering, find_rows
 from graphfeed.graph.batch import Batch, Block, Seeds
-from graphfeed.graph.binding import context_of
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.numbering import Numbering, find_rows
 from graphfeed.graph.refs import point_into
-from graphfeed.graph.selection import Selection
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.validation import context_of
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.clock import graph_unit
+from graphfeed.ops.selection import Selection
+from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.edges import EdgeMaker, Nodes, block_of
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.walk import Walk, Walker

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.checks import as_offsets, refuse
+from graphfeed.arrays.dense import INT64, frozen, id_dtype, offsets_of, spans, take
+from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import INT64, frozen, id_dtype, offsets_of, spans, take
-from graphfeed.graph.checks import as_offsets, refuse
-from graphfeed.graph.deferred import Deferring, deferred
-from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.graph.sets import EdgeSet, NodeSet
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.segments import (
@@ -20,7 +20,7 @@ from graphfeed.kernels.segments import (
     sort_runs,
     sum_runs,
 )
-from graphfeed.sampling.clock import ticks_of
+from graphfeed.sampling.cutoffs import ticks_of
 
 _take_all = interruptible(take)
 IN_PLACE = frozen(np.empty(0, np.int32))  # the order of runs that are sorted already

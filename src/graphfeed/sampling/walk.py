@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.arrays.dense import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.arrays.numbering import DirectTable, Numbering, direct_table_pays
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.numbering import DirectTable, Numbering, direct_table_pays
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, node_streams
+from graphfeed.sampling.backend import Ask, Roots, Source, backend_of
 from graphfeed.sampling.eligible import Frontier, Rules
 from graphfeed.sampling.plan import SEEDS, Plan, Step
-from graphfeed.sampling.seam import Ask, Roots, Source, seam_of
 
 
 class Drawn(NamedTuple):
@@ -48,7 +48,7 @@ class Walker:
     """A plan, bound to a graph. Any number of threads may walk at once."""
 
     def __init__(self, graph: Graph, plan: Plan, timed: bool) -> None:
-        self.plan, self._seam = plan, seam_of(graph)
+        self.plan, self._backend = plan, backend_of(graph)
         self._sizes = {name: nodes.size for name, nodes in graph.nodes.items()}
         self._hops: list[dict[str, list[_BoundStep]]] = []  # by the node set that a step expands
         self._nodes_a_seed = frontier = 1.0
@@ -60,7 +60,7 @@ class Walker:
                 salt = salt_of(hop, step)
                 if step.strategy == "labor":  # a neighbor has one random number in a layer
                     salt = derive_key(hop, reaches)
-                bound = _BoundStep(step, self._seam.source(graph, step, timed), reaches, salt)
+                bound = _BoundStep(step, self._backend.source(graph, step, timed), reaches, salt)
                 self._hops[-1].setdefault(expands, []).append(bound)
                 degree = graph.edges[step.edge_set].size / max(self._sizes[expands], 1)
                 growth += degree if step.fanout < 0 else min(degree, step.fanout)
@@ -129,11 +129,11 @@ class Walker:
                     states = node_streams(key, salt, examples, groups, drawers)
                     asks.append(Ask(source, Frontier(ids, groups, num_seeds), states))
                     frontiers.append((frontier, reaches))
-            answers = self._seam.draw(asks, rules, seeds)
+            answers = self._backend.draw(asks, rules, seeds)
             if depth < hop + 1:  # rounding the running total spreads the remainders over the nodes
                 fewer = ((draws.offsets * (depth - hop)).astype(INT64) for draws in answers)
                 asks = [ask._replace(offsets=own) for ask, own in zip(asks, fewer, strict=True)]
-                answers = self._seam.draw(asks, rules, seeds)
+                answers = self._backend.draw(asks, rules, seeds)
             for ask, (frontier, reaches), draws in zip(asks, frontiers, answers, strict=True):
                 if len(draws.reached):
                     step, groups = ask.source.step, ask.frontier.groups

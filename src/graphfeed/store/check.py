@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from graphfeed.graph.arrays import DamagedError, owners_of, pieces, take
-from graphfeed.graph.checks import as_offsets, as_rows, refuse
-from graphfeed.graph.columns import Column
+from graphfeed.arrays.checks import as_offsets, as_rows, refuse
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import DamagedError, owners_of, pieces, take
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.arrays.times import check_times
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.keys import KeyIndex
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.graph.times import check_times
 from graphfeed.store.read import open_store
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import DamagedError
-from graphfeed.graph.literals import parsing_literal
-from graphfeed.graph.maps import mapped
+from graphfeed.arrays.dense import DamagedError
+from graphfeed.arrays.literals import parsing_literal
+from graphfeed.arrays.mapped_files import mapped
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from graphfeed.graph.arrays import DamagedError, as_bytes, pieces
+from graphfeed.arrays.dense import DamagedError, as_bytes, pieces
 from graphfeed.kernels.jit import Array
 
 FORMAT, MAJOR, MINOR = "graphfeed", 1, 2

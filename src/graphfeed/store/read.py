@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.checks import as_int, as_rows
+from graphfeed.arrays.columns import Column, Origin, Values
+from graphfeed.arrays.dense import BYTE, INT64, DamagedError, id_dtype
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import BYTE, INT64, DamagedError, id_dtype
-from graphfeed.graph.binding import context_of
-from graphfeed.graph.checks import as_int, as_rows
-from graphfeed.graph.columns import Column, Origin, Values
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.validation import context_of
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 from graphfeed.store.files import Files

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.columns import Column, Values
+from graphfeed.arrays.dense import id_dtype
+from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.arrays import id_dtype
-from graphfeed.graph.columns import Column, Values
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged, Sparse
 from graphfeed.graph.sets import EdgeSet, Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from graphfeed.graph.checks import as_int
+from graphfeed.arrays.checks import as_int
+from graphfeed.arrays.spool import Space
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import MOST_PARTITIONS, joined_index, partition_index
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.graph.spool import Space
 from graphfeed.store.publish import staging
 from graphfeed.store.read import open_store
 from graphfeed.store.write import write_and_publish

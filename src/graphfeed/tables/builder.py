@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphfeed.arrays.checks import as_int, as_integers, as_sizes
+from graphfeed.arrays.columns import Column, as_columns
+from graphfeed.arrays.dense import INT32, id_dtype, offsets_of, pieces, some_pieces
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.arrays.spool import Spool, concat_columns
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.arrays import INT32, id_dtype, offsets_of, pieces, some_pieces
-from graphfeed.graph.checks import as_int, as_integers, as_sizes
-from graphfeed.graph.columns import Column, as_columns
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.keys import KeyIndex
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.spool import Spool, concat_columns
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, make_unnamed_column, read_beside

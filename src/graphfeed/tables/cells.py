@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphfeed.graph.arrays import BYTE, INT64, offsets_of
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.dense import BYTE, INT64, offsets_of
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.kernels.jit import Array
 
 types = pa.types

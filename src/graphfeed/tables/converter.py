@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphfeed.graph.arrays import INT64, id_dtype
-from graphfeed.graph.columns import Column
-from graphfeed.graph.keys import KeyIndex
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT64, id_dtype
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.number_times import NumberTimes

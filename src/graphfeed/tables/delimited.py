@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from graphfeed.graph.checks import UnknownNameError, listed
+from graphfeed.arrays.checks import UnknownNameError, listed
 from graphfeed.tables.specs import LONGEST_LINE, Name, Table
 from graphfeed.tables.workspace import Workspace
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import pieces, row_width
-from graphfeed.graph.checks import refuse
-from graphfeed.graph.columns import Column
-from graphfeed.graph.literals import open_npy
-from graphfeed.graph.maps import mapped
-from graphfeed.graph.ragged import as_dense
-from graphfeed.graph.spool import concat_columns
+from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import pieces, row_width
+from graphfeed.arrays.literals import open_npy
+from graphfeed.arrays.mapped_files import mapped
+from graphfeed.arrays.ragged import as_dense
+from graphfeed.arrays.spool import concat_columns
 from graphfeed.tables.cells import naming
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
 from graphfeed.tables.origins import NamedTable

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphfeed.graph.arrays import INT64, offsets_of
-from graphfeed.graph.keys import KeyIndex, Keys
+from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.arrays.keys import KeyIndex, Keys
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.converter import Values, narrowed, values_of

@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphfeed.graph.arrays import pieces
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.dense import pieces
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.tables.cells import as_arrow
 
 NULL = r"(?i:null)|\\N"

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphfeed.graph.columns import Origin
+from graphfeed.arrays.columns import Origin
 from graphfeed.tables.sources import Source
 from graphfeed.tables.specs import Name, default_name
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, pieces, some_pieces, take
-from graphfeed.graph.columns import Column
-from graphfeed.graph.keys import KeyIndex, Keys, homes_of
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT64, pieces, some_pieces, take
+from graphfeed.arrays.keys import KeyIndex, Keys, homes_of
+from graphfeed.arrays.spool import ColumnSpool, Space, Spool, concat_columns
 from graphfeed.graph.partitions import by_partition
-from graphfeed.graph.spool import ColumnSpool, Space, Spool, concat_columns
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.workspace import MOST_ROWS_A_CHUNK, Workspace

@@ -3,8 +3,8 @@
 import csv
 from pathlib import Path
 
-from graphfeed.graph.checks import listed
-from graphfeed.graph.extras import require
+from graphfeed.arrays.checks import listed
+from graphfeed.arrays.extras import require
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from graphfeed.graph.checks import UnknownNameError, listed
-from graphfeed.graph.extras import require
-from graphfeed.graph.maps import mapped
-from graphfeed.graph.spool import Space
+from graphfeed.arrays.checks import UnknownNameError, listed
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.mapped_files import mapped
+from graphfeed.arrays.spool import Space
 from graphfeed.tables.cells import naming
 from graphfeed.tables.delimited import DelimitedFile, compression_of, decompressed, fold, literal
 from graphfeed.tables.hive import with_folder_columns

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphfeed.graph.checks import as_flag, as_int, listed, one_of
+from graphfeed.arrays.checks import as_flag, as_int, listed, one_of
 
 Spec = TypeVar("Spec")
 Name = str | int  # a column: by its header, or by its position in a file that has none

@@ -11,10 +11,10 @@ import duckdb
 import pyarrow as pa
 from rich.progress import Progress
 
-from graphfeed.graph.arrays import NO_ROWS
-from graphfeed.graph.checks import as_byte_count
-from graphfeed.graph.deferred import Deferring, deferred
-from graphfeed.graph.spool import Space
+from graphfeed.arrays.checks import as_byte_count
+from graphfeed.arrays.dense import NO_ROWS
+from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.spool import Space
 from graphfeed.kernels.gather import find_outside
 from graphfeed.loading.prefetch import usable_cores
 

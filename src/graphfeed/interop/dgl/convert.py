@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from graphfeed.arrays.extras import require
+from graphfeed.device.tensors import as_long, as_tensor, dense_tensors, moved_to, named_tensors
 from graphfeed.graph.batch import Batch, Block
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.graph.stacking import per_device
 from graphfeed.interop.index_sets import split_index_sets
-from graphfeed.interop.times import in_one_unit
-from graphfeed.interop.torch import as_long, as_tensor, dense_tensors, moved_to, named_tensors
+from graphfeed.interop.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
+from graphfeed.ops.stack import per_device
+from graphfeed.ops.time_units import in_one_unit
 
 ID = "_ID"  # dgl.NID and dgl.EID
 UNTYPED = "_N", "_E", "_N"

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from graphfeed.arrays.checks import as_int
+from graphfeed.arrays.extras import require
+from graphfeed.device.tensors import as_long, dense_tensors, moved_to
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch, Block, BlockEdges, Seeds
-from graphfeed.graph.checks import as_int
-from graphfeed.graph.extras import require
-from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.sets import EdgeSet
-from graphfeed.graph.stacking import per_device
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
-from graphfeed.interop.times import in_one_unit
-from graphfeed.interop.torch import as_long, dense_tensors, moved_to
+from graphfeed.interop.names import is_homogeneous, triple_of
+from graphfeed.ops.stack import per_device
+from graphfeed.ops.time_units import in_one_unit
 
 
 class _Movable:

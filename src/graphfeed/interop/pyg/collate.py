@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of, owners_of
-from graphfeed.graph.checks import is_tensor
-from graphfeed.graph.columns import as_column
-from graphfeed.graph.extras import require
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.checks import is_tensor
+from graphfeed.arrays.columns import as_column
+from graphfeed.arrays.dense import INT64, offsets_of, owners_of
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.interop.pyg.dropin import DropIn
-from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.task import Keys, Task
+from graphfeed.tasks.task import Streams, Task
 
 
 class _Irregular(Exception):
@@ -95,7 +95,7 @@ class _Collated(Task):
     def __len__(self) -> int:
         return self._count
 
-    def build(self, examples: Array, keys: Keys) -> Any:
+    def build(self, examples: Array, keys: Streams) -> Any:
         out, slices, increments = (
             self._class(_base_cls=type(self._like)),
             dict[Any, Any](),
@@ -171,7 +171,7 @@ class _ByPyG(Task):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def build(self, examples: Array, keys: Keys) -> Any:
+    def build(self, examples: Array, keys: Streams) -> Any:
         return self._collate([self._dataset[at] for at in examples.tolist()])
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT64, offsets_of
-from graphfeed.graph.checks import as_numpy, is_tensor
-from graphfeed.graph.extras import require
+from graphfeed.arrays.checks import as_numpy, is_tensor
+from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged
 from graphfeed.interop.dicts import check_local
 from graphfeed.interop.pyg.frames import is_frame, split_frames
 from graphfeed.interop.pyg.offsets import cat_dim, may_have_offsets, offset_column

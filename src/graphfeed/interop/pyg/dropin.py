@@ -4,15 +4,15 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from graphfeed.graph.checks import as_int, is_tensor, listed, one_of
-from graphfeed.graph.extras import require
+from graphfeed.arrays.checks import as_int, is_tensor, listed, one_of
+from graphfeed.arrays.extras import require
+from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.sets import Rows
 from graphfeed.interop.pyg.ingest import Stores
-from graphfeed.interop.torch import as_long, as_tensor
 from graphfeed.loading.loader import Loader
-from graphfeed.loading.task import Task
 from graphfeed.sampling.plan import Neighbors
+from graphfeed.tasks.task import Task
 
 # Options with which PyG says how to run its workers. Threads need none, and give the same batches.
 ABOUT_WORKERS = ("persistent_workers", "prefetch_factor", "multiprocessing_context", "in_order")

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.extras import require
+from graphfeed.device.tensors import as_long, as_tensor, tensors_by_suffix
 from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.columns import Column
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.stacking import per_device
 from graphfeed.interop.index_sets import split_index_sets
+from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.interop.pyg.offsets import collated_columns
-from graphfeed.interop.times import in_one_unit
-from graphfeed.interop.torch import as_long, as_tensor, tensors_by_suffix
+from graphfeed.ops.stack import per_device
+from graphfeed.ops.time_units import in_one_unit
 
 Fields = dict[str, Any]
 

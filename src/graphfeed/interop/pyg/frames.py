@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from graphfeed.graph.checks import is_tensor
-from graphfeed.graph.ragged import Ragged
+from graphfeed.arrays.checks import is_tensor
+from graphfeed.arrays.ragged import Ragged
 
 
 def is_frame(value: Any) -> bool:

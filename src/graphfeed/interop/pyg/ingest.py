@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.checks import as_numpy, is_tensor
-from graphfeed.graph.extras import require
+from graphfeed.arrays.checks import as_numpy, is_tensor
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import Triple, check_times_found, names_of
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.interop.names import Triple, check_times_found, names_of
 from graphfeed.interop.pyg.datasets import check_in_all, from_dataset
 from graphfeed.interop.pyg.frames import split_frames
 from graphfeed.interop.pyg.offsets import offset_column, rows_first

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, offsets_of, take
+from graphfeed.arrays.checks import as_numpy
+from graphfeed.arrays.dense import INT32, offsets_of, take
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import rows_in_spans
+from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import as_numpy
-from graphfeed.graph.extras import require
-from graphfeed.graph.ragged import rows_in_spans
 from graphfeed.interop.pyg.dropin import Attributes, DropIn, fill, refuse_options
-from graphfeed.interop.torch import as_long, as_tensor
-from graphfeed.loading.link_task import LinkTask
-from graphfeed.loading.node_task import NodeTask
-from graphfeed.sampling.mirrors import likely_mirrors
-from graphfeed.sampling.negatives import Negatives
+from graphfeed.tasks.links import LinkTask
+from graphfeed.tasks.mirrors import likely_mirrors
+from graphfeed.tasks.negatives import Negatives
+from graphfeed.tasks.nodes import NodeTask
 
 
 class NeighborLoader(DropIn):

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.arrays import INT32, INT64, owners_of
+from graphfeed.arrays.checks import is_tensor
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT32, INT64, owners_of
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.checks import is_tensor
-from graphfeed.graph.columns import Column
-from graphfeed.graph.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.ragged import Ragged
 from graphfeed.graph.sets import Rows
 from graphfeed.kernels.jit import Array
 

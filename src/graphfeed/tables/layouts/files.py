@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from graphfeed.graph.checks import as_rows
+from graphfeed.arrays.checks import as_rows
 from graphfeed.kernels.jit import Array
 
 PathLike = str | os.PathLike[str]

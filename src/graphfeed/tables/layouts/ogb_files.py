@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.literals import open_npy
-from graphfeed.graph.names import Triple
+from graphfeed.arrays.literals import open_npy
+from graphfeed.interop.names import Triple
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.layouts.files import as_ends, read_integers
 from graphfeed.tables.specs import Field

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphfeed.graph.checks import named, only
+from graphfeed.arrays.checks import named, only
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.layouts.files import PathLike, marked, read_integers
 from graphfeed.tables.specs import Field

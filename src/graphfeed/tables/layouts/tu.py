@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.graph.checks import refuse
+from graphfeed.arrays.checks import refuse
 from graphfeed.graph.graph import Graph
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.files import PathLike, read_integers

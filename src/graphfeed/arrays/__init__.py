@@ -1,0 +1,1 @@
+"""Columns, ragged values, buffers and mapped files."""

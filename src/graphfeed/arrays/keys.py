@@ -1,0 +1,126 @@
+"""From users' own ids back to rows."""
+
+from typing import Any
+
+import numpy as np
+
+from graphfeed.arrays.checks import UnknownNameError, as_offsets
+from graphfeed.arrays.columns import as_keys
+from graphfeed.arrays.dense import BYTE, INT64, Allocate, as_bytes, frozen, id_dtype
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.kernels.jit import OK, Array
+from graphfeed.kernels.keys import append_keys, assign_homes, find_keys, insert_keys
+
+Keys = Array | Ragged
+
+
+def _as_strings(keys: Keys) -> tuple[Array, Array]:
+    """Bytes and checked offsets; an integer counts as its eight bytes."""
+    if isinstance(keys, Ragged):
+        data = frozen(np.asarray(keys.values))
+        return data, as_offsets(keys.offsets, len(data), "the keys' offsets", "their bytes")
+    offsets = np.arange(0, 8 * len(keys) + 1, 8, dtype=INT64)
+    return frozen(as_bytes(keys.astype(INT64, copy=False))), frozen(offsets)
+
+
+def homes_of(keys: Keys, count: int) -> Array:
+    """The partition that each key's hash picks."""
+    homes = np.empty(len(keys), np.int32)
+    assign_homes(*_as_strings(keys), count, homes)
+    return homes
+
+
+def _shown(keys: Keys, at: int) -> str:
+    return repr(keys[at : at + 1].tolist()[0])
+
+
+class KeyIndex:
+    """Distinct keys, numbered in the order of their coming.
+
+    `kind` is that of a `Ragged`, or the dtype of integer keys. `allocate` must give zeros.
+    """
+
+    def __init__(self, kind: str | np.dtype[Any], allocate: Allocate = np.zeros) -> None:
+        self.count = 0
+        self._kind, self._allocate = kind, allocate
+        self._data, self._offsets = np.empty(0, BYTE), np.zeros(1, INT64)
+        self._rehash(0)
+
+    @classmethod
+    def of(cls, keys: Keys) -> "KeyIndex":
+        """An index over keys that stay where they are. A repeated one is an error."""
+        index = cls(keys.kind if isinstance(keys, Ragged) else keys.dtype)
+        index.count, (index._data, index._offsets) = len(keys), _as_strings(keys)
+        if (repeat := index._rehash(len(keys))) != OK:
+            first = index.find(keys[repeat : repeat + 1])[0]
+            raise ValueError(
+                f"the key {_shown(keys, repeat)} names both row {first} and row {repeat}; "
+                "give each row a key of its own"
+            )
+        return index
+
+    @property
+    def keys(self) -> Keys:
+        """The keys, by row."""
+        data, offsets = self._strings()
+        if isinstance(self._kind, str):
+            return Ragged.assemble({}, values=data, offsets=offsets, kind=self._kind)
+        return data.view(INT64).astype(self._kind, copy=False)
+
+    def _strings(self) -> tuple[Array, Array]:
+        offsets = self._offsets[: self.count + 1]
+        return frozen(self._data[: offsets[-1]]), frozen(offsets)
+
+    def _rehash(self, most: int) -> int:
+        self._table = self._allocate(2 << (most * 3 // 4).bit_length(), np.dtype(np.uint64))
+        return insert_keys(self._table, *self._strings())
+
+    def find(self, sought: Keys) -> Array:
+        """The row of each key, or -1."""
+        rows = np.empty(len(sought), INT64)
+        find_keys(self._table, *self._strings(), *_as_strings(sought), rows)
+        return rows
+
+    def add(self, sought: Keys) -> Array:
+        """The row of each key; one not seen before gets the next."""
+        rows = self.find(sought)
+        if new := int(np.count_nonzero(rows < 0)):
+            data, bounds = _as_strings(sought)
+            self._data = self._with_room(self._data, int(self._offsets[self.count]), len(data))
+            self._offsets = self._with_room(self._offsets, self.count + 1, new)
+            if 3 * (self.count + new) >= 2 * len(self._table):
+                self._rehash(self.count + new)
+            own = self._table, self._data, self._offsets, self.count
+            self.count = append_keys(*own, data, bounds, rows)
+        return rows
+
+    def _with_room(self, array: Array, used: int, more: int) -> Array:
+        if used + more <= len(array):
+            return array
+        grown = self._allocate(2 * (used + more), array.dtype)
+        grown[:used] = array[:used]
+        return grown
+
+    def lookup(self, keys: Any) -> Any:
+        """The row of one key, or an array with the row of each."""
+        if isinstance(keys, str | bytes | int | np.integer):
+            return int(self.lookup([keys])[0])
+        sought, text = as_keys(keys, "keys"), isinstance(self._kind, str)
+        if len(sought) and isinstance(sought, Ragged) != text:
+            like = f", such as {_shown(self.keys, 0)}" if self.count else ""
+            kind = "strings" if text else "integers"
+            raise UnknownNameError(f"unknown key {_shown(sought, 0)}; the keys are {kind}{like}")
+        rows = self.find(sought)
+        unknown = rows < 0
+        if (
+            not text
+            and isinstance(sought, np.ndarray)
+            and (sought.dtype == "u8") != (self._kind == "u8")
+        ):
+            unknown |= sought.astype(INT64) < 0  # -1 and 2**64 - 1 share their bytes
+        if unknown.any():
+            raise UnknownNameError(
+                f"unknown key {_shown(sought, int(unknown.argmax()))} "
+                f"({unknown.sum():,} of {len(rows):,} are unknown); keys compare as written"
+            )
+        return rows.astype(id_dtype(self.count))

@@ -1,0 +1,1 @@
+"""Delivery to a device, and the cache there."""

@@ -1,0 +1,200 @@
+"""Deliver batches to a torch device: from pinned buffers, on a side stream, ahead of the model."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphfeed.arrays.checks import is_tensor
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.extras import require
+from graphfeed.device.tensors import as_tensor, map_nested
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.time_units import in_one_unit
+
+T = TypeVar("T")
+
+
+def as_device(given: Any) -> Any:
+    """A torch device that exists. `"cuda"` becomes the current one, which is a thread's own."""
+    torch = require("torch", "torch")
+    try:
+        return torch.empty(0, device=given).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise ValueError(f"device is {given!r}, which torch cannot use here: {error}") from None
+
+
+class Resident:
+    """A column on a device. As a column's vocabulary, it stands for rows yet to be gathered there.
+
+    Code `row + 1` is that row, and 0 is padding; so the codes pad and cut as any column does.
+    """
+
+    def gather(self, codes: Array, transfer: "Transfer") -> Any:
+        """The rows, as a tensor on the device."""
+        raise NotImplementedError
+
+
+class _Building(threading.local):
+    delivery: "Delivery | None" = None
+
+
+building = _Building()  # says whether this thread's batch may hold codes in place of rows
+
+
+class Transfer:
+    """The copies of one batch. It keeps each one's source until all have ended."""
+
+    def __init__(self, delivery: "Delivery") -> None:
+        self._delivery = delivery
+        self._sources: list[Any] | None = []
+        self._made: list[Any] = []
+        self.result: Any = None
+
+    def copy(self, value: Any) -> Any:
+        """A value on the device. After `end`, as for a field that is read late, it waits."""
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "OSUT":
+            value = as_tensor(value)
+        if isinstance(value, Batch):
+            return value.map_on_use(self.copy)
+        if isinstance(value, Rows):
+            return value.map(self.copy)
+        if hasattr(value, "stores"):  # PyG's own `to` would hide its tensors from us
+            return value.apply(self.copy)
+        if not hasattr(value, "to"):
+            return value
+        if self._sources is None:
+            return value.to(self._delivery.device)
+        self._sources.append(value)
+        self._made.append(moved := self._delivery.start_copy(value))
+        if hasattr(value, "ntypes"):  # DGL leaves what `to_dgl` attached where it is
+            for name in vars(value).keys() & {"seeds", "context"}:
+                setattr(moved, name, map_nested(getattr(value, name), self.copy))
+        return moved
+
+    def end(self) -> None:
+        """The copies are over, so their buffers may be recycled."""
+        self._sources = None
+
+    def claim(self) -> Any:
+        """The result, for the calling thread's stream."""
+        made, result, self._made, self.result = self._made, self.result, [], None
+        self._delivery.hand_over(made)
+        return result
+
+
+class Delivery:
+    """One loader's way to a device.
+
+    Columns in `filled` are padded with values, and so on the host.
+    """
+
+    def __init__(self, device: Any, filled: tuple[str, ...]) -> None:
+        self.device, self.filled = as_device(device), filled
+        self._backend: Any = getattr(require("torch", "torch"), self.device.type, None)
+        self._separate = self.device.type in ("cuda", "xpu")  # has memory and streams of its own
+        self._idle_streams: list[Any] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Delivery, (self.device, self.filled)
+
+    def allocate(self, size: int) -> Array:
+        """Bytes for a loader's pool, which the device can read by itself."""
+        torch = require("torch", "torch")
+        with self._on_device():
+            return torch.empty(size, dtype=torch.uint8, pin_memory=self._separate).numpy()
+
+    def _on_device(self) -> ExitStack:
+        stack = ExitStack()  # a new thread would otherwise start a context on device 0
+        if self._separate:
+            stack.enter_context(self._backend.device(self.device))
+        return stack
+
+    def start_copy(self, value: Any) -> Any:
+        """Queue a copy on the current stream."""
+        queued = is_tensor(value) and self.device.type != "mps"
+        return value.to(self.device, non_blocking=True) if queued else value.to(self.device)
+
+    def _coded(self, build: Callable[[], T]) -> T:
+        outer, building.delivery = building.delivery, self
+        try:
+            return build()
+        finally:
+            building.delivery = outer
+
+    def building(self, steps: Iterator[T]) -> Iterator[T | None]:
+        """The same steps, whose batches leave cached columns for `send` to gather."""
+        return iter(partial(self._coded, partial(next, steps, None)), None)
+
+    def send(self, batch: Batch, transform: Callable[[Batch], Any] | None) -> Transfer:
+        """Copy on a stream of this thread's own, and wait for it while other threads gather."""
+        transfer = Transfer(self)
+        with self._on_device() as stack:
+            if hasattr(self._backend, "Stream"):
+                try:
+                    stream = self._idle_streams.pop()
+                except IndexError:
+                    stream = self._backend.Stream()
+                stack.callback(self._idle_streams.append, stream)
+                stack.enter_context(self._backend.stream(stream))
+                stack.callback(self._wait, stream)  # after an error too
+            late = {
+                n: partial(self._coded, m) for n, m in batch._makers.items() if n not in vars(batch)
+            }
+            batch = in_one_unit(_gathered(batch.replace(late), transfer))
+            result = batch if transform is None else transform(batch)
+            transfer.result = map_nested(result, transfer.copy)
+        transfer.end()
+        return transfer
+
+    def _wait(self, stream: Any) -> None:
+        if hasattr(self._backend, "Event"):
+            event = self._backend.Event(**{"blocking": True} if self.device.type == "cuda" else {})
+            event.record(stream)
+            event.synchronize()
+
+    def hand_over(self, values: list[Any]) -> None:
+        """Keep the side stream from reusing these tensors' memory while the caller's reads it."""
+        if self._separate:
+            stream = self._backend.current_stream(self.device)
+            for part in tensors_in(values, set()):
+                part.record_stream(stream)
+
+
+def tensors_in(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The tensors, and the DGL graphs, that any object holds."""
+    if id(value) in seen or callable(value) or inspect.ismodule(value):
+        return
+    seen.add(id(value))
+    if getattr(value, "is_sparse_csr", False) is True:
+        yield from (value.crow_indices(), value.col_indices(), value.values())
+    elif hasattr(type(value), "record_stream"):
+        yield value
+    else:
+        items = tuple(value.values()) if isinstance(value, Mapping) else value
+        items = items if isinstance(items, list | tuple) else ()
+        for each in (*items, *getattr(value, "__dict__", {}).values()):
+            yield from tensors_in(each, seen)
+
+
+def _gathered(batch: Batch, transfer: Transfer) -> Batch:
+    """The batch with tensors in place of codes."""
+
+    def column(own: Column) -> Column:
+        if not isinstance(resident := own.vocabulary, Resident):
+            return own
+        return Column.of(resident.gather(np.asarray(own.values), transfer))
+
+    def each(tables: Mapping[str, Rows]) -> dict[str, Any]:
+        return {
+            name: rows.replace(_columns={key: column(own) for key, own in rows._columns.items()})
+            for name, rows in tables.items()
+        }
+
+    return batch.with_sets(each)

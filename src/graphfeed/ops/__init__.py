@@ -1,0 +1,1 @@
+"""Take, split, join, pad and stack graphs and batches."""

@@ -1,0 +1,66 @@
+"""A graph with other edge rows, and its refs moved along."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import frozen, id_dtype, take
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.refs import ABSENT, rewrite_refs
+from graphfeed.graph.sets import EdgeSet
+from graphfeed.kernels.jit import Array
+
+
+def as_directed(graph: Any) -> Any:
+    """The graph with a row for each usable direction. A ref then means the stored direction."""
+    edges = {name: rows.directed() for name, rows in graph.edges.items() if rows.undirected}
+    if not edges:
+        return graph
+
+    def rewrite(target: str, refs: Array, _: Column) -> Array:
+        return edges[target].ids.searchsorted(refs) if target in edges else refs
+
+    def each(sets: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
+
+    # A set that was cut from another has ids of its own, which must still lead back there.
+    traced = {
+        name: rows.replace(ids=graph.edges[name].ids[rows.ids]) for name, rows in edges.items()
+    }
+    return Graph.assemble(
+        {}, nodes=each(graph.nodes), edges=each({**graph.edges, **traced}), context=graph.context
+    )
+
+
+def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:
+    """The graph with only these rising rows of some edge sets, which become the sets' `ids`.
+
+    Refs to the other rows become -1.
+    """
+    edges = dict(graph.edges)
+    for name, rows in kept.items():
+        old = edges[name]
+        edges[name] = EdgeSet(
+            old.src_set,
+            take(old.src, rows),
+            old.dst_set,
+            take(old.dst, rows),
+            {key: column.take(rows).map(frozen) for key, column in old.columns.items()},
+            time=old.time,
+            reverse=old.reverse,
+            undirected=old.undirected,
+            refs=old.refs,
+        ).replace(ids=frozen(rows.astype(id_dtype(old.size))))
+
+    def rewrite(target: str, refs: Array, _: Column) -> Array:
+        rows = kept.get(getattr(graph.edges.get(target), "reverse_of", None) or target)
+        if rows is None:
+            return refs
+        return np.where(np.isin(refs, rows), rows.searchsorted(refs), ABSENT)
+
+    def each(sets: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
+
+    return Graph(each(graph.nodes), each(edges), graph.context)

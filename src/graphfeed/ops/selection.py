@@ -1,0 +1,99 @@
+"""Which columns a batch carries, planned once a task."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from graphfeed.arrays.checks import named
+from graphfeed.arrays.columns import Column, take_columns
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+
+Table: TypeAlias = str | None  # a set's name, or None for the context
+# As users name columns: wherever they occur, or by set.
+ColumnNames: TypeAlias = str | Iterable[str] | Mapping[str, str | Iterable[str]]
+
+
+class Chosen(NamedTuple):
+    """The chosen columns of one table, and the table's roles that they fill."""
+
+    columns: dict[str, Column]
+    roles: dict[str, Any]
+    held: bool  # whether any has a holder
+
+    def take(self, rows: Array) -> dict[str, Column]:
+        """Those columns at these rows."""
+        if self.held:
+            return take_columns(self.columns, rows)
+        columns = {}
+        for name, column in self.columns.items():  # quicker than a comprehension on Python 3.11
+            columns[name] = column.take(rows)
+        return columns
+
+
+class Selection:
+    """The chosen columns of each set, and of the context.
+
+    Those in `on_host` are gathered in this process, wherever else they are held.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        columns: ColumnNames | Mapping[Table, Iterable[str]] | None,
+        on_host: Mapping[Table, Collection[str]] | None = None,
+    ) -> None:
+        wanted, on_host = names_by_table(graph, columns, "columns"), on_host or {}
+        self.context = _choose(graph.context, wanted[None], on_host.get(None, ()))
+        self.sets = {
+            name: _choose(rows, wanted[name], on_host.get(name, ()))
+            for name, rows in graph.sets.items()
+        }
+        self.has_refs = any("refs" in chosen.roles for chosen in self.sets.values())
+
+
+def tables_in(graph: Graph) -> dict[Table, Rows]:
+    """The context and the sets."""
+    return {None: graph.context, **graph.sets}  # type: ignore[dict-item]
+
+
+def names_by_table(graph: Graph, given: Any, what: str) -> dict[Table, list[str]]:
+    """The columns that `given` names in each table. None names all."""
+    tables = tables_in(graph)
+    if given is None:
+        return {table: list(rows) for table, rows in tables.items()}
+    if not isinstance(given, Mapping):
+        everywhere = dict.fromkeys(name for rows in tables.values() for name in rows)
+        names = _known(given, everywhere, "column", what)
+        return {table: [name for name in rows if name in names] for table, rows in tables.items()}
+    # A set that is itself called "context" hides the context.
+    by_name: dict[str, Table] = {"context": None, **{name: name for name in graph.sets}}
+    found: dict[Table, list[str]] = {table: [] for table in tables}
+    for name, own in given.items():
+        table = None if name is None else named(by_name, name, "set")
+        names = _known(own, dict.fromkeys(tables[table]), f"column in {name!r} called", what)
+        found[table] = [column for column in tables[table] if column in names]
+    return found
+
+
+def _known(names: Any, options: Mapping[str, None], kind: str, what: str) -> set[str]:
+    if isinstance(names, str):
+        names = [names]
+    if not isinstance(names, Iterable):
+        raise TypeError(f"{what} is {names!r}; give a list of names, or {{set: names}}")
+    names = list(names)
+    for name in names:
+        named(options, name, kind)
+    return set(names)
+
+
+def _choose(rows: Rows, names: Collection[str], on_host: Collection[str]) -> Chosen:
+    roles: dict[str, Any] = {}
+    if rows.time in names:
+        roles["time"] = rows.time
+    if refs := {name: target for name, target in rows.refs.items() if name in names}:
+        roles["refs"] = refs
+    columns = {name: rows.column(name) for name in names}
+    for name in on_host:
+        columns[name] = columns[name].held_by(None)
+    return Chosen(columns, roles, any(column.holder for column in columns.values()))

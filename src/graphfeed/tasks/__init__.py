@@ -1,0 +1,1 @@
+"""Examples, with their labels, times, negatives and splits."""

@@ -1,0 +1,44 @@
+"""The longest rows of ragged columns, for which a found budget must have room."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import INT64, pieces, take
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.pad import Axis, levels
+
+
+class LongRows(NamedTuple):
+    """Counts of values on one axis."""
+
+    longest: int  # of any one row
+    among_seeds: int  # of the seeds of the worst batch, which no trimming removes
+
+
+def long_rows(
+    table: Axis, columns: Mapping[str, Column], seeds: int, ids: Array | None = None
+) -> Iterator[tuple[Axis, LongRows]]:
+    """For each ragged axis of a table that has up to `seeds` seeds in a batch.
+
+    `ids` are the rows that can occur, as often as they can; the default is each row once.
+    """
+    for name, column in columns.items():
+        offsets = list(levels(column.values))
+        longest = [np.empty(0, INT64) for _ in offsets]
+        for piece in pieces(len(column if ids is None else ids)) if offsets else ():
+            starts = np.arange(piece.start, piece.stop) if ids is None else ids[piece].astype(INT64)
+            stops = starts + 1
+            for level, own in enumerate(offsets):
+                starts, stops = take(own, starts), take(own, stops)
+                lengths = np.concatenate([longest[level], stops - starts])
+                longest[level] = _largest(lengths, max(seeds, 1))
+        for level, lengths in enumerate(longest):
+            among_seeds = int(lengths.sum()) if seeds else 0
+            yield (*table, name, level), LongRows(int(lengths.max(initial=0)), among_seeds)
+
+
+def _largest(values: Array, count: int) -> Array:
+    return values if len(values) <= count else np.partition(values, -count)[-count:]

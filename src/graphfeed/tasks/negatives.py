@@ -1,0 +1,228 @@
+"""Negative pairs: true non-edges, of the right types, that exist at the example's time."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphfeed.arrays.checks import as_flag, as_int, one_of
+from graphfeed.arrays.dense import INT32, INT64, frozen, offsets_of
+from graphfeed.arrays.times import LATEST
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array, interruptible
+from graphfeed.kernels.random import derive_key, draw_below, node_streams
+from graphfeed.kernels.segments import search_runs
+from graphfeed.sampling.backend import Pairing
+from graphfeed.sampling.cutoffs import ticks_of
+from graphfeed.sampling.views import IN_PLACE
+
+ROUNDS = 12  # of drawing and rejecting, before a slot's free nodes are listed outright
+MOST_LISTED = 1 << 22  # nodes kept in such lists
+MOST_FOR_A_POSITIVE, MOST_IN_A_BATCH = 1 << 24, 1 << 27
+SRC, DST = 0, 1
+
+
+@dataclass(frozen=True)
+class Negatives:
+    """Draw `k` negatives for each positive, independently, by replacing one of its ends.
+
+    The new end is in the same component as the one that it replaces.
+
+    Args:
+        k: How many.
+        corrupt: The end to replace: `"dst"`, `"src"`, or `"both"` for either at random.
+        by: `"uniform"`, or `"degree"`: in proportion to one plus the node's edges so far.
+        exclude: More pairs to avoid, as `(src, dst)` or a part of a split.
+        resample: Draw anew each epoch.
+    """
+
+    k: int
+    _: KW_ONLY
+    corrupt: str = "dst"
+    by: str = "uniform"
+    exclude: Any = None
+    resample: bool = True
+
+    def __post_init__(self) -> None:
+        as_int(self.k, "k, the negatives for each positive,", most=MOST_FOR_A_POSITIVE)
+        one_of(self.corrupt, ("dst", "src", "both"), "corrupt")
+        one_of(self.by, ("uniform", "degree"), "by")
+        as_flag(self.resample, "resample")
+
+
+class _Urn:
+    """An entry for each row of a set, which names a node. They are sorted by component and then
+    by time, so those of one component up to any time are a run."""
+
+    def __init__(self, rows: Rows, nodes: Array | None, ticks: Array | None) -> None:
+        self._nodes, self._ticks = nodes, ticks
+        self._offsets = offsets_of(rows.sizes)
+        keys = [] if ticks is None else [ticks]
+        if rows.num_components > 1 and (keys or rows.interleaved):
+            keys.append(rows.component)
+        if keys:
+            order = interruptible(_sorted_by)(*keys)
+            self._nodes = order if nodes is None else nodes[order]
+            self._ticks = None if ticks is None else frozen(ticks[order])
+
+    def runs(self, components: Array, limits: Array) -> tuple[Array, Array]:
+        """Where each component's entries start, and how many are earlier than each limit."""
+        starts = self._offsets[components]
+        counts = self._offsets[components + 1] - starts
+        if self._ticks is not None:
+            counts = search_runs(self._ticks, IN_PLACE, starts, counts, limits) - starts
+        return starts, counts
+
+    def nodes(self, entries: Array) -> Array:
+        """The nodes that these entries name."""
+        return entries if self._nodes is None else self._nodes[entries]
+
+
+def _sorted_by(*keys: Array) -> Array:
+    return np.lexsort(keys)
+
+
+class _Slots(NamedTuple):
+    """The negatives of one batch, while they are drawn."""
+
+    pairs: Array  # [2, slots]; a slot holds its positive until it is filled
+    states: Array  # its random stream
+    limits: Array  # what is not later than its example has a time below this
+    filled: Array
+
+
+class NegativeSampler:
+    """Negatives for one edge set. `avoided` are the pairs that they never are.
+
+    `stream` stands for the task's own pairs, so that two tasks, such as those for validation and
+    testing, draw independently under one seed.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        name: str,
+        options: Negatives,
+        avoided: list[Pairing],
+        unit: np.dtype[Any] | None,
+        stream: str,
+    ) -> None:
+        edges = graph.edges[name]
+        self.k, self._corrupt, self._avoided = options.k, options.corrupt, avoided
+        self._salt = derive_key("negatives", name, stream)
+        self._loops = edges.src_set == edges.dst_set
+        self._node_sets = graph.nodes[edges.src_set], graph.nodes[edges.dst_set]
+        self._urns: dict[int, list[_Urn]] = {}
+        self._listed: dict[tuple[int, int, int, int], tuple[Array, Array]] = {}
+        self._listed_size = 0
+        self._node_ticks: dict[int, Array | None] = {}
+        for end in {"src": [SRC], "dst": [DST], "both": [SRC, DST]}[options.corrupt]:
+            nodes = self._node_sets[end]
+            ticks = self._node_ticks[end] = None if unit is None else ticks_of(nodes, unit)
+            self._urns[end] = [_Urn(nodes, None, ticks)]
+            if options.by == "degree":
+                ticks = None if unit is None else ticks_of(edges, unit)
+                sides = ("src", "dst") if edges.undirected else [("src", "dst")[end]]
+                self._urns[end] += [_Urn(edges, getattr(edges, side), ticks) for side in sides]
+
+    def draw(
+        self, src: Array, dst: Array, examples: Array, through: Array | None, key: int
+    ) -> tuple[Array, Array, Array]:
+        """`k` pairs for each positive, and a mask.
+
+        A slot with no pair to take repeats the positive.
+        """
+        if len(src) * self.k > MOST_IN_A_BATCH:
+            raise ValueError(
+                f"a batch would have {len(src) * self.k:,} negatives; use a smaller k or batch_size"
+            )
+        owners = np.arange(len(src), dtype=INT32).repeat(self.k)
+        numbers = np.tile(np.arange(self.k), len(src))
+        slots = _Slots(
+            pairs=np.stack([src[owners], dst[owners]]).astype(INT64),
+            states=node_streams(key, self._salt, examples, owners, numbers),
+            limits=np.full(len(owners), LATEST) if through is None else through[owners],
+            filled=np.zeros(len(owners), bool),
+        )
+        ends = np.full(len(owners), DST if self._corrupt == "dst" else SRC)
+        if self._corrupt == "both":
+            ends = draw_below(slots.states, -1, np.full(len(owners), 2))
+        for turn in range(len(self._urns)):  # with "both", the other end gets a turn
+            for end in self._urns:
+                waiting = np.flatnonzero(~slots.filled & ((ends == end) != turn))
+                waiting = self._reject(end, waiting, slots)
+                if len(waiting):
+                    for group in np.split(waiting, np.flatnonzero(np.diff(owners[waiting])) + 1):
+                        self._enumerate(end, group, slots)
+        return slots.pairs[SRC].astype(src.dtype), slots.pairs[DST].astype(dst.dtype), slots.filled
+
+    def _components(self, end: int, nodes: Array) -> Array:
+        """A negative stays in the component of the end that it replaces."""
+        node_set = self._node_sets[end]
+        if node_set.num_components == 1:
+            return np.zeros(len(nodes), INT32)
+        return node_set.component_of(nodes)
+
+    def _allowed(self, end: int, nodes: Array, others: Array, limits: Array) -> Array:
+        allowed = nodes != others if self._loops else np.ones(len(nodes), bool)
+        if (ticks := self._node_ticks[end]) is not None:
+            allowed &= ticks[nodes] < limits
+        src, dst = (others, nodes) if end == DST else (nodes, others)
+        for pairs in self._avoided:
+            allowed &= ~pairs.holds(src, dst, limits)
+        return allowed
+
+    def _reject(self, end: int, waiting: Array, slots: _Slots) -> Array:
+        """Fill slots by drawing until a pair is allowed. Returns the slots that are left."""
+        for turn in range(ROUNDS):
+            if not len(waiting):
+                break
+            components = self._components(end, slots.pairs[end, waiting])
+            runs = [urn.runs(components, slots.limits[waiting]) for urn in self._urns[end]]
+            total = np.sum([counts for _, counts in runs], axis=0)
+            # One draw picks among the entries of all the urns, end to end.
+            entries = draw_below(slots.states[waiting], 2 * turn + end, total)
+            nodes = np.full(len(waiting), -1)
+            for urn, (starts, counts) in zip(self._urns[end], runs, strict=True):
+                here = (entries >= 0) & (entries < counts)
+                nodes[here] = urn.nodes((starts + entries)[here])
+                entries -= counts
+            drawn, nodes = waiting[total > 0], nodes[total > 0]
+            allowed = self._allowed(end, nodes, slots.pairs[1 - end, drawn], slots.limits[drawn])
+            slots.pairs[end, drawn[allowed]] = nodes[allowed]
+            slots.filled[drawn[allowed]] = True
+            waiting = drawn[~allowed]
+        return waiting
+
+    def _enumerate(self, end: int, group: Array, slots: _Slots) -> None:
+        """Fill one positive's slots from the list of all that is allowed, if anything is."""
+        (component,) = self._components(end, slots.pairs[end, group[:1]]).tolist()
+        anchor = end, component, int(slots.pairs[1 - end, group[0]]), int(slots.limits[group[0]])
+        nodes, sums = self._listed.get(anchor) or self._list(*anchor)
+        if len(nodes):
+            picks = draw_below(slots.states[group], -2 - end, sums[-1:].repeat(len(group)))
+            slots.pairs[end, group] = nodes[sums.searchsorted(picks, "right")]
+            slots.filled[group] = True
+
+    def _list(self, end: int, component: int, other: int, limit: int) -> tuple[Array, Array]:
+        """The component's nodes that are allowed beside `other`, and running sums of their entries.
+
+        It takes a pass over the component, and a hub is in many pairs, so the result is kept.
+        """
+        parts = []
+        for urn in self._urns[end]:
+            (start,), (count,) = urn.runs(np.array([component]), np.array([limit]))
+            parts.append(urn.nodes(np.arange(start, start + count)))
+        named_nodes = np.concatenate(parts)
+        lowest = named_nodes.min() if len(named_nodes) else 0
+        entries = np.bincount(named_nodes - lowest)
+        nodes = np.flatnonzero(entries) + lowest
+        others, limits = np.full(len(nodes), other), np.full(len(nodes), limit)
+        nodes = nodes[self._allowed(end, nodes, others, limits)]
+        self._listed_size += len(nodes) + 64
+        if self._listed_size > MOST_LISTED:
+            self._listed, self._listed_size = {}, len(nodes)
+        found = nodes, entries[nodes - lowest].cumsum()
+        self._listed[end, component, other, limit] = found
+        return found

@@ -1,0 +1,169 @@
+"""The examples' times, checked against the graph and the sampler."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphfeed.arrays.checks import as_moment, named
+from graphfeed.arrays.columns import Column
+from graphfeed.arrays.times import (
+    TimeUnit,
+    as_datetimes,
+    check_same_kind,
+    check_same_scale,
+    check_times,
+    floor_to,
+)
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import Rows
+from graphfeed.kernels.jit import Array
+from graphfeed.sampling.cutoffs import Clock, Moments, graph_unit, ticks_of
+from graphfeed.sampling.plan import Plan
+from graphfeed.tasks.examples import PerExample
+
+ALL = "all"
+
+
+def is_all(value: Any) -> bool:
+    """Whether `time=` asks to ignore the graph's times."""
+    return isinstance(value, str) and value == ALL
+
+
+class Timing:
+    """`clock` is None where time plays no part. `varies` is whether examples differ in time."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        plan: Plan,
+        given: Mapping[str, Any],
+        sources: Mapping[str, Any],
+        unit: TimeUnit | None,
+        timeless: str | Iterable[str],
+    ) -> None:
+        """`sources` has, for each target set, the first three arguments of `PerExample`."""
+        self.clock: Clock | None = None
+        self.varies = False
+        self.times: dict[str, Array] = {}
+        timeless = [timeless] if isinstance(timeless, str) else list(timeless)
+        for name in timeless:
+            if named(graph.sets, name, "set").time:
+                raise ValueError(f"timeless names {name!r}, which has times; leave it out")
+        tick = graph_unit(graph)
+        if not _is_timed(graph, plan, given) or tick is None:
+            if unit is not None:
+                raise ValueError("unit= is that of the examples' times, and these have none")
+            return
+        _check_times_declared(graph, plan, timeless)
+        self.clock = Clock(tick, plan.window, plan.inclusive)
+        for name, value in given.items():
+            rows, ids, count = sources[name]
+            if not isinstance(value, str) and np.ndim(value := as_moment(value)) == 0:
+                value = np.full(count, value)
+            elif isinstance(value, list | tuple):
+                value = [as_moment(each) for each in value] or np.empty(0, int if unit else tick)
+            column = PerExample(value, rows, ids, count, "time").take(np.arange(count))
+            if unit is not None:
+                column = Column.of(as_datetimes(column.values, unit, "time"), column.valid)
+            check_times(column, "time")
+            self.times[name] = np.asarray(column.values)
+            check_same_kind({"the graph": tick, "time=": self.times[name].dtype})
+        if tick.kind != "M":
+            own = {repr(name): rows[rows.time] for name, rows in graph.sets.items() if rows.time}
+            examples = {f"time= for {name!r}": times for name, times in self.times.items()}
+            check_same_scale(own | examples)
+        ends = [(times.min(), times.max()) for times in self.times.values() if len(times)]
+        self.varies = any(end != ends[0][0] for pair in ends for end in pair)
+
+    def of(self, name: str, local: Array) -> Array:
+        """The times of some of a set's examples."""
+        return self.times[name][local]
+
+    def ticks(self, name: str) -> Array | None:
+        """The times of all of a set's examples in the graph's unit, rounded down."""
+        return None if self.clock is None else floor_to(self.times[name], self.clock.unit)[0]
+
+    def precedes(self, name: str, nodes: Rows, ids: Array) -> bool:
+        """Whether one of these seeds is itself too late for its example's time.
+
+        Seeds are always eligible, so such examples must be kept apart, or they would see each
+        other.
+        """
+        if self.clock is None or (ticks := ticks_of(nodes, self.clock.unit)) is None:
+            return False
+        return bool((ticks[ids] >= self.clock.moments(self.times[name]).before).any())
+
+    def moments(self, parts: list[tuple[Array, Array, bool]]) -> Moments | None:
+        """A batch's limits, from each target set's places, times and whether they are its own."""
+        if self.clock is None:
+            return None
+        any_own = any(own for _, _, own in parts)
+        each = [
+            self.clock.moments(t, np.full(len(t), own) if any_own else None) for _, t, own in parts
+        ]
+        if len(each) == 1:
+            return each[0]
+        places = np.concatenate([part[0] for part in parts])
+        order = places.argsort() if len(places) else slice(None)
+        merged: list[Any] = [
+            None if f[0] is None else np.concatenate(f)[order] for f in zip(*each, strict=True)
+        ]
+        return Moments(*merged)
+
+
+def _is_timed(graph: Graph, plan: Plan, given: Mapping[str, Any]) -> bool:
+    """Whether the examples have times. The graph, the examples and the plan must agree on that."""
+    graph_has_times = graph_unit(graph) is not None
+    untimed = [name for name, value in given.items() if value is None or is_all(value)]
+    if not graph_has_times and len(untimed) < len(given):
+        raise ValueError(
+            "time= is given, but the graph has no times; give its sets time='a_column'"
+        )
+    if graph_has_times and any(value is None for value in given.values()):
+        raise ValueError(
+            "the graph has times, so each example needs one, or it would see the future; "
+            "give time= an array, one value, a column's name, or 'all' to ignore times"
+        )
+    if untimed and len(untimed) < len(given):
+        raise ValueError("time='all' holds for a whole task; give it for every set or none")
+    if plan.window is not None:
+        if untimed:
+            raise ValueError("window counts back from the examples' times, and these have none")
+        if plan.steps and not any(graph.edges[step.edge_set].time for step in plan.steps):
+            raise ValueError("window limits edges by their times, and no edge set drawn has any")
+    return not untimed
+
+
+def _check_times_declared(graph: Graph, plan: Plan, timeless: list[str]) -> None:
+    """Refuse to draw rows that have a datetime but no time, since they may be from the future."""
+    declared = {
+        origin
+        for rows in graph.sets.values()
+        if rows.time
+        for origin in rows.unread_columns()[rows.time].origins
+    }
+    for step in plan.steps:
+        edges, far_set = graph.edges[step.edge_set], step.ends(graph)[1]
+        if edges.time:
+            continue
+        base_name = edges.reverse_of or step.edge_set
+        suspects: dict[str, Rows] = {}
+        if not {step.edge_set, edges.reverse_of, edges.reverse}.intersection(timeless):
+            suspects[base_name] = edges
+        if far_set not in timeless and not graph.nodes[far_set].time:
+            suspects[far_set] = graph.nodes[far_set]
+        ends_have_times = graph.nodes[edges.src_set].time or graph.nodes[edges.dst_set].time
+        for name, rows in suspects.items():
+            for key, column in rows.unread_columns().items():
+                values = column.values
+                if not isinstance(values, np.ndarray) or values.dtype.kind != "M":
+                    continue
+                # One table may be both a timed node set and that set's edges.
+                if rows is edges and ends_have_times and declared.intersection(column.origins):
+                    continue
+                raise ValueError(
+                    f"{name!r} has the datetime column {key!r} but no time, so examples would see "
+                    f"its rows from their future; make the set with time={key!r}, or give the task "
+                    f"timeless=[{name!r}] if its rows hold at all times"
+                )

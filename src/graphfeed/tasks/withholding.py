@@ -1,0 +1,200 @@
+"""Keep a task's labels, and every copy of them, out of its inputs.
+
+A copy is known by where it came from: the same memory, or the same column of the user's tables.
+Values are never compared.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from graphfeed.arrays.checks import as_numpy, is_tensor
+from graphfeed.arrays.columns import Column, Origin
+from graphfeed.arrays.dense import INT32, INT64, offsets_of, row_width
+from graphfeed.arrays.numbering import find_rows, writable
+from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.selection import ColumnNames, Selection, Table, names_by_table, tables_in
+
+
+class Labels(NamedTuple):
+    """Labels as a task was given them, for seeds in one table."""
+
+    table: Table
+    rows: Rows  # where a column of theirs would be; for a split, the set before the split
+    given: Any  # a column's name, or values
+
+
+class _Secret(NamedTuple):
+    """Values that a model must not see, and how to recognize them."""
+
+    name: str | None
+    memory: Array | None
+    origins: frozenset[Origin]
+
+    @staticmethod
+    def of(name: str, column: Column) -> "_Secret":
+        return _Secret(name, _memory_of(column), frozenset(column.origins))
+
+    def found_in(self, column: Column) -> Literal["copy", "part"] | None:
+        """Whether the column holds just these values, or holds them beside others."""
+        if self.origins.intersection(column.origins):
+            return "copy" if self.origins.issuperset(column.origins) else "part"
+        memory = _memory_of(column)
+        if memory is None or self.memory is None or not np.may_share_memory(memory, self.memory):
+            return None
+        strided = not self.memory.flags.c_contiguous  # such as x[:, 0]
+        return "part" if strided and row_width(memory) > row_width(self.memory) else "copy"
+
+
+def _memory_of(values: Any) -> Array | None:
+    """The array under a column, or under what a user gives as one, if there is one."""
+    if isinstance(values, Column | Ragged):
+        return _memory_of(values.values)
+    if isinstance(values, Sparse) or hasattr(values, "tocsr"):
+        return _memory_of(values.data)
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    if is_tensor(values):
+        plain = values.is_cpu and not (values.is_sparse or values.is_sparse_csr)
+        return as_numpy(values, "labels") if plain else None
+    return np.asarray(values) if hasattr(values, "__array__") else None
+
+
+def _label_secrets(graph: Graph, labels: Labels) -> Iterator[_Secret]:
+    """The labels, and the columns that are those labels."""
+    if isinstance(labels.given, str):
+        secret = _Secret.of(labels.given, labels.rows.column(labels.given))
+    else:
+        origins = labels.given.origins if isinstance(labels.given, Column) else ()
+        secret = _Secret(None, _memory_of(labels.given), frozenset(origins))
+    yield secret
+    for name, column in labels.rows.unread_columns().items():
+        if secret.found_in(column) == "copy":
+            yield _Secret.of(name, column)
+            # A split has copied the column, so it lies in other memory there.
+            in_graph = tables_in(graph)[labels.table].unread_columns().get(name)
+            yield _Secret.of(name, column if in_graph is None else in_graph)
+
+
+class Inputs:
+    """The columns that a task's batches carry.
+
+    Args:
+        graph: The task's graph.
+        columns: The task's `columns=`.
+        labels: The task's labels.
+        withhold: The task's `withhold=`.
+        seed_tables: The tables whose rows are seeds. Where `columns` asks for the labels there,
+            a batch has them on other rows, and must blank the seeds' own: see `visible_labels`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        columns: ColumnNames | None,
+        labels: Iterable[Labels],
+        withhold: ColumnNames | None,
+        seed_tables: Collection[Table],
+    ) -> None:
+        tables = {table: rows.unread_columns() for table, rows in tables_in(graph).items()}
+        withheld = names_by_table(graph, () if withhold is None else withhold, "withhold")
+        secrets = [secret for each in labels for secret in _label_secrets(graph, each)]
+        label_names = {secret.name for secret in secrets}
+        for table, names in withheld.items():
+            for name in names:
+                column = tables[table][name]
+                if len(column.origins) <= 1:  # leaving a matrix out makes no secret of its parts
+                    secrets.append(_Secret.of(name, column))
+
+        # The label columns that the user asked for among the inputs.
+        self.visible_labels: dict[Table, list[str]] = {}
+        chosen = names_by_table(graph, columns, "columns")
+        for table, names in chosen.items():
+            for name in list(names):
+                found = {secret.found_in(tables[table][name]) for secret in secrets} - {None}
+                is_withheld = name in withheld[table]
+                if columns is None and (is_withheld or name in label_names or "copy" in found):
+                    names.remove(name)
+                elif "copy" in found and table in seed_tables:
+                    self.visible_labels.setdefault(table, []).append(name)
+                elif is_withheld:
+                    names.remove(name)
+                elif found:
+                    raise ValueError(_leak_message(table, name, "copy" in found))
+        self.selection = Selection(graph, chosen, on_host=self.visible_labels)
+
+
+def _leak_message(table: Table, name: str, is_copy: bool) -> str:
+    column = f"column {name!r} of {'the context' if table is None else repr(table)}"
+    if is_copy:
+        return (
+            f"{column} is a copy of the labels, and would give a seed its own; "
+            "leave it out, by giving columns= as {set: names}"
+        )
+    return (
+        f"{column} holds the labels beside other values, and would give them away; "
+        f"build it without them, or leave it out with withhold=[{name!r}]"
+    )
+
+
+def without_own_labels(batch: Batch, visible_labels: Mapping[Table, list[str]]) -> Batch:
+    """The batch with its seeds' rows of these columns blanked."""
+    seeds, whole = batch.seeds, batch.whole
+
+    def blank(table: Table, rows: Any) -> Any:
+        names = visible_labels.get(table)
+        if not names:
+            return rows
+        if whole or table is None:
+            own = np.ones(rows.size, bool)
+        elif isinstance(rows, EdgeSet):
+            own = _joins_seed_pairs(rows, seeds.values())
+        else:
+            own = np.zeros(rows.size, bool)
+            own[seeds[table]["node"]] = True
+        blanks = {name: _blanked(rows.column(name), own) for name in names}
+        return rows.replace(_columns={**rows.columns, **blanks})
+
+    return batch.with_sets(
+        lambda sets: {name: blank(name, rows) for name, rows in sets.items()},
+        context=blank(None, batch.context),
+    )
+
+
+def _joins_seed_pairs(edges: EdgeSet, seed_tables: Iterable[Rows]) -> Array:
+    """Which edges join the two ends of a link seed, either way."""
+    found = np.zeros(edges.size, bool)
+    for seeds in seed_tables:
+        for one, other in (("src", "dst"), ("dst", "src")):
+            if (seeds.refs[one], seeds.refs[other]) == (edges.src_set, edges.dst_set):
+                groups = writable(seeds[other], INT32), writable(edges.dst, INT32)
+                found |= find_rows(seeds[one], edges.src, *groups) >= 0
+    return found
+
+
+def _blanked(column: Column, own: Array) -> Column:
+    """The column with NaN, NaT, -1 or an empty row where `own` is True."""
+    values = column.values
+    if isinstance(values, np.ndarray):
+        kind = values.dtype.kind
+        signed = np.dtype(f"i{min(2 * values.itemsize, 8)}") if kind in "bu" else values.dtype
+        values = values.astype(signed)
+        values[own] = -1 if kind in "biu" else "NaT" if kind in "mM" else np.nan
+    else:
+        others = values.take(np.flatnonzero(~own))
+        field = "offsets" if isinstance(others, Ragged) else "indptr"
+        lengths = np.zeros(len(own), INT64)
+        lengths[~own] = np.diff(getattr(others, field))
+        values = others.replace(**{field: offsets_of(lengths)})
+    valid = column.valid
+    if valid is None and column.vocabulary is not None:  # -1 is no category's code
+        valid = np.ones(values.shape if isinstance(values, np.ndarray) else len(own), bool)
+    if valid is not None:
+        valid = valid.copy()
+        valid[own] = False
+    return column.replace(values=values, valid=valid)
