@@ -79,7 +79,7 @@ def test_loaders_on_one_graph_do_not_disturb_each_other():
 
 WORK = {
     "loading": "for _ in gf.Loader(gf.NodeTask(graph, None, gf.Neighbors([9, 9])), 1024): pass",
-    "preparing": "gf.NodeTask(graph, None, gf.Neighbors([9], strategy='top', weight='w')); graph.edge._views.clear()",
+    "preparing": "gf.NodeTask(graph, None, gf.Neighbors([9], strategy='top', weight='w')); graph.edge.prepared.clear()",
     "splitting": "gf.split_links(graph)",
     "writing": "gf.write_agl(gf.NodeTask(graph, range(min(graph.node.size, 10**5)), gf.Neighbors([9, 9])), 'out')",
 }

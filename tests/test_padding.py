@@ -191,7 +191,7 @@ def test_batches_cut_from_one_gather_equal_those_built_alone(seed, pad, batch_si
     loader = gf.Loader(task, batch_size, pad=pad, threads=0)
     alone = list(loader)
     steps = [batch.seed.example[batch.seed.mask] for batch in alone]
-    run = list(task.build_run(steps, loader._static and loader._static.shape))
+    run = list(task.build_run(steps, None, loader._static and loader._static.shape))
     assert digest(run) == digest(alone) and list(map(repr, run)) == list(map(repr, alone))
     for got, expected in zip(run, alone, strict=True):
         assert np.array_equal(got.seed.keys, expected.seed.keys) and np.array_equal(

@@ -55,17 +55,19 @@ def random_task(graph, rng, timed):
     time = rng.integers(0, 6, 7) if timed else None
     if rng.random() < 0.5:
         name = pick(*graph.nodes)
+        if sampler.lower(graph).misses(graph, [name]):
+            return random_task(graph, rng, timed)
         own = graph.nodes[name].time and pick(False, True)
         return gf.NodeTask(
             graph,
-            {name: rng.integers(0, graph.nodes[name].size, 7)},
+            {name: tuple(rng.integers(0, graph.nodes[name].size, 7))},
             sampler,
             time=None if own else time,
         )
     name = pick(*graph.edges)
     pairs = [rng.integers(0, size, 7) for size in graph.edges[name].shape]
     negatives = gf.Negatives(2, corrupt=pick("dst", "both"), by=pick("uniform", "degree"))
-    return gf.LinkTask(graph, {name: pairs}, sampler, time=time, negatives=negatives)
+    return gf.LinkTask(graph, {name: pairs}, sampler, time=time, negatives=negatives, mirrors=[])
 
 
 @settings(max_examples=3 * settings().max_examples)
@@ -76,9 +78,9 @@ def test_every_task_and_sampler_gives_the_same_batches(tmp_path_factory, seed, t
     whole = gf.open(path)
     served = cluster_graph._served(gf.open(path), InProcess(gf.open(path), count))
     tasks = [random_task(each, np.random.default_rng(seed), timed) for each in (whole, served)]
-    trimmed = gf.tasks.task.Streams.of(1, 1)._replace(depth=1.5)
+    trimmed = gf.tasks.streams.Streams.of(1, 1)._replace(depth=1.5)
     first, second = (
-        digest([*gf.Loader(task, 3, threads=0), task.build(np.arange(7), trimmed)])
+        digest([*gf.Loader(task, 3, threads=0), task.build_batch(np.arange(7), trimmed)])
         for task in tasks
     )
     assert first == second

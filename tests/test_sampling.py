@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import graphfeed as gf
 from graphfeed.arrays import numbering
-from graphfeed.tasks.task import Streams
+from graphfeed.tasks.streams import Streams
 
 
 def hop_rows(rows, hop):
@@ -140,7 +140,7 @@ def test_a_short_walk_equals_the_full_one(seed, fanouts, replace, undirected):
     )
     examples, keys = np.array([seed % 10 + 30, seed % 10]), Streams.of(seed, 1)
     assert task._short.most_examples >= len(examples)
-    short, full = task.build(examples, keys), task._build_in_full(examples, keys)
+    short, full = task.build_batch(examples, keys), task._build_in_full(examples, keys)
     assert digest([short]) == digest([full]) and repr(short) == repr(full)
     assert (short.node.hop_sizes, short.edge.hop_sizes) == (
         full.node.hop_sizes,

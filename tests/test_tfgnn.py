@@ -390,7 +390,7 @@ def test_batches_cut_from_one_decode_equal_those_decoded_alone(tmp_path, kind, w
     write(task, tmp_path / "records")
     records = (gf.read_tfgnn if write is gf.write_tfgnn else gf.read_agl)(tmp_path / "records")
     steps = np.array_split(np.random.default_rng(0).permutation(40), 7)
-    run, alone = list(records.build_run(steps, None)), [records.take(step) for step in steps]
+    run, alone = list(records.build_run(steps, None, None)), [records.take(step) for step in steps]
     assert digest(run) == digest(alone) and list(map(contents, run)) == list(map(contents, alone))
     assert [repr(batch.seed.keys) for batch in run] == [repr(batch.seed.keys) for batch in alone]
 

@@ -4,9 +4,12 @@ from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import DamagedError
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.device.cache import cache_on_device
-from graphfeed.graph.batch import Batch, Block
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.blocks import Block
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.dgl import from_dgl, to_dgl
 from graphfeed.interop.dicts import from_dicts, to_dict
 from graphfeed.interop.jax import to_jax
@@ -67,6 +70,7 @@ __all__ = [
     "NodeTask",
     "Plan",
     "Ragged",
+    "Seeds",
     "Sparse",
     "Step",
     "Table",

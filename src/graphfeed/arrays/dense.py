@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
@@ -16,6 +16,7 @@ BYTE, INT32, INT64 = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.int64)
 NO_ROWS = np.empty(0, INT32)
 
 Allocate = Callable[[int, np.dtype[Any]], Array]  # np.empty, or a maker of scratch files
+Fill: TypeAlias = Any  # a value for padding, or a function from the padding's shape to its values
 
 
 class DamagedError(ValueError):
@@ -110,6 +111,15 @@ def digest(*parts: Any) -> str:
         else:
             hasher.update(json.dumps(part, default=str).encode())
     return hasher.hexdigest()
+
+
+def padded(array: Array, size: int, fill: Fill = 0) -> Array:
+    """The array's rows, and then rows of `fill` up to `size`."""
+    out = buffers.empty((size, *array.shape[1:]), array.dtype)
+    spare = out[len(array) :]
+    out[: len(array)] = array
+    spare[:] = fill(spare.shape) if callable(fill) else fill
+    return out
 
 
 def joined(parts: list[Array], dtype: np.dtype[Any]) -> Array:

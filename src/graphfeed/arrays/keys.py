@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.checks import UnknownNameError, as_offsets
-from graphfeed.arrays.columns import as_keys
 from graphfeed.arrays.dense import BYTE, INT64, Allocate, as_bytes, frozen, id_dtype
-from graphfeed.arrays.ragged import Ragged
+from graphfeed.arrays.parsing import Keys, as_keys
+from graphfeed.arrays.ragged import Ragged, RaggedKind
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.keys import append_keys, assign_homes, find_keys, insert_keys
-
-Keys = Array | Ragged
 
 
 def _as_strings(keys: Keys) -> tuple[Array, Array]:
@@ -40,7 +38,7 @@ class KeyIndex:
     `kind` is that of a `Ragged`, or the dtype of integer keys. `allocate` must give zeros.
     """
 
-    def __init__(self, kind: str | np.dtype[Any], allocate: Allocate = np.zeros) -> None:
+    def __init__(self, kind: RaggedKind | np.dtype[Any], allocate: Allocate = np.zeros) -> None:
         self.count = 0
         self._kind, self._allocate = kind, allocate
         self._data, self._offsets = np.empty(0, BYTE), np.zeros(1, INT64)
@@ -64,7 +62,7 @@ class KeyIndex:
         """The keys, by row."""
         data, offsets = self._strings()
         if isinstance(self._kind, str):
-            return Ragged.assemble({}, values=data, offsets=offsets, kind=self._kind)
+            return Ragged.of(data, offsets, self._kind)
         return data.view(INT64).astype(self._kind, copy=False)
 
     def _strings(self) -> tuple[Array, Array]:

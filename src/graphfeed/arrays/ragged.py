@@ -1,9 +1,10 @@
-"""Columns whose rows differ in length: lists, text and sparse matrices."""
+"""Values whose rows differ in length: lists, text and sparse matrices."""
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -12,17 +13,21 @@ from graphfeed.arrays.checks import as_int, as_integers, as_numpy, as_offsets, a
 from graphfeed.arrays.dense import (
     BYTE,
     INT64,
+    Fill,
     as_bytes,
     frozen,
     offsets_of,
     owners_of,
+    padded,
     row_width,
     spans,
     take,
 )
-from graphfeed.arrays.frozen import Deferring
+from graphfeed.arrays.frozen import Frozen, new_object, set_field
 from graphfeed.kernels.gather import gather_spans
 from graphfeed.kernels.jit import Array
+
+RaggedKind: TypeAlias = Literal["list", "text", "bytes"]
 
 
 def as_dense(values: Any, what: str) -> Array:
@@ -36,7 +41,69 @@ def as_dense(values: Any, what: str) -> Array:
     return frozen(np.require(array, native, ["C", "A"]))
 
 
-class Ragged(Deferring):
+class Nested(Frozen, ABC):
+    """Rows that are runs of inner values: row `i` has those from `offsets[i]` to `offsets[i + 1]`.
+
+    A subclass says what its inner values are, and gets every operation on rows from that.
+    """
+
+    offsets: Array
+
+    @property
+    @abstractmethod
+    def inner(self) -> tuple["Array | Ragged", ...]:
+        """The values that the offsets point into, all of one length."""
+
+    @abstractmethod
+    def rebuilt(self, offsets: Array, inner: Sequence[Any]) -> Self:
+        """Values of this kind, from other parts."""
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the innermost values."""
+        return self.inner[0].dtype
+
+    @property
+    def lengths(self) -> Array:
+        """The number of values in each row."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def levels(self) -> list[Array]:
+        """The offsets, and those of the inner values, from the outside in."""
+        first = self.inner[0]
+        return [self.offsets, *first.levels()] if isinstance(first, Nested) else [self.offsets]
+
+    def take(self, rows: Array) -> Self:
+        """The given rows, in that order."""
+        return self.rebuilt(*take_runs(self.offsets, self.inner, rows))
+
+    def slice(self, start: int, stop: int) -> Self:
+        """The rows from `start` to `stop`, which share the inner values."""
+        first, last = int(self.offsets[start]), int(self.offsets[stop])
+        inner = [slice_values(values, first, last) for values in self.inner]
+        return self.rebuilt(self.offsets[start : stop + 1] - first, inner)
+
+    def padded(self, sizes: Sequence[int], fill: Fill = 0) -> Self:
+        """With `sizes[0]` rows, `sizes[1]` inner values, and so on inwards.
+
+        The first row of padding holds all the spare values.
+        """
+        inner = [pad_values(values, sizes[1:], self._inner_fill(fill)) for values in self.inner]
+        return self.rebuilt(padded(self.offsets, sizes[0] + 1, sizes[1]), inner)
+
+    def _inner_fill(self, fill: Fill) -> Fill:
+        return 0
+
+    def map(self, function: Callable[[Array], Any]) -> Self:
+        """The same rows with `function` applied to each array."""
+        inner = [map_values(values, function) for values in self.inner]
+        return self.rebuilt(function(self.offsets), inner)
+
+
+class Ragged(Nested):
     """Rows of different lengths: row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
     `values` is an array or another `Ragged`. With `kind="text"` or `"bytes"` it holds uint8, and
@@ -44,23 +111,31 @@ class Ragged(Deferring):
     """
 
     values: "Array | Ragged"
-    offsets: Array
-    kind: str
+    kind: RaggedKind
 
-    def __init__(self, values: Any, offsets: Any, kind: str = "list") -> None:
-        self.kind = one_of(kind, ("list", "text", "bytes"), "kind")
-        self.values = values if isinstance(values, Ragged) else as_dense(values, "values")
-        if kind != "list" and (self.values.dtype != BYTE or len(self.values.shape) != 1):
+    def __init__(self, values: Any, offsets: Any, kind: RaggedKind = "list") -> None:
+        one_of(kind, ("list", "text", "bytes"), "kind")
+        values = values if isinstance(values, Ragged) else as_dense(values, "values")
+        if kind != "list" and (values.dtype != BYTE or len(values.shape) != 1):
             raise TypeError(f"{kind} needs flat uint8 values; use Ragged.from_rows for strings")
-        self.offsets = as_offsets(offsets, len(self.values), "offsets", "values")
+        offsets = as_offsets(offsets, len(values), "offsets", "values")
+        self.__dict__.update(values=values, offsets=offsets, kind=kind)
+
+    @classmethod
+    def of(cls, values: "Array | Ragged", offsets: Array, kind: RaggedKind = "list") -> Self:
+        """From parts that are known to be right."""
+        ragged = new_object(cls)
+        set_field(ragged, "__dict__", {"values": values, "offsets": offsets, "kind": kind})
+        return ragged
 
     @classmethod
     def from_rows(cls, rows: Iterable[Any]) -> Self:
         """From strings, bytes, or lists (of numbers, vectors, strings or further lists)."""
         rows = list(rows)
-        kind = "list"
+        kind: RaggedKind = "list"
         if rows and all(isinstance(row, str) for row in rows):
-            rows, kind = [row.encode() for row in rows], "text"
+            rows = [row.encode() for row in rows]
+            kind = "text"
         elif rows and all(isinstance(row, bytes) for row in rows):
             kind = "bytes"
         elif odd := [row for row in rows if isinstance(row, str | bytes) or np.isscalar(row)]:
@@ -78,22 +153,25 @@ class Ragged(Deferring):
         return cls(values, offsets)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of the innermost values."""
-        return self.values.dtype
+    def inner(self) -> tuple["Array | Ragged"]:
+        """The values."""
+        return (self.values,)
+
+    def rebuilt(self, offsets: Array, inner: Sequence[Any]) -> Self:
+        """Rows of this kind, from other parts."""
+        return self.of(inner[0], offsets, self.kind)
+
+    def as_kind(self, kind: RaggedKind) -> Self:
+        """The same bytes, read as text or as bytes."""
+        return self.of(self.values, self.offsets, kind)
+
+    def _inner_fill(self, fill: Fill) -> Fill:
+        return fill if self.kind == "list" else 0
 
     @property
     def shape(self) -> tuple[int | None, ...]:
         """The rows, None for each ragged axis, then the shape of a value."""
         return (len(self), None, *self.values.shape[1:])
-
-    @property
-    def lengths(self) -> Array:
-        """The length of each row."""
-        return self.offsets[1:] - self.offsets[:-1]
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
 
     def __getitem__(self, index: Any) -> Any:
         """One row, or a `Ragged` of the rows that a slice, a list or a mask picks."""
@@ -122,75 +200,69 @@ class Ragged(Deferring):
         flat: Any = (
             self.values.tolist() if self.kind == "list" else np.asarray(self.values).tobytes()
         )
-        spans = pairwise(self.offsets.tolist())
+        bounds = pairwise(self.offsets.tolist())
         if self.kind == "text":
             if not flat.isascii():
-                return [flat[start:stop].decode() for start, stop in spans]
+                return [flat[start:stop].decode() for start, stop in bounds]
             flat = flat.decode()  # once, since its characters are its bytes
-        return [flat[start:stop] for start, stop in spans]
+        return [flat[start:stop] for start, stop in bounds]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         rows = np.fromiter(self if self.kind == "list" else self.tolist(), object, len(self))
         return rows if dtype is None else rows.astype(dtype)
 
-    def take(self, rows: Array) -> "Ragged":
-        """The given rows, in that order."""
-        offsets, (values,) = take_runs(self.offsets, [self.values], rows)
-        return Ragged.assemble({}, values=values, offsets=offsets, kind=self.kind)
-
-    def map(self, function: Callable[[Array], Any]) -> "Ragged":
-        """The same rows with `function` applied to each array."""
-        inner = self.values
-        values = inner.map(function) if isinstance(inner, Ragged) else function(inner)
-        return self.replace(values=values, offsets=function(self.offsets))
-
     def __repr__(self) -> str:
         if not isinstance(self.offsets, np.ndarray):
             return f"Ragged({len(self):,} rows of {self.kind})"
-        return f"Ragged({repr(self[:5].tolist())[:-1]}{', ...' * (len(self) > 5)}])"
+        shown = ", ".join(map(repr, self[:5].tolist()))
+        return f"Ragged([{shown}{', ...' if len(self) > 5 else ''}])"
 
 
-class Sparse(Deferring):
+class Sparse(Nested):
     """A CSR matrix, with SciPy's field names. SciPy's own matrices are accepted as columns too."""
 
     data: Array
     indices: Array
-    indptr: Array
     width: int
 
     def __init__(self, data: Any, indices: Any, indptr: Any, width: int) -> None:
-        self.width = as_int(width, "width")
-        self.data = as_dense(data, "data")
-        self.indices = frozen(as_rows(indices, self.width, "indices", "the transposed matrix"))
-        if self.data.shape != self.indices.shape:
+        width = as_int(width, "width")
+        data = as_dense(data, "data")
+        indices = frozen(as_rows(indices, width, "indices", "the transposed matrix"))
+        if data.shape != indices.shape:
             raise ValueError(
-                f"data has shape {self.data.shape} and indices {self.indices.shape}; "
-                "give one value per index"
+                f"data has shape {data.shape} and indices {indices.shape}; give one value per index"
             )
-        self.indptr = as_offsets(indptr, len(self.indices), "indptr", "indices")
+        offsets = as_offsets(indptr, len(indices), "indptr", "indices")
+        self.__dict__.update(data=data, indices=indices, offsets=offsets, width=width)
+
+    @classmethod
+    def of(cls, data: Array, indices: Array, indptr: Array, width: int) -> Self:
+        """From parts that are known to be right."""
+        matrix = new_object(cls)
+        state = {"data": data, "indices": indices, "offsets": indptr, "width": width}
+        set_field(matrix, "__dict__", state)
+        return matrix
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of the entries."""
-        return self.data.dtype
+    def indptr(self) -> Array:
+        """Where each row's entries start, and their total."""
+        return self.offsets
+
+    @property
+    def inner(self) -> tuple[Array, Array]:
+        """The entries' values and columns."""
+        return self.data, self.indices
+
+    def rebuilt(self, offsets: Array, inner: Sequence[Any]) -> Self:
+        """A matrix of this width, from other parts."""
+        data, indices = inner
+        return self.of(data, indices, offsets, self.width)
 
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
         return len(self), self.width
-
-    def __len__(self) -> int:
-        return len(self.indptr) - 1
-
-    def take(self, rows: Array) -> "Sparse":
-        """The given rows, in that order."""
-        indptr, (data, indices) = take_runs(self.indptr, [self.data, self.indices], rows)
-        return Sparse.assemble({}, data=data, indices=indices, indptr=indptr, width=self.width)
-
-    def map(self, function: Callable[[Array], Any]) -> "Sparse":
-        """The same matrix with `function` applied to each array."""
-        names = ("data", "indices", "indptr")
-        return self.replace(**{name: function(getattr(self, name)) for name in names})
 
     def toarray(self) -> Array:
         """A dense matrix; repeated entries add up."""
@@ -210,6 +282,31 @@ class Sparse(Deferring):
         return f"Sparse({len(self):,} x {self.width:,}, {len(self.data):,} {self.dtype} entries)"
 
 
+Values: TypeAlias = Array | Ragged | Sparse
+
+
+def take_values(values: Any, rows: Array) -> Any:
+    """The given rows of any kind of values."""
+    return take(values, rows) if isinstance(values, np.ndarray) else values.take(rows)
+
+
+def slice_values(values: Any, start: int, stop: int) -> Any:
+    """A run of rows of any kind of values."""
+    return values.slice(start, stop) if isinstance(values, Nested) else values[start:stop]
+
+
+def pad_values(values: Any, sizes: Sequence[int], fill: Fill = 0) -> Any:
+    """Any kind of values, padded as by `Nested.padded`."""
+    if isinstance(values, np.ndarray):
+        return padded(values, sizes[0], fill)
+    return values.padded(sizes, fill)
+
+
+def map_values(values: Any, function: Callable[[Array], Any]) -> Any:
+    """Any kind of values, with `function` applied to each array."""
+    return values.map(function) if isinstance(values, Nested) else function(values)
+
+
 def take_runs(
     offsets: Array, parallel: Sequence[Array | Ragged], rows: Array
 ) -> tuple[Array, list[Any]]:
@@ -221,7 +318,7 @@ def take_runs(
 
 def take_spans(values: Array | Ragged, starts: Array, offsets: Array) -> Array | Ragged:
     """Runs that begin at checked `starts`, end to end, where `offsets` place them."""
-    if isinstance(values, Ragged):
+    if not isinstance(values, np.ndarray):
         return values.take(rows_in_spans(starts, offsets))
     out = buffers.empty((int(offsets[-1]), *values.shape[1:]), values.dtype)
     gather_spans(frozen(as_bytes(values)), row_width(values), starts, offsets, as_bytes(out))

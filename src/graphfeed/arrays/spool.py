@@ -10,13 +10,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column, Origin, Values, take_values
+from graphfeed.arrays.columns import Column, Origin
 from graphfeed.arrays.dense import INT64, NO_ROWS, as_bytes, frozen, pieces
 from graphfeed.arrays.mapped_files import mapped
-from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.arrays.ragged import Nested, Values, take_values
 from graphfeed.kernels.jit import Array
 
-SMALLEST_FILE = 1 << 18  # bytes; each mapped file holds a descriptor
+SMALLEST_FILE = 1 << 18  # bytes; less is not worth a file
 
 
 class Space(ExitStack):
@@ -96,20 +96,12 @@ class _ValuesSpool:
 
     def finish(self) -> Values:
         own, inner = self._own.finish(), [spool.finish() for spool in self._inner]
-        if isinstance(self._like, Ragged):
-            return self._like.replace(offsets=own, values=inner[0])
-        if isinstance(self._like, Sparse):
-            return self._like.replace(indptr=own, data=inner[0], indices=inner[1])
-        return own
+        return own if isinstance(self._like, np.ndarray) else self._like.rebuilt(own, inner)
 
 
 def _parts_of(values: Values) -> tuple[Array, list[Values]]:
     """The array with an entry a row, and the values that it points into."""
-    if isinstance(values, Ragged):
-        return values.offsets, [values.values]
-    if isinstance(values, Sparse):
-        return values.indptr, [values.data, values.indices]
-    return values, []
+    return (values.offsets, list(values.inner)) if isinstance(values, Nested) else (values, [])
 
 
 class ColumnSpool:
@@ -133,7 +125,9 @@ class ColumnSpool:
         if self._valid is not None:
             present = np.ones((len(part), *shape), bool) if part.valid is None else part.valid
             self._valid.append(present)
-        self._rows, self._vocabulary = self._rows + len(part), part.vocabulary
+        self._rows += len(part)
+        self._vocabulary = part.vocabulary
+        self._origins = part.origins
         if part.origins != self._origins:
             self._origins = tuple(dict.fromkeys(self._origins + part.origins))
 

@@ -1,53 +1,66 @@
 """A store opened on a cluster: its columns and keys are fetched from their partitions."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column
-from graphfeed.arrays.keys import KeyIndex, Keys
+from graphfeed.arrays.columns import Column, Home
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.parsing import Keys
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.cluster.backend import Partitions
-from graphfeed.graph.sets import NodeSet, Rows
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.store.read import StoredGraph, reopen
 
 
-class _Table:
-    """The holder of one set's columns."""
+class _OnWorkers(Home):
+    """The home of one set's columns and keys."""
 
     def __init__(self, partitions: Partitions, name: str, rows: Rows) -> None:
-        self._partitions, self._name, self._size = partitions, name, rows.size
-        self.columns = {key: column.held_by(self) for key, column in rows._columns.items()}
-        self._names = {id(column.values): key for key, column in self.columns.items()}
+        self._partitions = partitions
+        self._name = name
+        self._size = rows.size
+        # A column may be renamed later, so it is known by its values. None stands for the keys.
+        self._stored: dict[int, tuple[str | None, Column]] = {}
 
-    def _fetch(self, names: list[str | None], rows: Array) -> list[Column]:
-        head = "take", self._name, names
-        route, answers = self._partitions.ask_by_row(self._size, rows, head, rows)
-        return [route.column(own) for own in zip(*answers, strict=True)]
+    def adopt(self, name: str | None, column: Column) -> Column:
+        """One of the store's columns, with this home."""
+        self._stored[id(column.values)] = name, column
+        return column.replace(home=self)
 
-    def take(self, columns: dict[str, Column], rows: Array) -> dict[str, Column]:
-        """One request to each partition, for all columns. They may have been renamed since."""
-        found = self._fetch([self._names[id(column.values)] for column in columns.values()], rows)
+    def opened(self, column: Column) -> Column:
+        """A worker checks the keys that it reads, so a client need not read them all."""
+        name, stored = self._stored[id(column.values)]
+        if name is not None:
+            stored.opened()
+        return column
+
+    def take(self, columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
+        """One request to each partition, for all columns."""
+        names = [self._stored[id(column.values)][0] for column in columns.values()]
+        request = "take", self._name, names
+        route, answers = self._partitions.ask_by_row(self._size, rows, request, rows)
+        found = [route.column(parts) for parts in zip(*answers, strict=True)]
         return {
-            name: own.replace(vocabulary=column.vocabulary)
+            name: own.replace(vocabulary=column.vocabulary, origins=column.origins)
             for (name, column), own in zip(columns.items(), found, strict=True)
         }
 
-    def keys_of(self, rows: Array) -> Any:
-        """The keys of some rows."""
-        return self._fetch([None], rows)[0].values
+    def key_index(self, keys: Column) -> KeyIndex:
+        """One that asks the partitions."""
+        return _Keys(self._partitions, self._name, keys.as_keys())
 
 
 class _Keys(KeyIndex):
     """Each partition has a table of its own rows' keys."""
 
-    def __init__(self, partitions: Partitions, name: str, nodes: NodeSet) -> None:
-        self._partitions, self._name, self._keys = partitions, name, nodes.keys
-        assert self._keys is not None
+    def __init__(self, partitions: Partitions, name: str, keys: Keys) -> None:
+        self._partitions, self._name, self._keys = partitions, name, keys
         self._kind = self._keys.kind if isinstance(self._keys, Ragged) else self._keys.dtype
-        self.count = nodes.size
+        self.count = len(keys)
 
     @property
     def keys(self) -> Any:
@@ -79,11 +92,11 @@ def _reopened(partitions: Partitions) -> ClusterGraph:
 def _served(graph: StoredGraph, partitions: Partitions) -> ClusterGraph:
     sets: dict[str, Any] = {}
     for name, rows in graph.sets.items():
-        table = _Table(partitions, name, rows)
-        sets[name] = rows.replace(_columns=table.columns)
-        if isinstance(rows, NodeSet) and "keys" in rows._makers:
-            index = {"_key_index": partial(_Keys, partitions, name, rows)}
-            sets[name] = sets[name].replace(index, keys_of=table.keys_of)
+        home = _OnWorkers(partitions, name, rows)
+        columns = {key: home.adopt(key, column) for key, column in rows.unread_columns().items()}
+        sets[name] = rows.replace(columns=columns)
+        if isinstance(rows, NodeSet) and rows.key_column is not None:
+            sets[name] = sets[name].replace(key_column=home.adopt(None, rows.key_column))
     nodes = {name: sets.pop(name) for name in graph.nodes}
-    fields = {**vars(graph), "nodes": nodes, "edges": sets, "backend": partitions}
-    return ClusterGraph.assemble({}, **fields)
+    served = graph.replace(nodes=nodes, edges=sets, backend=partitions)
+    return ClusterGraph.at(graph.identity, graph.files, graph.partitions, served)

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column, take_values
+from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import frozen, id_dtype, take
-from graphfeed.arrays.keys import KeyIndex, Keys
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.parsing import Keys
+from graphfeed.arrays.ragged import take_values
 from graphfeed.arrays.spool import Space
 from graphfeed.cluster.memory import stay_under_limit
 from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.edges import Direction, EdgeSet, Indexes
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import partition_bounds, partition_index
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.sampling.backend import Roots
 from graphfeed.sampling.eligible import Frontier, Rules
@@ -58,12 +60,12 @@ class Partition:
     def _range(self, size: int) -> range:
         return range(*partition_bounds(size, self._count)[self._number : self._number + 2])
 
-    def _share(self, name: str, direction: str) -> _Share:
+    def _share(self, name: str, direction: Direction) -> _Share:
         whole = self._graph.edges[name]
         nodes = self._range(
             self._graph.nodes[Step(name, 0, direction=direction).ends(self._graph)[0]].size
         )
-        if whole.has_adjacency(direction):
+        if direction in whole.indexes:
             stored = whole.adjacency(direction)
             indptr = stored.indptr[nodes.start : nodes.stop + 1]
             first, entries = int(indptr[0]), slice(indptr[0], indptr[-1])
@@ -77,30 +79,37 @@ class Partition:
         def rows_of(own: Array) -> Array:
             return own.astype(id_dtype(whole.size)) + first if ids is None else take(ids, own)
 
-        roles = {role: getattr(whole, role) for role in ("src_set", "dst_set", "time")}
-        makers = {"ids": lambda: rows_of(np.arange(len(neighbors)))}
-        edges = EdgeSet.assemble(makers, size=len(neighbors), _columns={}, **roles)
-        edges.set_adjacency(direction, Adjacency(indptr, neighbors, None))
+        def no_ends() -> Array:
+            raise NotImplementedError("a partition's edges are read through their index alone")
+
+        size, index = len(neighbors), Adjacency(indptr, neighbors, None)
+        edges = EdgeSet.of(size, {}, whole.src_set, no_ends, whole.dst_set, no_ends).replace(
+            time=whole.time,
+            ids=lambda: rows_of(np.arange(size)),
+            indexes=Indexes({direction: index}),
+        )
         return _Share(edges, nodes.start, rows_of)
 
-    def _with_columns(self, name: str, direction: str, *columns: str | None) -> _Share:
-        share, whole = self._once(self._share, name, direction), self._graph.edges[name]
-        for column in filter(None, (*columns, whole.time)):
-            if column not in share.edges:
-                share.edges._columns[column] = (
-                    whole.column(column).take(share.edges.ids).map(frozen)
-                )
-        return share
+    def _column(self, name: str, direction: Direction, column: str) -> Column:
+        share = self._once(self._share, name, direction)
+        return self._graph.edges[name].column(column).take(share.edges.ids).map(frozen)
+
+    def _with_columns(self, name: str, direction: Direction, *names: str | None) -> _Share:
+        """The share with its times, and with these columns too."""
+        share = self._once(self._share, name, direction)
+        wanted = filter(None, (*names, share.edges.time))
+        columns = {key: self._once(self._column, name, direction, key) for key in wanted}
+        return share._replace(edges=share.edges.replace(columns=columns))
 
     def _source(self, step: Step, timed: bool) -> tuple[Neighborhoods, _Share]:
-        share = self._with_columns(step.edge_set, step.direction, step.weight, step.where)
+        share = self._once(
+            self._with_columns, step.edge_set, step.direction, step.weight, step.where
+        )
         edges = {**self._graph.edges, step.edge_set: share.edges}
-        return Neighborhoods(
-            Graph.assemble({}, nodes=self._graph.nodes, edges=edges), step, timed
-        ), share
+        return Neighborhoods(self._graph.replace(edges=edges), step, timed), share
 
     def _pairs(self, name: str, unit: np.dtype[Any] | None) -> tuple[PairSet, _Share]:
-        share = self._with_columns(name, "in")
+        share = self._once(self._with_columns, name, "in", None, None)
         return PairSet(share.edges, name, unit), share
 
     def _key_index(self, name: str) -> KeyIndex:

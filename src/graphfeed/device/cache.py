@@ -1,15 +1,16 @@
 """Columns kept on a device, whole or their hottest rows, so that only ids and misses are copied."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_byte_count, as_numpy, named, refuse
-from graphfeed.arrays.columns import Column, take_columns
+from graphfeed.arrays.columns import Column, Home, take_columns
 from graphfeed.arrays.dense import INT64, id_dtype, pieces, row_width, take
 from graphfeed.arrays.extras import require
-from graphfeed.device.delivery import Resident, Transfer, as_device, building
+from graphfeed.device.delivery import as_device
+from graphfeed.device.pending import PendingColumn
 from graphfeed.device.tensors import as_tensor
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
@@ -26,14 +27,16 @@ def _words(values: Any) -> Array:
     return values.reshape(-1).view(f"i{size}").reshape(len(values), width // size)
 
 
-class _Table(Resident):
-    """One column.
+class _Table:
+    """One column on the device.
 
-    Its first row is zeros, for padding; `slots` is 0 for a code that is not there.
+    Its first row is zeros, for padding. `slots[row + 1]` is a row's place, or 0 if it is not there.
     """
 
     def __init__(self, column: Column, hot: Array | None, slots: Array | None, device: Any) -> None:
-        self.column, self._slots = column, slots
+        self.host = column
+        self.device = device
+        self._slots = slots
         values = np.asarray(column.values)
         self._like, count = as_tensor(values[:0]), len(values if hot is None else hot)
         self._words = (
@@ -46,20 +49,21 @@ class _Table(Resident):
             self._words[1:][piece] = as_tensor(self._from_host(rows))
 
     def _from_host(self, rows: Array) -> Array:
-        return _words(take_columns({"": self.column}, rows)[""].values)
+        return _words(take_columns({"": self.host}, rows)[""].values)
 
-    def gather(self, codes: Array, transfer: Transfer) -> Any:
+    def gather(self, rows: Array, copy: Callable[[Array], Any]) -> Any:
         """Hits from the device's table, and misses from the host."""
+        codes = rows + 1
         slots = codes if self._slots is None else take(self._slots, codes)
-        words = self._words.index_select(0, transfer.copy(slots))
+        words = self._words.index_select(0, copy(slots))
         if self._slots is not None and len(misses := np.flatnonzero((slots == 0) & (codes != 0))):
-            fetched = transfer.copy(self._from_host(take(codes, misses) - 1))
-            words.index_copy_(0, transfer.copy(misses), fetched)
+            fetched = copy(self._from_host(take(codes, misses) - 1))
+            words.index_copy_(0, copy(misses), fetched)
         return words.view(self._like.dtype).reshape(len(codes), *self._like.shape[1:])
 
 
-class _Cache:
-    """The holder of one set's cached columns."""
+class _Cache(Home):
+    """The home of one set's cached columns."""
 
     def __init__(
         self, columns: dict[str, Column], hot: Array | None, size: int, device: Any
@@ -68,25 +72,16 @@ class _Cache:
         if hot is not None:
             slots = np.zeros(size + 1, id_dtype(len(hot) + 1))
             slots[hot + 1] = np.arange(1, len(hot) + 1)
-        self._device = device
         self._tables = {
             id(each.values): _Table(each, hot, slots, device) for each in columns.values()
         }
 
-    def take(self, columns: dict[str, Column], rows: Array) -> dict[str, Column]:
-        """Codes, for a loader that delivers to this device; for anything else, the host's rows."""
-        tables, delivery = (
-            {n: self._tables[id(c.values)] for n, c in columns.items()},
-            building.delivery,
-        )
-        coded = (
-            set()
-            if delivery is None or delivery.device != self._device
-            else tables.keys() - set(delivery.filled)
-        )
-        taken = take_columns({n: each.column for n, each in tables.items() if n not in coded}, rows)
-        codes = rows + 1 if coded else rows
-        return taken | {name: Column.of(codes, None, tables[name]) for name in coded}
+    def take(self, columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
+        """Nothing is gathered until it is known where the rows are wanted."""
+        return {
+            name: PendingColumn.at(self._tables[id(column.values)], rows)
+            for name, column in columns.items()
+        }
 
 
 def _is_dense(column: Column) -> bool:
@@ -96,7 +91,7 @@ def _is_dense(column: Column) -> bool:
 
 def _chosen(graph: Graph, columns: Any) -> dict[str, dict[str, Column]]:
     chosen = {}
-    for name, (own, _, _) in Selection(graph, columns).sets.items():
+    for name, (own, *_) in Selection(graph, columns).sets.items():
         rows = graph.sets[name]
         fit = {
             k: c for k, c in own.items() if _is_dense(c) and k != rows.time and k not in rows.refs
@@ -174,5 +169,11 @@ def cache_on_device(
     backend: Any = getattr(require("torch", "torch"), device.type, None)
     if hasattr(backend, "Stream"):  # loaders read the tables on other streams
         backend.synchronize(device)
-    held = {n: {k: c.held_by(caches[n]) for k, c in own.items()} for n, own in chosen.items()}
-    return graph.with_columns(held).replace(backend=graph.backend)
+    cached = graph.with_columns(
+        {
+            name: {key: column.replace(home=caches[name]) for key, column in own.items()}
+            for name, own in chosen.items()
+        }
+    )
+    # The values are the same, so a cluster can still draw from them.
+    return cached if cached.backend is graph.backend else cached.replace(backend=graph.backend)

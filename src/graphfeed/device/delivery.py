@@ -1,7 +1,6 @@
 """Deliver batches to a torch device: from pinned buffers, on a side stream, ahead of the model."""
 
 import inspect
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -10,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphfeed.arrays.checks import is_tensor
-from graphfeed.arrays.columns import Column
 from graphfeed.arrays.extras import require
+from graphfeed.device.pending import PendingColumn
 from graphfeed.device.tensors import as_tensor, map_nested
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.time_units import in_one_unit
 
-T = TypeVar("T")
+Table = TypeVar("Table", bound=Rows)
 
 
 def as_device(given: Any) -> Any:
@@ -28,24 +27,6 @@ def as_device(given: Any) -> Any:
         return torch.empty(0, device=given).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise ValueError(f"device is {given!r}, which torch cannot use here: {error}") from None
-
-
-class Resident:
-    """A column on a device. As a column's vocabulary, it stands for rows yet to be gathered there.
-
-    Code `row + 1` is that row, and 0 is padding; so the codes pad and cut as any column does.
-    """
-
-    def gather(self, codes: Array, transfer: "Transfer") -> Any:
-        """The rows, as a tensor on the device."""
-        raise NotImplementedError
-
-
-class _Building(threading.local):
-    delivery: "Delivery | None" = None
-
-
-building = _Building()  # says whether this thread's batch may hold codes in place of rows
 
 
 class Transfer:
@@ -90,19 +71,16 @@ class Transfer:
 
 
 class Delivery:
-    """One loader's way to a device.
+    """One loader's way to a device."""
 
-    Columns in `filled` are padded with values, and so on the host.
-    """
-
-    def __init__(self, device: Any, filled: tuple[str, ...]) -> None:
-        self.device, self.filled = as_device(device), filled
+    def __init__(self, device: Any) -> None:
+        self.device = as_device(device)
         self._backend: Any = getattr(require("torch", "torch"), self.device.type, None)
         self._separate = self.device.type in ("cuda", "xpu")  # has memory and streams of its own
         self._idle_streams: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Delivery, (self.device, self.filled)
+        return Delivery, (self.device,)
 
     def allocate(self, size: int) -> Array:
         """Bytes for a loader's pool, which the device can read by itself."""
@@ -121,17 +99,6 @@ class Delivery:
         queued = is_tensor(value) and self.device.type != "mps"
         return value.to(self.device, non_blocking=True) if queued else value.to(self.device)
 
-    def _coded(self, build: Callable[[], T]) -> T:
-        outer, building.delivery = building.delivery, self
-        try:
-            return build()
-        finally:
-            building.delivery = outer
-
-    def building(self, steps: Iterator[T]) -> Iterator[T | None]:
-        """The same steps, whose batches leave cached columns for `send` to gather."""
-        return iter(partial(self._coded, partial(next, steps, None)), None)
-
     def send(self, batch: Batch, transform: Callable[[Batch], Any] | None) -> Transfer:
         """Copy on a stream of this thread's own, and wait for it while other threads gather."""
         transfer = Transfer(self)
@@ -144,14 +111,20 @@ class Delivery:
                 stack.callback(self._idle_streams.append, stream)
                 stack.enter_context(self._backend.stream(stream))
                 stack.callback(self._wait, stream)  # after an error too
-            late = {
-                n: partial(self._coded, m) for n, m in batch._makers.items() if n not in vars(batch)
-            }
-            batch = in_one_unit(_gathered(batch.replace(late), transfer))
+            batch = in_one_unit(batch.map_sets(partial(self._with_cached_columns, transfer)))
             result = batch if transform is None else transform(batch)
             transfer.result = map_nested(result, transfer.copy)
         transfer.end()
         return transfer
+
+    def _with_cached_columns(self, transfer: Transfer, name: str, rows: Table) -> Table:
+        """The set with tensors in place of the columns that this device holds."""
+        cached = {
+            key: column.on_device(transfer.copy)
+            for key, column in rows.columns.items()
+            if isinstance(column, PendingColumn) and column.resident.device == self.device
+        }
+        return rows.replace(columns=rows.columns | cached) if cached else rows
 
     def _wait(self, stream: Any) -> None:
         if hasattr(self._backend, "Event"):
@@ -181,20 +154,3 @@ def tensors_in(value: Any, seen: set[int]) -> Iterator[Any]:
         items = items if isinstance(items, list | tuple) else ()
         for each in (*items, *getattr(value, "__dict__", {}).values()):
             yield from tensors_in(each, seen)
-
-
-def _gathered(batch: Batch, transfer: Transfer) -> Batch:
-    """The batch with tensors in place of codes."""
-
-    def column(own: Column) -> Column:
-        if not isinstance(resident := own.vocabulary, Resident):
-            return own
-        return Column.of(resident.gather(np.asarray(own.values), transfer))
-
-    def each(tables: Mapping[str, Rows]) -> dict[str, Any]:
-        return {
-            name: rows.replace(_columns={key: column(own) for key, own in rows._columns.items()})
-            for name, rows in tables.items()
-        }
-
-    return batch.with_sets(each)

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT64
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.graph.batch import Batch
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.time_units import in_one_unit
+
+AnyBatch = TypeVar("AnyBatch", bound=Batch)
 
 
 def as_tensor(array: Array) -> Any:
@@ -62,6 +66,13 @@ def map_nested(value: Any, function: Callable[[Any], Any]) -> Any:
 def moved_to(value: Any, device: Any) -> Any:
     """Every tensor in nested containers, on a device."""
     return map_nested(value, lambda each: each.to(device) if hasattr(each, "to") else each)
+
+
+def moved_batch(batch: AnyBatch, device: Any, non_blocking: bool) -> AnyBatch:
+    """A batch as tensors on a device."""
+    return in_one_unit(batch).map_on_use(
+        lambda array: as_tensor(array).to(device, non_blocking=non_blocking)
+    )
 
 
 def dense_tensors(columns: Mapping[str, Column], holder: str) -> dict[str, Any]:

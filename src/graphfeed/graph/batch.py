@@ -1,117 +1,58 @@
 """A batch: a graph, plus where each row came from and what to predict."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from itertools import repeat
+from typing import Any, Protocol, Self, TypeVar, Unpack
 
 import numpy as np
 
 from graphfeed.arrays.checks import only
-from graphfeed.arrays.columns import Column, take_values
-from graphfeed.arrays.dense import take
-from graphfeed.arrays.frozen import deferred
-from graphfeed.graph.graph import Graph
+from graphfeed.arrays.dense import NO_ROWS
+from graphfeed.arrays.frozen import FrozenDict, Lazy, lazy, new_object, set_field
+from graphfeed.arrays.random import RandomStream
+from graphfeed.graph.blocks import Block
+from graphfeed.graph.directions import directed_sets
+from graphfeed.graph.display import Line
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.graph import Data, Graph, GraphChanges
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.picture import as_svg
-from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.graph.rows import Context, Rows
+from graphfeed.graph.seeds import GRAPH, Seeds
+from graphfeed.graph.validation import validated
 from graphfeed.kernels.jit import Array
 
 Table = TypeVar("Table", bound=Rows)
 MOST_PICTURED = 150  # nodes, in a notebook
-Function = Callable[[Array], Any]
 
 
-def _taken_keys(keys: Any, rows: Array) -> Any:
-    if isinstance(keys, tuple):
-        return tuple(_taken_keys(end, rows) for end in keys)
-    return None if keys is None else take_values(keys, rows)
+class SetChange(Protocol):
+    """Gives a table in place of the set of that name, or of a block's part of it."""
+
+    def __call__(self, name: str, rows: Table, /) -> Table: ...
 
 
-def _components(nodes: Rows, rows: Array) -> Array:
-    return take(nodes.component, rows)
-
-
-def label_mask(label: Column | None) -> dict[str, Callable[[], Any]]:
-    """The maker, if one is needed, of a seed table's mask: False where the label is missing."""
-    return {"mask": label.present} if label is not None and label.may_lack_values else {}
-
-
-class Seeds(Rows):
-    """A row per prediction. Its columns point into the batch, and hold labels and times."""
-
-    ARRAYS: ClassVar[tuple[str, ...]] = ("example", "mask")
-
-    example: Array  # each row's example, as numbered by the task; -1 on filler
-    by_member: tuple[str, ...] = ()  # where an example is a group: the columns that differ in it
-    labelled: bool = False  # whether a link task was given labels
-    corrupted: tuple[str, ...] = ()  # the ends in which a link task's negatives may differ
-
-    def located(self, nodes: Mapping[str, Rows], count: int) -> "Seeds":
-        """The table, knowing each row's component among the `count` that these nodes are in."""
-        if count == 1:
-            return self
-        if self.refs:
-            column, name = next(iter(self.refs.items()))
-            homes = nodes[name].replace(_columns={})  # or the maker would keep the columns alive
-            component = partial(_components, homes, self[column])
-        else:
-            component = self["graph"].view
-        return self.replace({"component": component}, num_components=count, interleaved=True)
-
-    def keys_of(self, rows: Array) -> Any:
-        """The keys of some rows."""
-        return _taken_keys(self.keys, rows)
-
-    def take(self, rows: Array) -> "Seeds":
-        """The given rows, in that order."""
-        columns = {name: column.take(rows) for name, column in self.columns.items()}
-        fields = {"size": len(rows), "example": self.example[rows], "mask": self.mask[rows]}
-        makers: dict[str, Callable[[], Any]] = {
-            "keys": partial(self.keys_of, rows),
-            "component": partial(_components, self, rows),
-        }
-        return self.replace(makers, _columns=columns, **fields)
-
-    def whole_examples(self) -> tuple[Array, Array]:
-        """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""
-        count, real = int(self["positive"].sum()), int((self.example >= 0).sum()) or self.size
-        negatives = np.arange(count, real if count else 0).reshape(
-            count, (real - count) // count if count else 0
-        )
-        positives = np.flatnonzero(self.mask[:count] & self.mask[negatives].all(1))
-        return positives, negatives[positives]
-
-    @deferred
-    def keys(self) -> Any:
-        """Your own id of each seed; its row in the source graph where the set has no keys."""
-        return None
-
-
-class BlockEdges(EdgeSet):
-    """The edges of one layer, sorted by destination: node `v` has `indptr[v]:indptr[v + 1]`."""
-
-    ARRAYS: ClassVar[tuple[str, ...]] = (*EdgeSet.ARRAYS, "indptr")
-
-    indptr: Array
-
-
-@dataclass(frozen=True)
-class Block:
-    """What one layer of a model reads. Destinations are a prefix of sources, and sources a prefix
-    of the batch's nodes."""
-
-    edges: Mapping[str, BlockEdges]
-    num_src: Mapping[str, int]
-    num_dst: Mapping[str, int]
-
-    @property
-    def edge(self) -> BlockEdges:
-        """The only edge set."""
-        return only(self.edges, "edge set", "pick one with .edges[name]")
+class BatchChanges(GraphChanges, total=False):
+    seeds: Mapping[str, Seeds]
+    blocks: Lazy[tuple[Block, ...]]
+    disjoint: bool
+    whole: bool
+    padded: bool
+    mapped: bool
+    time_unit: np.dtype[Any] | None
+    rng: Lazy[np.random.Generator]
 
 
 class Batch(Graph):
-    """A graph that a task built for some of its examples."""
+    """A graph that a task built for some of its examples.
+
+    Tasks and `graph.subgraph` give batches, so you seldom need to make one.
+
+    Args:
+        nodes: As for a `Graph`, and so are `edges` and `context`.
+        seeds: What to predict: one `Seeds` table, or several.
+    """
 
     seeds: Mapping[str, Seeds]
     disjoint: bool = False  # whether each example is a component of its own
@@ -120,56 +61,147 @@ class Batch(Graph):
     mapped: bool = False  # whether its arrays may be anything but NumPy's
     time_unit: np.dtype[Any] | None = None  # the finest unit of the source graph's time columns
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether it was built for no examples."""
-        return not self.context.size or not (self.whole or any(s.size for s in self.seeds.values()))
+    def __init__(
+        self,
+        nodes: Mapping[str, NodeSet],
+        edges: Mapping[str, EdgeSet] | None = None,
+        context: Data | Rows = None,
+        seeds: Seeds | Iterable[Seeds] = (),
+    ) -> None:
+        tables = validated(nodes, edges, context)
+        batch = Batch.of(*directed_sets(tables.nodes, tables.edges), tables.context)
+        batch = batch.with_seeds(*([seeds] if isinstance(seeds, Seeds) else seeds))
+        self.__dict__.update(batch.with_rng(0, NO_ROWS, "batch").__dict__)
+
+    @staticmethod
+    def of(  # type: ignore[override]
+        nodes: Mapping[str, NodeSet],
+        edges: Lazy[Mapping[str, EdgeSet]],
+        context: Context,
+        seeds: Mapping[str, Seeds] = FrozenDict(),
+        *,
+        blocks: Lazy[tuple[Block, ...]] = (),
+        disjoint: bool = False,
+        whole: bool = False,
+        padded: bool = False,
+        time_unit: np.dtype[Any] | None = None,
+    ) -> "Batch":
+        """From tables that are known to fit together."""
+        batch = new_object(Batch)
+        state = {
+            "nodes": FrozenDict(nodes),
+            "_edges": partial(_frozen_result, edges) if callable(edges) else FrozenDict(edges),
+            "context": context,
+            "seeds": FrozenDict(seeds),
+            "_blocks": blocks,
+            "disjoint": disjoint,
+            "whole": whole,
+            "padded": padded,
+            "time_unit": time_unit,
+        }
+        set_field(batch, "__dict__", state)
+        return batch
+
+    def replace(self, **changes: Unpack[BatchChanges]) -> Self:
+        """The batch with other fields, unchecked."""
+        return self._copy_with(changes)
+
+    def parts(
+        self,
+        nodes: Mapping[str, list[NodeSet]],
+        edges: Mapping[str, list[EdgeSet]],
+        contexts: list[Context],
+        seeds: Mapping[str, list[Seeds]],
+        *,
+        padded: bool,
+    ) -> list["Batch"]:
+        """Many batches of this kind, without blocks, from each one's tables.
+
+        It is `Batch.of` for less than as many calls.
+        """
+        flags = {"disjoint": self.disjoint, "whole": self.whole, "time_unit": self.time_unit}
+        by_part = [_by_part(tables, len(contexts)) for tables in (nodes, edges, seeds)]
+        parts = []
+        for context, own_nodes, own_edges, own_seeds in zip(contexts, *by_part, strict=True):
+            part = new_object(Batch)
+            state = {
+                "nodes": own_nodes,
+                "edges": own_edges,
+                "_edges": own_edges,
+                "context": context,
+                "seeds": own_seeds,
+                "_blocks": (),
+                "padded": padded,
+                **flags,
+            }
+            set_field(part, "__dict__", state)
+            parts.append(part)
+        return parts
+
+    def directed(self) -> Self:
+        """The batch itself: it has no undirected sets."""
+        return self
+
+    @lazy
+    def blocks(self) -> tuple[Block, ...]:
+        """A block per layer, outermost first."""
+        return ()
+
+    @lazy
+    def rng(self) -> np.random.Generator:
+        """Random numbers that depend on the seed, the epoch and the batch's examples alone.
+
+        Each `task.map`, and a loader's `transform`, gets a stream of its own.
+        """
+        raise ValueError(
+            "this batch has no examples to draw for; inside a task's build, use its rng argument"
+        )
+
+    def with_rng(self, key: int, examples: Array, purpose: str) -> Self:
+        """The batch with a new `rng`, for one purpose among those of an epoch's key."""
+        state = self.__dict__.copy()  # it is otherwise the same, and this runs for every batch
+        state["_rng"] = RandomStream(key, examples, purpose)
+        state.pop("rng", None)
+        batch = new_object(type(self))
+        set_field(batch, "__dict__", state)
+        return batch
 
     @property
     def seed(self) -> Seeds:
         """The only table of seeds."""
         return only(self.seeds, "seed table", "pick one with .seeds[name]")
 
-    @deferred
-    def blocks(self) -> tuple[Block, ...]:
-        """A block per layer, outermost first."""
-        return ()
+    @property
+    def is_empty(self) -> bool:
+        """Whether it was built for no examples."""
+        if self.whole or not self.context.size:
+            return not self.context.size
+        return not any(nodes.size for nodes in self.nodes.values())
 
-    def map(self, function: Function) -> "Batch":
-        """The batch with `function` applied to each array. Keys stay as they are."""
-        mapped = self.map_on_use(function)
-        tables = [*mapped.sets.values(), *mapped.seeds.values(), mapped.context]
-        for rows in tables + [edges for block in mapped.blocks for edges in block.edges.values()]:
-            for name in rows.ARRAYS:
-                getattr(rows, name)
-        return mapped
+    def tables(self) -> Iterator[Rows]:
+        """Every table: sets, seeds, the context, and the blocks' edges."""
+        yield from self.sets.values()
+        yield from self.seeds.values()
+        yield self.context
+        for block in self.blocks:
+            yield from block.edges.values()
 
-    def map_on_use(self, function: Function) -> "Batch":
-        """As `map`, but an array that is not worked out yet stays so until it is read."""
+    def with_seeds(self, *tables: Seeds) -> Self:
+        """The batch with these seed tables in place of its own. A task of your own ends so."""
+        if self.padded:
+            raise ValueError("the batch is padded; give it its seeds in a task, before padding")
+        seeds: dict[str, Seeds] = {}
+        for table in tables:
+            if not isinstance(table, Seeds):
+                raise TypeError(f"seeds are a {type(table).__name__}; use gf.Seeds.for_nodes(...)")
+            name, bound = table.bound(self.nodes, self.edges, self.num_components)
+            if name in seeds:
+                raise ValueError(f"two seed tables are for {name!r}; join them")
+            seeds[name] = bound
+        whole = self.whole or (GRAPH in seeds and seeds[GRAPH].kind == "graph")
+        return self.replace(seeds=seeds, whole=whole, disjoint=self.disjoint or whole)
 
-        def each(tables: Mapping[str, Table]) -> dict[str, Table]:
-            return {name: rows.map(function) for name, rows in tables.items()}
-
-        context = self.context.map(function)
-        return self.with_sets(each, mapped=True, context=context, seeds=each(self.seeds))
-
-    def with_sets(self, change: Callable[[Mapping[str, Any]], Any], **fields: Any) -> "Batch":
-        """The batch with `change` applied to its nodes, its edges and each block's, when read."""
-        bare = self.replace(nodes={}, seeds={})  # or the makers would keep the node columns alive
-        makers: dict[str, Callable[[], Any]] = {
-            "edges": lambda: change(bare.edges),
-            "blocks": lambda: tuple(replace(b, edges=change(b.edges)) for b in bare.blocks),
-        }
-        ready = {name: maker() for name, maker in makers.items() if name in self.__dict__}
-        return self.replace(makers, nodes=change(self.nodes), **fields, **ready)
-
-    def to(self, device: Any, *, non_blocking: bool = False) -> "Batch":
-        """The batch as torch tensors on `device`. Datetimes become int64."""
-        from graphfeed.device.tensors import as_tensor
-
-        return self.map_on_use(lambda array: as_tensor(array).to(device, non_blocking=non_blocking))
-
-    def as_filler(self) -> "Batch":
+    def as_filler(self) -> Self:
         """The same batch with every seed masked, for a step that has no examples."""
         seeds = {
             name: rows.replace(
@@ -179,12 +211,76 @@ class Batch(Graph):
         }
         return self.replace(seeds=seeds)
 
-    def _repr_html_(self) -> str:
-        small = (
-            not self.padded
-            and 0 < sum(nodes.size for nodes in self.nodes.values()) <= MOST_PICTURED
-        )
-        return super()._repr_html_() + (as_svg(self) if small and not self.mapped else "")
+    def map_sets(self, change: SetChange) -> Self:
+        """The batch with `change` applied to each set, and to each block's edges.
 
-    def _tables(self) -> list[tuple[str, str, Rows]]:
-        return super()._tables() + [("seeds", *item) for item in self.seeds.items()]
+        Edges and blocks that are not worked out yet stay so until they are read.
+        """
+        # What is lazy must not keep the node columns alive, so it holds a batch without them.
+        bare = self.replace(nodes={}, seeds={})
+        edges = partial(_changed_edges, bare, change)
+        blocks = partial(_changed_blocks, bare, change)
+        return self.replace(
+            nodes={name: change(name, nodes) for name, nodes in self.nodes.items()},
+            edges=edges() if self.is_ready("edges") else edges,
+            blocks=blocks() if self.is_ready("blocks") else blocks,
+        )
+
+    def map(self, function: Callable[[Array], Any]) -> Self:
+        """The batch with `function` applied to each array. Keys stay as they are."""
+        mapped = self.map_on_use(function)
+        for rows in mapped.tables():
+            for name in rows.ARRAYS:
+                getattr(rows, name)
+        return mapped
+
+    def map_on_use(self, function: Callable[[Array], Any]) -> Self:
+        """As `map`, but an array that is not worked out yet stays so until it is read."""
+        context = self.context.map(function)
+        seeds = {name: rows.map(function) for name, rows in self.seeds.items()}
+        mapped = self.map_sets(lambda _, rows: rows.map(function))
+        return mapped.replace(context=context, seeds=seeds, mapped=True)
+
+    def to(self, device: Any, *, non_blocking: bool = False) -> Self:
+        """The batch as torch tensors on `device`. Datetimes become int64."""
+        from graphfeed.device.tensors import moved_batch
+
+        return moved_batch(self, device, non_blocking)
+
+    def _lines(self) -> list[Line]:
+        return super()._lines() + [Line("seeds", name, rows) for name, rows in self.seeds.items()]
+
+    def _title(self) -> str:
+        return super()._title().replace("Graph", "Batch")
+
+    def _repr_html_(self) -> str:
+        size = sum(nodes.size for nodes in self.nodes.values())
+        pictured = 0 < size <= MOST_PICTURED and not self.padded and not self.mapped
+        return super()._repr_html_() + (as_svg(self) if pictured else "")
+
+
+def _by_part(tables: Mapping[str, list[Any]], count: int) -> Iterable[Mapping[str, Any]]:
+    """From each table's parts to each part's tables."""
+    if not tables:
+        return repeat(FrozenDict(), count)
+    named_parts = [zip(repeat(name), parts) for name, parts in tables.items()]
+    return map(FrozenDict, zip(*named_parts, strict=True))
+
+
+def _frozen_result(edges: Callable[[], Mapping[str, EdgeSet]]) -> Mapping[str, EdgeSet]:
+    return FrozenDict(edges())
+
+
+def _changed_edges(batch: Batch, change: SetChange) -> dict[str, EdgeSet]:
+    return {name: change(name, edges) for name, edges in batch.edges.items()}
+
+
+def _changed_blocks(batch: Batch, change: SetChange) -> tuple[Block, ...]:
+    return tuple(
+        Block(
+            {name: change(name, edges) for name, edges in block.edges.items()},
+            block.num_src,
+            block.num_dst,
+        )
+        for block in batch.blocks
+    )

@@ -1,46 +1,51 @@
 """Graphs and batches as short tables, for terminals and notebooks."""
 
 from html import escape
+from typing import NamedTuple
 
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 
-Tables = list[tuple[str, str, Rows]]
+HEADINGS = ("", "set", "rows", "columns")
+ALIGNMENTS = ("left", "left", "right", "left")
 
 
-def _lines(tables: Tables) -> list[tuple[str, str, str, str]]:
-    lines = []
-    for kind, title, rows in tables:
+class Line(NamedTuple):
+    """One of a graph's tables."""
+
+    kind: str
+    title: str
+    rows: Rows
+
+    def cells(self) -> tuple[str, str, str, str]:
+        """Its text under each of the `HEADINGS`."""
         columns = [
-            f"{name}: {text}" + " (time)" * (name == rows.time)
-            for name, text in rows.describe().items()
+            f"{name}: {text} (time)" if name == self.rows.time else f"{name}: {text}"
+            for name, text in self.rows.describe().items()
         ]
-        lines.append((kind, title, f"{rows.size:,}", ", ".join(columns)))
-    return lines
+        return self.kind, self.title, f"{self.rows.size:,}", ", ".join(columns)
 
 
-def as_text(title: str, tables: Tables) -> str:
+def as_text(title: str, lines: list[Line]) -> str:
     """A line a set: its kind, name, rows and columns."""
-    lines = _lines(tables)
-    kinds, names, sizes = (max((len(line[at]) for line in lines), default=0) for at in range(3))
+    table = [line.cells() for line in lines]
+    kinds, names, sizes = (max((len(cells[at]) for cells in table), default=0) for at in range(3))
     body = [
         f"  {kind:<{kinds}}  {name:<{names}}  {size:>{sizes}}  {columns}".rstrip()
-        for kind, name, size, columns in lines
+        for kind, name, size, columns in table
     ]
     return "\n".join([title, *body])
 
 
-def as_html(title: str, tables: Tables) -> str:
+def as_html(title: str, lines: list[Line]) -> str:
     """The same table in HTML."""
-
-    def row(tag: str, cells: tuple[str, ...]) -> str:
-        sides = ("left", "left", "right", "left")
-        return "<tr>{}</tr>".format(
-            "".join(
-                f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
-                for side, cell in zip(sides, cells, strict=True)
-            )
-        )
-
-    head = row("th", ("", "set", "rows", "columns"))
-    body = "".join(row("td", line) for line in _lines(tables))
+    head = _html_row("th", HEADINGS)
+    body = "".join(_html_row("td", line.cells()) for line in lines)
     return f"<table><caption>{escape(title)}</caption>{head}{body}</table>"
+
+
+def _html_row(tag: str, cells: tuple[str, ...]) -> str:
+    parts = [
+        f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+        for side, cell in zip(ALIGNMENTS, cells, strict=True)
+    ]
+    return f"<tr>{''.join(parts)}</tr>"

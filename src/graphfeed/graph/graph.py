@@ -2,37 +2,41 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import Any
+from typing import Any, Self, TypeAlias, TypedDict, Unpack, cast
 
 from graphfeed.arrays.checks import as_integers, as_offsets, as_rows, named, only
 from graphfeed.arrays.columns import as_column, as_columns
 from graphfeed.arrays.dense import frozen
-from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.frozen import Frozen, FrozenDict, Lazy, lazy, new_object, set_field
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.display import as_html, as_text
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.graph.validation import bind
+from graphfeed.graph.directions import directed_sets
+from graphfeed.graph.display import Line, as_html, as_text
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Context, Rows, checked_fields
+from graphfeed.graph.validation import validated
 from graphfeed.kernels.jit import Array
 
-Data = Mapping[str, Any] | None
+Data: TypeAlias = Mapping[str, Any] | None
+
 # So many nodes, with so few edges, mean that the ids are keys and not rows.
-SUSPECT_NODES, SUSPECT_NODES_AN_EDGE = 2**28, 100
+SUSPECT_NODES = 2**28
+SUSPECT_NODES_AN_EDGE = 100
+_BY_NAME = ("nodes", "edges", "seeds")  # the fields that hold tables by name
 
 
-def count_nodes(src: Array, dst: Array) -> int:
-    """The largest id plus one."""
-    count = int(max(src.max(initial=-1), dst.max(initial=-1))) + 1
-    if count > max(SUSPECT_NODES, SUSPECT_NODES_AN_EDGE * len(src)):
-        raise ValueError(
-            f"the largest node id is {count - 1:,}, among {len(src):,} edges. Ids are rows, so "
-            "that would make as many nodes; give num_nodes= if there are, or else let "
-            "gf.from_tables take the ids as keys"
-        )
-    return count
+class GraphChanges(TypedDict, total=False):
+    nodes: Mapping[str, NodeSet]
+    edges: Lazy[Mapping[str, EdgeSet]]
+    context: Context
+    backend: Any
 
 
-class Graph(Deferring):
+def _as_frozen(tables: Lazy[Mapping[str, Any]]) -> Lazy[Mapping[str, Any]]:
+    return (lambda: FrozenDict(tables())) if callable(tables) else FrozenDict(tables)
+
+
+class Graph(Frozen):
     """An immutable graph. One big graph, a million molecules and a batch are all this type.
 
     Args:
@@ -42,10 +46,8 @@ class Graph(Deferring):
     """
 
     nodes: Mapping[str, NodeSet]
-    context: Rows
-    backend: Any = (
-        None  # what draws its edges, if that is not this process: see sampling/backend.py
-    )
+    context: Context
+    backend: Any = None  # what draws its edges, if not this process: see sampling/backend.py
 
     def __init__(
         self,
@@ -53,12 +55,26 @@ class Graph(Deferring):
         edges: Mapping[str, EdgeSet] | None = None,
         context: Data | Rows = None,
     ) -> None:
-        self.nodes, self.__dict__["edges"], self.context = bind(nodes, edges, context)
+        self.__dict__.update(Graph.of(*validated(nodes, edges, context)).__dict__)
 
-    @deferred
-    def edges(self) -> Mapping[str, EdgeSet]:
-        """Edge sets by name."""
-        return {}
+    @staticmethod
+    def of(
+        nodes: Mapping[str, NodeSet],
+        edges: Mapping[str, EdgeSet],
+        context: Context,
+        *,
+        backend: Any = None,
+    ) -> "Graph":
+        """From tables that are known to fit together."""
+        graph = new_object(Graph)
+        state = {
+            "nodes": FrozenDict(nodes),
+            "_edges": FrozenDict(edges),
+            "context": context,
+            "backend": backend,
+        }
+        set_field(graph, "__dict__", state)
+        return graph
 
     @staticmethod
     def from_edges(
@@ -80,8 +96,16 @@ class Graph(Deferring):
         Left out, `num_nodes` is the sum of `node_sizes`, else the length of the node columns,
         else the largest id plus one.
         """
-        options: dict[str, Any] = {"time": edge_time, "undirected": undirected, "sizes": edge_sizes}
-        edges = EdgeSet("node", src, "node", dst, edge_data, **options)
+        edges = EdgeSet(
+            "node",
+            src,
+            "node",
+            dst,
+            edge_data,
+            time=edge_time,
+            undirected=undirected,
+            sizes=edge_sizes,
+        )
         if num_nodes is None:
             if node_sizes is not None:
                 num_nodes = int(as_integers(node_sizes, "node_sizes").clip(0).sum())
@@ -110,28 +134,40 @@ class Graph(Deferring):
         indices = as_integers(indices, "indices")
         indptr = as_offsets(indptr, len(indices), "indptr", "indices")
         size = len(indptr) - 1
-        index = Adjacency(indptr, frozen(as_rows(indices, size, "indices", "the node set")), None)
-        edges = EdgeSet.assemble({}, src_set="node", dst_set="node", shape=(size, size), _in=index)
-        edges._fill(len(indices), edge_data, edge_time, None, None, "edge set")
-        return Graph({"node": NodeSet(size, node_data, time=node_time)}, {"edge": edges})
+        sources = frozen(as_rows(indices, size, "indices", "the node set"))
+        edges = EdgeSet.of_index(Adjacency(indptr, sources, None), "node", "node", (size, size))
+        fields = checked_fields("edge set", len(indices), edge_data, edge_time, None, None)
+        nodes = NodeSet(size, node_data, time=node_time)
+        return Graph({"node": nodes}, {"edge": edges.replace(**fields)})
 
-    @staticmethod
-    def concat(graphs: Iterable["Graph"]) -> "Graph":
-        """One graph with the components of these, which must have the same sets and columns."""
-        from graphfeed.ops.concat import concat
+    def replace(self, **changes: Unpack[GraphChanges]) -> Self:
+        """The graph with other tables, unchecked. That of a store is no longer the store's."""
+        graph = Graph.of(self.nodes, self.edges, self.context, backend=self.backend)
+        return cast(Self, graph._copy_with(changes))
 
-        return concat(graphs)
+    def _copy_with(self, changes: Mapping[str, Any]) -> Self:
+        tables = {name: _as_frozen(changes[name]) for name in _BY_NAME if name in changes}
+        return super()._copy_with({**changes, **tables})
 
-    def unbatch(self) -> list[Any]:
-        """A graph for each component; for a batch, a batch for each that is not padding."""
-        from graphfeed.ops.split import unbatch
-
-        return unbatch(self)
+    @lazy
+    def edges(self) -> Mapping[str, EdgeSet]:
+        """Edge sets by name."""
+        return FrozenDict()
 
     @property
     def node(self) -> NodeSet:
-        """The only node set."""
-        return only(self.nodes, "node set", "pick one with .nodes[name]")
+        """The only node set, besides any that hold nothing but row numbers, such as angles."""
+        nodes = self.nodes
+        if len(nodes) > 1:
+            ends = {
+                name for edges in self.edges.values() for name in (edges.src_set, edges.dst_set)
+            }
+            nodes = {
+                name: rows
+                for name, rows in nodes.items()
+                if name in ends or not rows.refs or rows.refs.keys() != set(rows)
+            }
+        return only(nodes, "node set", "pick one with .nodes[name]")
 
     @property
     def edge(self) -> EdgeSet:
@@ -148,27 +184,46 @@ class Graph(Deferring):
         """How many graphs this one holds; empty ones count."""
         return self.context.size
 
+    def directed(self) -> Self:
+        """The graph with a row for each usable direction of its undirected sets."""
+        if not any(edges.undirected for edges in self.edges.values()):
+            return self
+        nodes, edges = directed_sets(self.nodes, self.edges)
+        return self.replace(nodes=nodes, edges=edges, backend=None)
+
     def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> "Graph":
         """The graph with `{set: {name: column}}` added or replaced. It shares all else."""
         nodes, edges = dict(self.nodes), dict(self.edges)
         for name, data in columns.items():
-            rows = named(self.sets, name, "set")
+            rows = named({**nodes, **edges}, name, "set")
             if fixed := [column for column in data if column == rows.time or column in rows.refs]:
                 raise ValueError(
                     f"{fixed[0]!r} holds the times or refs of {name!r}; make a new set"
                 )
-            merged = {**rows._columns, **as_columns(data, rows.size, repr(name))}
+            merged = {**rows.unread_columns(), **as_columns(data, rows.size, repr(name))}
             if name in nodes:
-                nodes[name] = nodes[name].replace(_columns=merged)
+                nodes[name] = nodes[name].replace(columns=merged)
                 continue
-            for twin in filter(None, (name, edges[name].reverse, edges[name].reverse_of)):
-                old = edges[twin]
-                indexes = {field: partial(getattr, old, field) for field in ("_in", "_out")}
-                edges[twin] = old.replace({**indexes, "_views": dict}, _columns=merged)
-        backend = (
-            self.backend if columns.keys() <= nodes.keys() else None
-        )  # it knows the store's edges
-        return Graph.assemble({}, nodes=nodes, edges=edges, context=self.context, backend=backend)
+            for twin in filter(None, (name, edges[name].twin)):
+                edges[twin] = edges[twin].replace(columns=merged)
+        # A back end knows the edges as they are stored.
+        backend = self.backend if columns.keys() <= nodes.keys() else None
+        return Graph.of(nodes, edges, self.context, backend=backend)
+
+    # The operations below are in layers above this one, and so are imported when they are called.
+
+    @staticmethod
+    def concat(graphs: Iterable["Graph"]) -> "Graph":
+        """One graph with the components of these, which must have the same sets and columns."""
+        from graphfeed.ops.concat import concat
+
+        return concat(graphs)
+
+    def unbatch(self) -> list[Self]:
+        """A graph for each component; for a batch, a batch for each that is not padding."""
+        from graphfeed.ops.split import unbatch
+
+        return unbatch(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a store for `gf.open`. It appears whole or not at all; it replaces only a store."""
@@ -176,20 +231,33 @@ class Graph(Deferring):
 
         save(self, path)
 
-    def _tables(self) -> list[tuple[str, str, Rows]]:
-        """A kind, a title and the table, for each line of the display."""
-        tables: list[tuple[str, str, Rows]] = [("nodes", *item) for item in self.nodes.items()]
+    def _lines(self) -> list[Line]:
+        lines = [Line("nodes", name, nodes) for name, nodes in self.nodes.items()]
         for name, edges in self.edges.items():
             arrow = "<->" if edges.undirected else "->"
-            tables.append(("edges", f"{name} ({edges.src_set} {arrow} {edges.dst_set})", edges))
-        return tables + [("context", "", self.context)] * bool(self.context.describe())
+            lines.append(Line("edges", f"{name} ({edges.src_set} {arrow} {edges.dst_set})", edges))
+        if self.context.describe():
+            lines.append(Line("context", "", self.context))
+        return lines
 
     def _title(self) -> str:
         count = self.num_components
-        return type(self).__name__ + f" of {count:,} components" * (count != 1)
+        return "Graph" if count == 1 else f"Graph of {count:,} components"
 
     def __repr__(self) -> str:
-        return as_text(self._title(), self._tables())
+        return as_text(self._title(), self._lines())
 
     def _repr_html_(self) -> str:
-        return as_html(self._title(), self._tables())
+        return as_html(self._title(), self._lines())
+
+
+def count_nodes(src: Array, dst: Array) -> int:
+    """The largest id plus one."""
+    count = int(max(src.max(initial=-1), dst.max(initial=-1))) + 1
+    if count > max(SUSPECT_NODES, SUSPECT_NODES_AN_EDGE * len(src)):
+        raise ValueError(
+            f"the largest node id is {count - 1:,}, among {len(src):,} edges. Ids are rows, so "
+            "that would make as many nodes; give num_nodes= if there are, or else let "
+            "gf.from_tables take the ids as keys"
+        )
+    return count

@@ -7,7 +7,7 @@ import numpy as np
 from graphfeed.arrays.dense import INT64, frozen, id_dtype, pieces, some_pieces, take
 from graphfeed.arrays.spool import Space, Spool
 from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
-from graphfeed.graph.sets import EdgeSet
+from graphfeed.graph.edges import Direction, EdgeSet
 from graphfeed.kernels.jit import Array
 
 MOST_PARTITIONS = 4096
@@ -26,7 +26,7 @@ def by_partition(homes: Array, count: int) -> list[Array]:
 
 
 def partition_index(
-    edges: EdgeSet, direction: str, number: int, count: int, space: Space
+    edges: EdgeSet, direction: Direction, number: int, count: int, space: Space
 ) -> Adjacency:
     """One partition's part of an index, built from a scan of the edges. Its nodes count from 0."""
     owners, others, size = edges.ends(direction)

@@ -10,7 +10,7 @@ from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32
 from graphfeed.arrays.numbering import find_rows
 from graphfeed.arrays.ragged import Ragged
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
 Table = TypeVar("Table", bound=Rows)
@@ -69,9 +69,9 @@ def rewrite_refs(rows: Table, rewrite: Callable[[str, Array, Column], Array]) ->
         # Batch rows outgrow the narrow dtypes that number one molecule's atoms.
         values: Array | Ragged = moved.astype(INT32 if np.can_cast(refs.dtype, INT32) else np.int64)
         for level in reversed(offsets):
-            values = Ragged.assemble({}, values=values, offsets=level, kind="list")
+            values = Ragged.of(values, level)
         columns[name] = column.replace(values=values)
-    return rows.replace(_columns=columns, _verify=None)
+    return rows.replace(columns=columns)
 
 
 def point_into(rows: Table, sets: Mapping[str, Rows]) -> Table:
@@ -82,3 +82,10 @@ def point_into(rows: Table, sets: Mapping[str, Rows]) -> Table:
         return find_rows(sets[target].ids, refs.ravel(), *groups).reshape(refs.shape)
 
     return rewrite_refs(rows, rewrite)
+
+
+def with_shifted_refs(rows: Table, starts: Mapping[str, Array], counts: Array) -> Table:
+    """Refs that counted within each part, of `counts` rows, as rows of their whole set."""
+    return rewrite_refs(
+        rows, lambda target, refs, column: refs + spread(starts[target].repeat(counts), column)
+    )

@@ -1,54 +1,57 @@
 """Check that sets fit together as one graph."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_rows, named, refuse
-from graphfeed.arrays.columns import Column, as_columns
+from graphfeed.arrays.columns import as_columns
 from graphfeed.arrays.dense import INT64, frozen, pieces
 from graphfeed.arrays.times import check_same_kind
+from graphfeed.graph.edges import EdgeSet, Indexes
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import check_refs
-from graphfeed.graph.sets import Context, EdgeSet, NodeSet, Rows
+from graphfeed.graph.rows import Context, Rows
 
 Set = TypeVar("Set", bound=Rows)
-_INDEX_FIELDS = ("_in", "_out", "_views")
 
 
-def bind(
-    given_nodes: Any, given_edges: Any, given_context: Any
-) -> tuple[dict[str, NodeSet], dict[str, EdgeSet], Rows]:
+class Tables(NamedTuple):
+    """All of a graph's tables."""
+
+    nodes: dict[str, NodeSet]
+    edges: dict[str, EdgeSet]
+    context: Context
+
+
+def validated(given_nodes: Any, given_edges: Any, given_context: Any) -> Tables:
     """Checked node sets, edge sets (derived ones too) and context."""
-    nodes = _as_sets(given_nodes, NodeSet, "nodes")
-    declared = _as_sets(given_edges, EdgeSet, "edges")
+    nodes = as_sets(given_nodes, NodeSet, "nodes")
+    declared = as_sets(given_edges, EdgeSet, "edges")
     count = _count_components(nodes, declared)
     edges: dict[str, EdgeSet] = {}
     for name, edge_set in declared.items():
         base = declared.get(edge_set.reverse_of or "")
         if base is not None and base.reverse == name:
             continue  # derived again from its base
-        bound = _bind_edges(name, edge_set, nodes, count)
-        _add(edges, name, bound, nodes)
-        if bound.reverse is not None:
-            _add(edges, bound.reverse, bound.mirrored(name), nodes)
+        checked = _checked_edges(name, edge_set, nodes, count)
+        _add(edges, name, checked, nodes)
+        if checked.reverse is not None:
+            _add(edges, checked.reverse, checked.mirrored(name), nodes)
     sets: dict[str, Rows] = {**nodes, **edges}
     for name, rows in sets.items():
         for column, target in rows.refs.items():
             check_refs(f"{name}[{column!r}]", rows, column, named(sets, target, "set"), target)
     check_same_kind({repr(name): rows[rows.time].dtype for name, rows in sets.items() if rows.time})
     if isinstance(given_context, Rows):
-        given_context = given_context.columns
+        given_context = given_context.unread_columns()
     columns = as_columns(given_context, count, "the context, with a row per component,")
-    return nodes, edges, context_of(columns, count)
+    return Tables(nodes, edges, Context.of(count, columns))
 
 
-def context_of(columns: dict[str, Column], count: int, **fields: Any) -> Rows:
-    """A context table: each row is a component."""
-    return Context.assemble({}, size=count, num_components=count, _columns=columns, **fields)
-
-
-def _as_sets(sets: Any, kind: type[Set], what: str) -> dict[str, Set]:
+def as_sets(sets: Any, kind: type[Set], what: str) -> dict[str, Set]:
+    """Sets of one kind, by name."""
     if sets is None:
         return {}
     if not isinstance(sets, Mapping):
@@ -59,7 +62,7 @@ def _as_sets(sets: Any, kind: type[Set], what: str) -> dict[str, Set]:
                 f"{what}[{name!r}] is a {type(value).__name__}; "
                 f"give a {kind.__name__} under a string"
             )
-    return dict(sets)
+    return {str(name): value for name, value in sets.items()}
 
 
 def _add(edges: dict[str, EdgeSet], name: str, edge_set: EdgeSet, nodes: Mapping[str, Any]) -> None:
@@ -71,7 +74,7 @@ def _add(edges: dict[str, EdgeSet], name: str, edge_set: EdgeSet, nodes: Mapping
 def _count_components(nodes: dict[str, NodeSet], edges: dict[str, EdgeSet]) -> int:
     counts = {name: rows.num_components for name, rows in nodes.items()}
     for name, rows in edges.items():
-        if rows.num_components != 1 or "sizes" in vars(rows):
+        if rows.num_components != 1 or rows.was_given("sizes"):
             counts[name] = rows.num_components
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name!r} has {count:,}" for name, count in counts.items())
@@ -79,35 +82,41 @@ def _count_components(nodes: dict[str, NodeSet], edges: dict[str, EdgeSet]) -> i
     return next(iter(counts.values()), 1)
 
 
-def _bind_edges(name: str, edges: EdgeSet, nodes: dict[str, NodeSet], count: int) -> EdgeSet:
-    ends = {"src": edges.src_set, "dst": edges.dst_set}
-    src_nodes, dst_nodes = (named(nodes, end_set, "node set") for end_set in ends.values())
-    if edges.shape != (src_nodes.size, dst_nodes.size):
-        narrowed = {
-            end: frozen(as_rows(getattr(edges, end), nodes[of].size, f"{name}.{end}", repr(of)))
-            for end, of in ends.items()
-        }
-        unindexed = {key: value for key, value in vars(edges).items() if key not in _INDEX_FIELDS}
-        makers = {key: maker for key, maker in edges._makers.items() if key not in _INDEX_FIELDS}
-        fields = {**unindexed, **narrowed, "shape": (src_nodes.size, dst_nodes.size)}
-        edges = EdgeSet.assemble(makers, **fields)
-    if edges.reverse_of is not None:
+def _checked_edges(name: str, edges: EdgeSet, nodes: dict[str, NodeSet], count: int) -> EdgeSet:
+    src_nodes = named(nodes, edges.src_set, "node set")
+    dst_nodes = named(nodes, edges.dst_set, "node set")
+    shape = src_nodes.size, dst_nodes.size
+    if edges.shape != shape:
+        src = as_rows(edges.src, src_nodes.size, f"{name}.src", repr(edges.src_set))
+        dst = as_rows(edges.dst, dst_nodes.size, f"{name}.dst", repr(edges.dst_set))
+        edges = edges.replace(src=frozen(src), dst=frozen(dst), shape=shape, indexes=Indexes())
+    if edges.reverse_of is not None:  # its base is not in this graph
         edges = edges.replace(reverse_of=None)
-    if count == 1:
-        return edges
-    sized = edges.num_components == count
-    sizes, last = np.zeros(count, INT64), 0
+    return edges if count == 1 else _in_components(name, edges, src_nodes, dst_nodes)
+
+
+def _in_components(name: str, edges: EdgeSet, src_nodes: NodeSet, dst_nodes: NodeSet) -> EdgeSet:
+    """The edges, each seen to stay within one component, and with their sizes."""
+    count = src_nodes.num_components
+    has_sizes = edges.num_components == count
+    if not has_sizes and src_nodes.interleaved:  # a sampled batch's, whose edges need no order
+        component = src_nodes.component_of(edges.src)
+        edges = edges.replace(component=component, num_components=count, interleaved=True)
+        has_sizes = True
+    sizes = np.zeros(count, INT64)
+    last = 0
     for rows in pieces(edges.size):
         src, dst = edges.src[rows], edges.dst[rows]
-        homes = src_nodes.component_of(src)
+        components = src_nodes.component_of(src)
         mend = "it is in another component than the edge's src; ids count through the whole set"
-        refuse(dst, dst_nodes.component_of(dst) != homes, f"{name}.dst", mend, rows.start)
-        if sized:
+        refuse(dst, dst_nodes.component_of(dst) != components, f"{name}.dst", mend, rows.start)
+        if has_sizes:
             mend = "the edge's sizes put it in another component; ids count through the whole set"
-            wrong = homes != edges.component_of(np.arange(rows.start, rows.stop))
+            wrong = components != edges.component_of(np.arange(rows.start, rows.stop))
         else:
-            mend, wrong = "list the edges component by component", np.diff(homes, prepend=last) < 0
+            mend = "list the edges component by component"
+            wrong = np.diff(components, prepend=last) < 0
         refuse(src, wrong, f"{name}.src", mend, rows.start)
-        np.add.at(sizes, homes, 1)
-        last = homes[-1]
-    return edges if sized else edges.replace(sizes=frozen(sizes), num_components=count)
+        np.add.at(sizes, components, 1)
+        last = components[-1]
+    return edges if has_sizes else edges.replace(sizes=frozen(sizes), num_components=count)

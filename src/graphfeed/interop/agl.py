@@ -11,7 +11,7 @@ import numpy as np
 from graphfeed.arrays.dense import BYTE, INT64, offsets_of, owners_of
 from graphfeed.arrays.ragged import Sparse, rows_in_spans
 from graphfeed.device.tensors import as_long, as_tensor, moved_to
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
 from graphfeed.records.agl_message import (
@@ -317,7 +317,7 @@ class MultiGraphFeatureCollate:
         node_sets, edge_sets, root_sets = decode(messages, self._spec, len(cells))
         (nodes,), (edges,) = node_sets.values(), edge_sets.values()
         ((roots, _),) = root_sets.values()
-        indptr = vars(edges)["indptr"]
+        indptr = offsets_of(np.bincount(edges.dst, minlength=nodes.size))
         if self._counts:
             fields.update(
                 n_num_per_sample=as_long(nodes.sizes), e_num_per_sample=as_long(edges.sizes)

@@ -10,10 +10,13 @@ from graphfeed.arrays.columns import Column, as_column
 from graphfeed.arrays.dense import INT64, offsets_of
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.refs import with_shifted_refs
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.concat import joined_columns, with_shifted_refs
+from graphfeed.ops.concat import joined_columns
 from graphfeed.ops.stack import per_device, stack
 from graphfeed.ops.time_units import in_one_unit
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import NodeSet
+from graphfeed.graph.nodes import NodeSet
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 

@@ -9,14 +9,15 @@ from graphfeed.arrays.checks import as_numpy
 from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of
 from graphfeed.arrays.extras import require
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
+from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.dicts import end_to_end, flat_columns
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.jax import fit_for_jax
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.regroup import regroup, seed_components
+from graphfeed.ops.regroup import regroup
 from graphfeed.ops.stack import per_device, stack
 from graphfeed.ops.time_units import in_one_unit
 
@@ -38,7 +39,7 @@ def to_jraph(batch: Graph) -> Any:
         parts["globals"].update(_dense(rows))
         parts["globals"].update({f"{name}.mask": rows.mask, f"{name}.sizes": rows.sizes})
     for name, seeds in graph.seeds.items() if isinstance(graph, Batch) else ():
-        if not graph.whole:
+        if isinstance(graph, Batch) and not graph.whole:
             parts["globals"].update(_by_component(graph, seeds))
             continue
         what = "globals" if "graph" in seeds else "nodes" if name in graph.nodes else "edges"
@@ -82,7 +83,7 @@ def _by_component(batch: Batch, seeds: Seeds) -> dict[str, Array]:
     count = batch.num_components
     width = seeds.size // max(count - batch.padded, 1) if batch.disjoint else seeds.size
     real = np.flatnonzero(seeds.example >= 0) if batch.padded else np.arange(seeds.size)
-    homes = seed_components(batch, seeds)[real]
+    homes = seeds.component[real]
     indptr, rows, _ = group_by(homes, real, count)
     owners, width = owners_of(indptr), max(width, int(np.diff(indptr).max(initial=0)))
     places, arrays = (owners, np.arange(len(rows)) - indptr[owners]), {}

@@ -11,15 +11,17 @@ from graphfeed.arrays.dense import INT64, offsets_of
 from graphfeed.arrays.extras import require
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import ABSENT
-from graphfeed.graph.sets import NodeSet, Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.interop.dicts import check_local, end_to_end, entries
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.labels import dense_labels
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.loader import Loader
-from graphfeed.ops.pad import CONTEXT, Padder
+from graphfeed.ops.pad import Padder
 from graphfeed.ops.regroup import regroup
+from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
 from graphfeed.ops.stack import per_device, stack
 from graphfeed.ops.time_units import in_one_unit
 from graphfeed.tasks.graphs import GraphTask
@@ -224,7 +226,8 @@ class _DisjointBatches:
 
     def pad_for(self, batch_size: int) -> None:
         """A shape that batches next to never outgrow (by Bernstein's bound), and the worst case."""
-        usual, worst = {CONTEXT: batch_size + 1, ("seeds", "graph"): batch_size}, {}
+        usual = {CONTEXT: batch_size + 1, Axis("seeds", "graph"): batch_size}
+        worst = {}
         for name, rows in self.graph.nodes.items():
             jump = float(rows.sizes.max() - rows.sizes.mean()) * RARE / 3
             likely = (
@@ -232,14 +235,14 @@ class _DisjointBatches:
                 + jump
                 + math.sqrt(jump**2 + 2 * RARE * batch_size * rows.sizes.var())
             )
-            worst["set", name] = int(np.sort(rows.sizes)[-batch_size:].sum()) + 2
-            usual["set", name] = min(math.ceil(likely) + 2, worst["set", name])
+            worst[set_axis(name)] = int(np.sort(rows.sizes)[-batch_size:].sum()) + 2
+            usual[set_axis(name)] = min(math.ceil(likely) + 2, worst[set_axis(name)])
         self.padders = [Padder(usual, {}), Padder(usual | worst, {})]
 
     def __call__(self, batch: Batch) -> dict[Any, Array]:
         if self.padders:
             fits = all(
-                rows.size + 2 <= self.padders[0].shape["set", name]
+                rows.size + 2 <= self.padders[0].shape[set_axis(name)]
                 for name, rows in batch.nodes.items()
             )
             batch = self.padders[not fits].pad(batch)

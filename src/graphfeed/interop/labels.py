@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphfeed.arrays.dense import INT64
-from graphfeed.graph.batch import Seeds
+from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.columns import as_keys
 from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.arrays.parsing import as_keys
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 
 
 def from_networkx(graphs: Any) -> Graph:

@@ -11,8 +11,10 @@ from graphfeed.arrays.dense import INT64
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.stack import per_device
 from graphfeed.ops.time_units import in_one_unit
@@ -28,7 +30,7 @@ def _tensor(values: Array | Ragged) -> Any:
     if not isinstance(values, Ragged):
         return tf.constant(values.view(INT64) if values.dtype.kind in "mM" else values)
     if values.kind != "list":
-        return tf.constant(values.replace(kind="bytes").tolist(), tf.string)
+        return tf.constant(values.as_kind("bytes").tolist(), tf.string)
     return tf.RaggedTensor.from_row_splits(_tensor(values.values), values.offsets, validate=False)
 
 
@@ -39,7 +41,7 @@ def _with_readouts(batch: Graph) -> Graph:
     kinds = {
         rows.column("label").layout() if "label" in rows else None for rows in of_sets.values()
     }
-    if len(kinds) < 2:
+    if len(kinds) < 2 or not isinstance(batch, Batch):
         return with_readout(batch, "example", "mask")
     of_graphs = {name: rows for name, rows in seeds.items() if name == "graph"}
     graph = with_readout(batch.replace(seeds=of_graphs), "example", "mask")

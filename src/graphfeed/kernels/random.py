@@ -13,7 +13,9 @@ FEISTEL_ROUNDS = 8
 
 def derive_key(*parts: int | str) -> int:
     """A 63-bit key from seeds, epochs and names; Numba always types it as int64."""
-    digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+    # NumPy's integers and strings equal Python's, but print otherwise.
+    plain = tuple(str(part) if isinstance(part, str) else int(part) for part in parts)
+    digest = hashlib.blake2b(repr(plain).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
 
 

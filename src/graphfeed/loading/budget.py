@@ -16,8 +16,10 @@ from graphfeed.kernels.random import derive_key
 from graphfeed.loading.order import Order
 from graphfeed.loading.packing import Packing, packed
 from graphfeed.loading.prefetch import map_ahead
-from graphfeed.ops.pad import CONTEXT, Axis, Padder, Shape, reserved, shape_of, tables_of
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.ops.pad import Padder
+from graphfeed.ops.shapes import CONTEXT, Axis, Shape, reserved, set_axis, shape_of, tables_of
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import Task
 
 UNLIMITED = 2**60
 TRIAL_BATCHES, TRIAL_EXAMPLES = 4000, 200_000
@@ -61,7 +63,7 @@ class Budget:
             ).items():
                 named(sets, name, f"{what[:-1]} set")
                 if size is not None:
-                    shape["set", name] = as_int(size, f"the budget for {what}")
+                    shape[set_axis(name)] = as_int(size, f"the budget for {what}")
                     if size >= 2**31:
                         raise ValueError(f"the budget for {what} is {size:,}; give one below 2**31")
         columns = dict.fromkeys(name for _, rows in tables_of(like) for name in rows)
@@ -84,12 +86,6 @@ def _count_edges(batch: Batch) -> int:
     return sum(edges.size for edges in batch.edges.values())
 
 
-def _title(axis: Axis) -> str:
-    if axis == CONTEXT:
-        return "components"
-    return f"values in column {axis[2]!r}" if len(axis) > 2 else f"rows of {axis[1]!r}"
-
-
 def _cost_of(batch: Batch) -> int:
     """About what building it takes, in bytes copied."""
     tables = batch.sets.values()
@@ -106,7 +102,7 @@ class StaticShape:
                 f"a padded step would have room for {order.batch_size * order.devices:,} examples, "
                 f"and the task has {len(task):,}; give a smaller batch_size"
             )
-        like = task.build(np.zeros(min(len(task), 1), INT64), Streams.of(0, 0))
+        like = task.build_batch(np.zeros(min(len(task), 1), INT64), Streams.of(0, 0))
         self._reserved, self._hops = reserved(like), len(like.blocks)
         self._room = {
             axis: size - self._reserved[axis] for axis, size in budget.given(like).items()
@@ -114,10 +110,12 @@ class StaticShape:
         for axis, room in self._room.items():
             if room < 0:
                 raise ValueError(
-                    f"the budget for {axis[1]!r} must exceed the {self._reserved[axis]} rows that "
-                    "padding needs"
+                    f"the budget for {axis.table!r} must exceed the {self._reserved[axis]} rows "
+                    "that padding needs"
                 )
-        seeds = {("seeds", name): rows for name, rows in task.most_seeds(order.batch_size).items()}
+        seeds = {
+            Axis("seeds", name): rows for name, rows in task.most_seeds(order.batch_size).items()
+        }
         self._room |= {CONTEXT: task.most_components(order.batch_size), **seeds}
         self.schedule: Order | Packing = order
         self._sizes = task.sizes()
@@ -134,12 +132,12 @@ class StaticShape:
             self.schedule = self._packing(self._sizes, like)
         shape = {axis: room + self._reserved[axis] for axis, room in self._room.items()}
         for axis in self._reserved.keys() - shape.keys():  # labels on every row of a set
-            shape[axis] = shape["set", axis[1]] + max(
-                self._reserved[axis] - self._reserved["set", axis[1]], 0
+            shape[axis] = shape[set_axis(axis.table)] + max(
+                self._reserved[axis] - self._reserved[set_axis(axis.table)], 0
             )
         self.padder = Padder(shape, budget.fill or {})
         self.shape = shape
-        rows = ({name: shape["set", name] for name in sets} for sets in (like.nodes, like.edges))
+        rows = ({name: shape[set_axis(name)] for name in sets} for sets in (like.nodes, like.edges))
         self.budget = Budget(*rows, fill=budget.fill, trim=budget.trim)
 
     def _packing(self, sizes: dict[Axis, Array], like: Batch) -> Packing:
@@ -148,14 +146,14 @@ class StaticShape:
         for axis, each in sizes.items():
             if len(each) and each.max() > self._room.get(axis, UNLIMITED):
                 raise ValueError(
-                    f"example {each.argmax()} has {each.max():,} {_title(axis)}, and can never "
+                    f"example {each.argmax()} has {each.max():,} {axis.title()}, and can never "
                     "fit a budget "
                     f"of {self._room[axis] + self._reserved[axis]:,}, where padding needs "
                     f"{self._reserved[axis]}; "
                     "raise the budget, or leave the example out"
                 )
         spare = np.array(
-            [len(axis) == 2 and axis[1] in like.edges for axis in axes], INT64
+            [axis.column is None and axis.table in like.edges for axis in axes], INT64
         )  # kgcnn wants one
         capacity = np.array([self._room.get(axis, UNLIMITED) for axis in axes], INT64) - spare
         if unknown := [at for at, axis in enumerate(axes) if axis not in self._room]:
@@ -202,7 +200,7 @@ class StaticShape:
             lanes = order.epoch(keys.epoch)(range(step, step + 1), rank)
             found = []
             for examples in lanes[:1] if order.shuffle else lanes:
-                batch = self._task.build(examples, keys)
+                batch = self._task.build_batch(examples, keys)
                 sizes = shape_of(batch), _count_edges(batch), _cost_of(batch)
                 found.append(_Trial(examples, keys, *sizes))
             return found
@@ -225,7 +223,9 @@ class StaticShape:
         if not trials:
             return dict.fromkeys(self._reserved, 0)
         shapes = [trial.shape for trial in trials]
-        seeds = np.array([sum(n for a, n in shape.items() if a[0] == "seeds") for shape in shapes])
+        seeds = np.array(
+            [sum(n for a, n in shape.items() if a.part == "seeds") for shape in shapes]
+        )
         full = seeds * 10 >= 9 * seeds.max()  # an epoch's short last batch would skew the spread
         long_rows = self._task.longest_rows(self._order.batch_size)
         room = {}
@@ -234,12 +234,12 @@ class StaticShape:
             mean, spread = sizes[full].mean(), max(sizes[full].std(), min(1.0, sizes.max()))
             most = max(mean + 5 * spread, sizes.max() + spread)
             most += 4 * spread * self._task.takes_all_edges
-            in_block = isinstance(axis[0], int)
-            if rare := long_rows.get(("set", *axis[1:]) if in_block else axis):
+            in_block = isinstance(axis.part, int)
+            if rare := long_rows.get(axis._replace(part="set") if in_block else axis):
                 most = max(most, np.median(sizes[full]) + rare.longest, rare.among_seeds)
             room[axis] = math.ceil(most)
-            if in_block and len(axis) == 2:  # a block has no more than its set may
-                room[axis] = min(room[axis], self._room.get(("set", axis[1]), UNLIMITED))
+            if in_block and axis.column is None:  # a block has no more than its set may
+                room[axis] = min(room[axis], self._room.get(set_axis(axis.table), UNLIMITED))
         return room
 
     def _check_trimming(self, trials: list[_Trial]) -> None:
@@ -266,7 +266,7 @@ class StaticShape:
 
         Packed examples are known to fit.
         """
-        batch = self._task.build(examples, keys)
+        batch = self._task.build_batch(examples, keys)
         if (self._sizes is not None and not unplanned) or (
             excess := self._excess(shape_of(batch))
         ) is None:
@@ -278,7 +278,7 @@ class StaticShape:
             if size > self._room.get(axis, size):
                 total, padding = self._room[axis] + self._reserved[axis], self._reserved[axis]
                 return (
-                    f"a batch has {size:,} {_title(axis)}, over the budget of {total:,} less "
+                    f"a batch has {size:,} {axis.title()}, over the budget of {total:,} less "
                     f"{padding} for padding"
                 )
         return None
@@ -288,7 +288,7 @@ class StaticShape:
         if self._task.takes_all_edges:
             raise ValueError(f"{excess}, and fanout -1 allows no fewer edges; raise the budget")
         for whole in range(self._hops - 1, -1, -1):
-            best = self._task.build(examples, keys._replace(depth=whole))
+            best = self._task.build_batch(examples, keys._replace(depth=whole))
             if self._excess(shape_of(best)) is None:
                 break
         else:
@@ -296,7 +296,7 @@ class StaticShape:
         low, high = float(whole), whole + 1.0
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            batch = self._task.build(examples, keys._replace(depth=middle))
+            batch = self._task.build_batch(examples, keys._replace(depth=middle))
             if self._excess(shape_of(batch)) is None:
                 best, low = batch, middle
             else:

@@ -19,12 +19,13 @@ from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.plan import Neighbors
 from graphfeed.tasks.examples import check_graph
 from graphfeed.tasks.nodes import NodeTask
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import BuiltInTask, Task
 
 LARGEST_IN_MEMORY = 1 << 28  # bytes of one output; a larger one goes to a scratch file
 
 
-class _Ranges(Task):
+class _Ranges(BuiltInTask):
     """Example `i` is the examples `bounds[i]:bounds[i + 1]` of another task."""
 
     def __init__(self, task: Task, bounds: list[int]) -> None:
@@ -33,9 +34,9 @@ class _Ranges(Task):
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def build(self, examples: Array, keys: Streams) -> Batch:
+    def _build(self, examples: Array, streams: Streams) -> Batch:
         start, stop = self._bounds[examples[0] : examples[0] + 2]
-        return self._task.build(np.arange(start, stop, dtype=INT64), keys)
+        return self._task.build_batch(np.arange(start, stop, dtype=INT64), streams)
 
 
 def _bounds(graph: Graph, name: str, most_nodes: int, most_edges: int) -> list[int]:

@@ -18,10 +18,18 @@ from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.order import Epoch, Order
 from graphfeed.loading.passes import Pass
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
+from graphfeed.ops.shapes import Shape
 from graphfeed.ops.stack import StackedBatch
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import Task
 
 MOST_THREADS, MOST_DEVICES, MOST_RANKS = 4096, 4096, 1 << 20
+
+
+def _hash_of(shape: Shape) -> str:
+    """A padded shape as a state records it. Stored states depend on this very text."""
+    entries = [(tuple(axis[: 2 if axis.column is None else 4]), n) for axis, n in shape.items()]
+    return f"{derive_key(repr(sorted(map(repr, entries)))):x}"
 
 
 class Loader:
@@ -107,7 +115,7 @@ class Loader:
 
             if self._stacked:
                 raise ValueError("devices= stacks NumPy arrays, for JAX; leave device= out")
-            self._delivery = Delivery(device, tuple(budget.fill or ()))
+            self._delivery = Delivery(device)
         allocate = plain_bytes if device is None else self._delivery.allocate
         self._prefetcher = Prefetcher(self.threads, task.run_length(batch_size), allocate)
         self._next = 0, 0  # the epoch and step at which the next pass starts
@@ -159,13 +167,9 @@ class Loader:
         self._next = (epoch + 1, 0) if step and step == len(self) else (epoch, step)
 
     def _settings(self) -> dict[str, Any]:
-        shape = (
-            None
-            if self._static is None
-            else derive_key(repr(sorted(map(repr, self._static.shape.items()))))
-        )
+        shape = None if self._static is None else _hash_of(self._static.shape)
         options = {"seed": self.seed, **asdict(self._order)}
-        return {**options, "task": self.task.fingerprint, "pad": shape and f"{shape:x}"}
+        return {**options, "task": self.task.fingerprint, "pad": shape}
 
     def __iter__(self) -> Iterator[Any]:
         epoch, first = self._place = self._next
@@ -215,7 +219,7 @@ class Loader:
     def _build_steps(self, epoch: Epoch, keys: Streams, steps: range) -> Iterator[list[Any]]:
         lanes, static, devices = epoch(steps, self.rank), self._static, self._order.devices
         shape = static.shape if static and not static.budget.fill else None
-        run = self.task.build_run(lanes, shape) if all(map(len, lanes)) else None
+        run = self.task.build_run(lanes, keys, shape) if all(map(len, lanes)) else None
         if run is None:
             return (
                 self._build(lanes[at : at + devices], keys) for at in range(0, len(lanes), devices)
@@ -232,14 +236,14 @@ class Loader:
             )
             return [sum(trimmed), batches]
         if len(lanes[0]) or given:
-            return [0, [self.task.build(lanes[0], keys)]]
-        return [0, [self.task.build(np.zeros(1, np.int64), keys).as_filler()]]
+            return [0, [self.task.build_batch(lanes[0], keys)]]
+        return [0, [self.task.build_batch(np.zeros(1, np.int64), keys).as_filler()]]
 
     def _finished(self, steps: Iterator[list[Any]]) -> Iterator[list[Any]]:
         """In each step, what the caller gets in place of its batches."""
         delivery, transform = self._delivery, self.transform
-        for step in steps if delivery is None else delivery.building(steps):
-            step[1] = StackedBatch.of(step[1]) if self._stacked else step[1][0]
+        for step in steps:
+            step[1] = StackedBatch.stacking(step[1]) if self._stacked else step[1][0]
             if delivery is not None:
                 step[1] = delivery.send(step[1], transform)
             elif transform is not None:

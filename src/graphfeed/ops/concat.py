@@ -8,10 +8,11 @@ import numpy as np
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT64, offsets_of
 from graphfeed.arrays.spool import Space, concat_columns
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.refs import rewrite_refs, spread
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.kernels.jit import Array
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.refs import with_shifted_refs
+from graphfeed.graph.rows import Rows
 from graphfeed.ops.regroup import regroup
 
 ROLES = ("time", "refs", "src_set", "dst_set", "reverse", "undirected")
@@ -66,13 +67,6 @@ def concat(given: Iterable[Graph]) -> Graph:
         sets[name] = with_shifted_refs(rows, starts, counts[name])
     nodes = {name: sets.pop(name) for name in first.nodes}
     return Graph(nodes, sets, _columns([graph.context for graph in graphs], "the context"))
-
-
-def with_shifted_refs(rows: Any, starts: dict[str, Array], counts: Array) -> Any:
-    """Refs that counted within each part, of `counts` rows, as rows of their whole set."""
-    return rewrite_refs(
-        rows, lambda target, refs, column: refs + spread(starts[target].repeat(counts), column)
-    )
 
 
 def _check_alike(values: list[Any], what: str) -> None:

@@ -7,31 +7,10 @@ import numpy as np
 
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import frozen, id_dtype, take
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.refs import ABSENT, rewrite_refs
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array
-
-
-def as_directed(graph: Any) -> Any:
-    """The graph with a row for each usable direction. A ref then means the stored direction."""
-    edges = {name: rows.directed() for name, rows in graph.edges.items() if rows.undirected}
-    if not edges:
-        return graph
-
-    def rewrite(target: str, refs: Array, _: Column) -> Array:
-        return edges[target].ids.searchsorted(refs) if target in edges else refs
-
-    def each(sets: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: rewrite_refs(rows, rewrite) for name, rows in sets.items()}
-
-    # A set that was cut from another has ids of its own, which must still lead back there.
-    traced = {
-        name: rows.replace(ids=graph.edges[name].ids[rows.ids]) for name, rows in edges.items()
-    }
-    return Graph.assemble(
-        {}, nodes=each(graph.nodes), edges=each({**graph.edges, **traced}), context=graph.context
-    )
 
 
 def keeping_edges(graph: Graph, kept: Mapping[str, Array]) -> Graph:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from graphfeed.arrays.checks import named
 from graphfeed.arrays.columns import Column, take_columns
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
 Table: TypeAlias = str | None  # a set's name, or None for the context
@@ -18,12 +18,13 @@ class Chosen(NamedTuple):
     """The chosen columns of one table, and the table's roles that they fill."""
 
     columns: dict[str, Column]
-    roles: dict[str, Any]
-    held: bool  # whether any has a holder
+    time: str | None
+    refs: Mapping[str, str]
+    have_homes: bool  # whether any is gathered elsewhere than from this process's memory
 
     def take(self, rows: Array) -> dict[str, Column]:
         """Those columns at these rows."""
-        if self.held:
+        if self.have_homes:
             return take_columns(self.columns, rows)
         columns = {}
         for name, column in self.columns.items():  # quicker than a comprehension on Python 3.11
@@ -49,7 +50,7 @@ class Selection:
             name: _choose(rows, wanted[name], on_host.get(name, ()))
             for name, rows in graph.sets.items()
         }
-        self.has_refs = any("refs" in chosen.roles for chosen in self.sets.values())
+        self.has_refs = any(chosen.refs for chosen in self.sets.values())
 
 
 def tables_in(graph: Graph) -> dict[Table, Rows]:
@@ -88,12 +89,9 @@ def _known(names: Any, options: Mapping[str, None], kind: str, what: str) -> set
 
 
 def _choose(rows: Rows, names: Collection[str], on_host: Collection[str]) -> Chosen:
-    roles: dict[str, Any] = {}
-    if rows.time in names:
-        roles["time"] = rows.time
-    if refs := {name: target for name, target in rows.refs.items() if name in names}:
-        roles["refs"] = refs
     columns = {name: rows.column(name) for name in names}
     for name in on_host:
-        columns[name] = columns[name].held_by(None)
-    return Chosen(columns, roles, any(column.holder for column in columns.values()))
+        columns[name] = columns[name].replace(home=None)
+    time = rows.time if rows.time in names else None
+    refs = {name: target for name, target in rows.refs.items() if name in names}
+    return Chosen(columns, time, refs, any(column.home for column in columns.values()))

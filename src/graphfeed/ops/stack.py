@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.frozen import deferred
-from graphfeed.graph.batch import Batch, Block, Seeds
+from graphfeed.arrays.frozen import FrozenDict, lazy, new_object
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.blocks import Block
+from graphfeed.graph.display import Line
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import NodeSet, Rows
-from graphfeed.kernels.jit import Array
-from graphfeed.ops.edit import as_directed
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Context, Rows
+from graphfeed.graph.seeds import Seeds
 
 Adapter = TypeVar("Adapter", bound=Callable[..., Any])
 
@@ -24,25 +25,31 @@ class StackedBatch(Batch):
     devices: tuple[Batch, ...]
 
     @classmethod
-    def of(cls, batches: Sequence[Batch]) -> "StackedBatch":
+    def stacking(cls, batches: Sequence[Batch]) -> Self:
         """The arrays are stacked when first read, since adapters stack their own."""
-        makers = {name: functools.partial(_stacked_field, batches, name) for name in _FIELDS}
-        like = batches[0]
-        flags = {name: getattr(like, name) for name in ("disjoint", "whole", "time_unit")}
-        return cls.assemble(makers, devices=tuple(batches), padded=True, **flags)
+        like, stacked = batches[0], new_object(cls)
+        stacked.__dict__.update(
+            devices=tuple(batches),
+            padded=True,
+            disjoint=like.disjoint,
+            whole=like.whole,
+            time_unit=like.time_unit,
+            _derive=functools.partial(_stacked_part, batches),
+        )
+        return stacked
 
-    @deferred
+    @lazy
     def nodes(self) -> Mapping[str, NodeSet]:
         """Node sets by name."""
-        return {}
+        return FrozenDict()
 
-    @deferred
+    @lazy
     def seeds(self) -> Mapping[str, Seeds]:
         """Seed tables by name."""
-        return {}
+        return FrozenDict()
 
-    @deferred
-    def context(self) -> Rows:
+    @lazy
+    def context(self) -> Context:
         """A row per component."""
         return self.devices[0].context
 
@@ -53,18 +60,23 @@ class StackedBatch(Batch):
     def _title(self) -> str:
         return f"Batch on each of {len(self.devices)} devices"
 
-    def _tables(self) -> list[tuple[str, str, Rows]]:
-        return self.devices[0]._tables()
-
-    def _repr_html_(self) -> str:
-        return super(Batch, self)._repr_html_()
+    def _lines(self) -> list[Line]:
+        return self.devices[0]._lines()
 
 
-_FIELDS = ("nodes", "edges", "seeds", "context", "blocks")
+def _stacked_part(batches: Sequence[Batch], name: str) -> Any:
+    if name == "rng":
+        return None
+    stacked = stack([getattr(batch, name) for batch in batches])
+    return FrozenDict(stacked) if isinstance(stacked, dict) else stacked
 
 
-def _stacked_field(batches: Sequence[Batch], name: str) -> Any:
-    return stack([getattr(batch, name) for batch in batches])
+def _stacked_field(tables: Sequence[Rows], name: str) -> Any:
+    if name in tables[0].ARRAYS or name == "component":
+        return np.stack([getattr(rows, name) for rows in tables])
+    if name in ("keys", "hop_sizes"):  # one for each device
+        return [getattr(rows, name) for rows in tables]
+    return None
 
 
 def stack(items: Sequence[Any]) -> Any:
@@ -76,28 +88,15 @@ def stack(items: Sequence[Any]) -> Any:
         parts = [stack(each) for each in zip(*items, strict=True)]
         return type(like)(*parts) if hasattr(like, "_fields") else type(like)(parts)
     if isinstance(like, Block):
-        return replace(like, edges=stack([item.edges for item in items]))
+        return Block(stack([item.edges for item in items]), like.num_src, like.num_dst)
     if isinstance(like, Rows):
-        makers = {name: functools.partial(_stacked_field, items, name) for name in like.ARRAYS}
-        per_device = {
-            name: functools.partial(_listed, items, name) for name in ("keys", "hop_sizes")
-        }
-        makers["component"] = functools.partial(_stacked_field, items, "component")
-        ready = {name: makers[name]() for name in like.ARRAYS if not hasattr(type(like), name)}
-        return like.replace(
-            makers | per_device, _columns=stack([item.columns for item in items]), **ready
-        )
+        columns = stack([item.columns for item in items])
+        derive = functools.partial(_stacked_field, items)
+        return like.derived(like.size, columns, like.num_components, derive)
     if isinstance(like, Column):
-        arrays: list[list[Array]] = [[] for _ in items]
-        for item, found in zip(items, arrays, strict=True):
-            item.map(found.append)
-        stacked = iter(stack(arrays))
+        stacked = iter(stack([item.arrays() for item in items]))
         return like.map(lambda _: next(stacked))
     return None if like is None else np.stack(items)
-
-
-def _listed(items: Sequence[Any], name: str) -> list[Any]:
-    return [getattr(item, name) for item in items]
 
 
 def per_device(join: Callable[[list[Any]], Any]) -> Callable[[Adapter], Adapter]:
@@ -119,9 +118,7 @@ def per_device(join: Callable[[list[Any]], Any]) -> Callable[[Adapter], Adapter]
                 raise TypeError(
                     f"{adapter.__name__} takes a batch or a graph, not a {type(batch).__name__}"
                 )
-            return adapter(
-                batch if isinstance(batch, Batch) else as_directed(batch), *args, **options
-            )
+            return adapter(batch.directed(), *args, **options)
 
         return cast(Adapter, convert)
 

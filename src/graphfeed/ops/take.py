@@ -1,8 +1,8 @@
 """Take whole components out of a graph: one gather a column, and no loop over them in Python."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,92 +10,118 @@ from graphfeed.arrays import buffers
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, INT64, damaged, frozen, id_dtype, take
 from graphfeed.arrays.ragged import rows_in_spans
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import rewrite_refs, spread
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
-from graphfeed.graph.validation import context_of
+from graphfeed.graph.rows import Context, Rows
+from graphfeed.graph.validation import Tables
 from graphfeed.kernels.components import move_ends, place_runs
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.ops.selection import Chosen, Selection
 
+Table = TypeVar("Table", bound=Rows)
 
-class _Plan(NamedTuple):
-    name: str
-    source: Any  # for an undirected set, its directed form
-    offsets: Array
+
+class SourceSet(NamedTuple):
+    """A set that components are taken from."""
+
+    rows: Rows  # for an undirected set, its directed form
+    offsets: Array  # where each component starts
     chosen: Chosen
-    originals: Array | None  # for an undirected set, each direction's own row
+    stored_rows: Array | None  # for an undirected set, the row that holds each direction
+
+    def ids(self, starts: Array, offsets: Array) -> Array:
+        """The source graph's rows, for runs that begin at `starts` and are placed by `offsets`."""
+        rows = rows_in_spans(starts, offsets)
+        if self.stored_rows is None:
+            return rows.astype(id_dtype(self.rows.size))
+        return take(self.stored_rows, rows)
+
+    def keys(self, starts: Array, offsets: Array) -> Any:
+        """Likewise, a node set's keys."""
+        return self.rows.field_at(self.ids(starts, offsets), "keys")
 
 
-class Picker:
-    """Picks from a graph whose components are contiguous."""
+class ComponentTaker:
+    """Takes from a graph whose components are contiguous."""
 
     def __init__(self, graph: Graph, selection: Selection) -> None:
-        self._graph, self._context, self._has_refs = graph, selection.context, selection.has_refs
-        self.plans: dict[str, _Plan] = {}
+        self._selection = selection
+        self.sets: dict[str, SourceSet] = {}
         for name, rows in graph.sets.items():
-            originals = None
+            stored_rows = None
             if isinstance(rows, EdgeSet):
                 if rows.undirected:
                     rows = rows.directed(with_columns=False)
-                    originals = rows.ids
+                    stored_rows = rows.ids
                 rows = rows.replace(src=frozen(rows.src), dst=frozen(rows.dst))
-            self.plans[name] = _Plan(name, rows, rows.offsets, selection.sets[name], originals)
+            self.sets[name] = SourceSet(rows, rows.offsets, selection.sets[name], stored_rows)
 
-    def pick(self, components: Array) -> tuple[dict[str, NodeSet], dict[str, EdgeSet], Rows]:
-        """The node sets, edge sets and context of these components, in this order."""
-        count, placed = len(components), {}
+    def take(self, components: Array) -> Tables:
+        """The tables of these components, in this order."""
+        count = len(components)
         nodes: dict[str, NodeSet] = {}
         edges: dict[str, EdgeSet] = {}
-        for name, source, offsets, chosen, originals in self.plans.values():
-            places = placed[name] = np.empty((2, count + 1), INT64)
-            size = place_runs(offsets, source.size, components, places)
-            if not 0 <= size < 2**31:
-                if size > 0:
-                    raise ValueError(f"a batch would have {size:,} rows of {name!r}; use a smaller")
+        # For each set, where each component starts in the source (row 0) and in the batch (row 1).
+        places: dict[str, Array] = {}
+        for name, source in self.sets.items():
+            rows, source_offsets, chosen, stored_rows = source
+            own = places[name] = np.empty((2, count + 1), INT64)
+            size = place_runs(source_offsets, rows.size, components, own)
+            if size < 0:
                 raise damaged(f"the sizes of {name!r}", f"component {components[~size]}")
-            starts, landings = places[0, :count], places[1]
-            ids = partial(_ids, starts, landings, source.size, originals)
-            makers: dict[str, Callable[[], Any]] = {"ids": ids, "sizes": partial(np.diff, landings)}
-            if (originals is None and not chosen.held) or not chosen.columns:
-                columns = {
-                    key: each.runs(starts, landings, size) for key, each in chosen.columns.items()
-                }
-            else:
+            if size >= 2**31:
+                raise ValueError(f"a batch would have {size:,} rows of {name!r}; use a smaller")
+            starts, offsets = own[0, :count], own[1]
+            ids = partial(source.ids, starts, offsets)
+            if chosen.columns and (stored_rows is not None or chosen.have_homes):
                 columns = chosen.take(ids())
-            fields = {"size": size, "offsets": landings, "num_components": count, **chosen.roles}
-            if type(source) is NodeSet:
-                makers["keys"] = partial(_keys, source, ids)
-                nodes[name] = NodeSet.assemble(makers, _columns=columns, **fields)
+            else:
+                columns = {
+                    key: column.take_runs(starts, offsets, size)
+                    for key, column in chosen.columns.items()
+                }
+            if not isinstance(rows, EdgeSet):
+                nodes[name] = NodeSet.of(
+                    size,
+                    columns,
+                    time=chosen.time,
+                    refs=chosen.refs,
+                    num_components=count,
+                    ids=ids,
+                    keys=partial(source.keys, starts, offsets),
+                    offsets=offsets,
+                )
                 continue
             src, dst = buffers.empty(size, INT32), buffers.empty(size, INT32)
-            ends = placed[source.src_set], placed[source.dst_set]
-            if (bad := move_ends(source.src, source.dst, places, *ends, src, dst)) != OK:
+            ends = places[rows.src_set], places[rows.dst_set]
+            if (bad := move_ends(rows.src, rows.dst, own, *ends, src, dst)) != OK:
                 raise damaged(f"an end of {name!r}", f"component {components[bad]}")
-            roles = {"src_set": source.src_set, "dst_set": source.dst_set}
-            edges[name] = EdgeSet.assemble(
-                makers, src=src, dst=dst, _columns=columns, **roles, **fields
+            edges[name] = EdgeSet.of(
+                size,
+                columns,
+                rows.src_set,
+                src,
+                rows.dst_set,
+                dst,
+                time=chosen.time,
+                refs=chosen.refs,
+                num_components=count,
+                ids=ids,
+                offsets=offsets,
             )
-        if self._has_refs:
-            nodes = {name: self._moved_refs(rows, placed, edges) for name, rows in nodes.items()}
-            edges = {name: self._moved_refs(rows, placed, edges) for name, rows in edges.items()}
-        return nodes, edges, context_of(self._context.take(components), count, ids=components)
+        if self._selection.has_refs:
+            nodes = {name: self._with_moved_refs(rows, places) for name, rows in nodes.items()}
+            edges = {name: self._with_moved_refs(rows, places) for name, rows in edges.items()}
+        context = Context.of(count, self._selection.context.take(components), ids=components)
+        return Tables(nodes, edges, context)
 
-    def _moved_refs(self, rows: Any, placed: dict[str, Array], edges: dict[str, EdgeSet]) -> Any:
+    def _with_moved_refs(self, rows: Table, places: Mapping[str, Array]) -> Table:
         def rewrite(target: str, refs: Array, column: Column) -> Array:
-            if (originals := self.plans[target].originals) is not None:
-                refs = originals.searchsorted(refs.astype(originals.dtype))  # the stored direction
-            return refs + spread(
-                take(placed[target][1] - placed[target][0], rows.component), column
-            )
+            if (stored_rows := self.sets[target].stored_rows) is not None:
+                refs = stored_rows.searchsorted(refs.astype(stored_rows.dtype))
+            in_source, in_batch = places[target]
+            return refs + spread(take(in_batch - in_source, rows.component), column)
 
         return rewrite_refs(rows, rewrite)
-
-
-def _ids(starts: Array, landings: Array, size: int, originals: Array | None) -> Array:
-    rows = rows_in_spans(starts, landings)
-    return rows.astype(id_dtype(size)) if originals is None else take(originals, rows)
-
-
-def _keys(source: NodeSet, ids: Callable[[], Array]) -> Any:
-    return source.keys_of(ids())

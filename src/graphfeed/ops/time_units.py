@@ -8,9 +8,10 @@ import numpy as np
 
 from graphfeed.arrays.checks import refuse
 from graphfeed.arrays.times import finest, floor_to
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
+from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.stack import StackedBatch
 
@@ -25,13 +26,16 @@ def in_one_unit(graph: AnyGraph) -> AnyGraph:
     """
     result: Any = graph
     if isinstance(graph, StackedBatch):
-        result = StackedBatch.of([in_one_unit(each) for each in graph.devices])
+        result = StackedBatch.stacking([in_one_unit(each) for each in graph.devices])
     elif (unit := _common_unit(graph)) is not None:
-        convert = partial(_converted_tables, unit)
+        convert = partial(_converted_table, unit)
         if isinstance(graph, Batch):
-            result = graph.with_sets(convert, seeds=convert(graph.seeds))
+            seeds = {name: convert(name, rows) for name, rows in graph.seeds.items()}
+            result = graph.map_sets(convert).replace(seeds=seeds)
         else:
-            result = graph.replace(nodes=convert(graph.nodes), edges=convert(graph.edges))
+            nodes = {name: convert(name, rows) for name, rows in graph.nodes.items()}
+            edges = {name: convert(name, rows) for name, rows in graph.edges.items()}
+            result = graph.replace(nodes=nodes, edges=edges)
     return result
 
 
@@ -41,7 +45,7 @@ def _common_unit(graph: Graph) -> np.dtype[Any] | None:
     if isinstance(graph, Batch):
         if graph.time_unit is not None:
             return graph.time_unit if graph.time_unit.kind == "M" else None
-        if "edges" not in vars(graph):
+        if not graph.is_ready("edges"):
             # Only a sampled batch defers its edges, and it would know the unit if it had times.
             return None
         seeds = graph.seeds
@@ -62,18 +66,14 @@ def _datetime_column(rows: Rows) -> str | None:
     return name if isinstance(times, np.ndarray) and times.dtype.kind == "M" else None
 
 
-def _converted_tables(unit: np.dtype[Any], tables: Mapping[str, Any]) -> dict[str, Any]:
-    converted = dict(tables)
-    for table, rows in tables.items():
-        name = _datetime_column(rows)
-        if name is None or rows.column(name).values.dtype == unit:
-            continue
-        owner = "the seeds' " if isinstance(rows, Seeds) else f"{table}."
-        column = rows.column(name)
-        times = _converted(column.values, unit, owner + name)
-        columns = {**rows.columns, name: column.replace(values=times)}
-        converted[table] = rows.replace(_columns=columns, _verify=None)
-    return converted
+def _converted_table(unit: np.dtype[Any], table: str, rows: Any) -> Any:
+    name = _datetime_column(rows)
+    if name is None or rows.column(name).values.dtype == unit:
+        return rows
+    owner = "the seeds' " if isinstance(rows, Seeds) else f"{table}."
+    column = rows.column(name)
+    times = _converted(column.values, unit, owner + name)
+    return rows.replace(columns={**rows.columns, name: column.replace(values=times)})
 
 
 def _converted(times: Array, unit: np.dtype[Any], what: str) -> Array:

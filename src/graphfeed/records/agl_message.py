@@ -15,7 +15,8 @@ from graphfeed.arrays.dense import INT64, DamagedError, offsets_of, owners_of
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
 
@@ -95,17 +96,15 @@ def _decode_features(
                 if kind is not bytes:
                     values = values.reshape(rows[-1], dim)
                 elif dim != 1:
-                    values = Ragged.assemble(
-                        {}, values=values, offsets=np.arange(rows[-1] + 1) * dim, kind="list"
+                    values = Ragged.of(
+                        values=values, offsets=np.arange(rows[-1] + 1) * dim, kind="list"
                     )
                 columns[name] = Column.of(values)
                 continue
             offsets = _ends(own.field(1, "lens"), rows)
             own.require_counts(bounds, offsets[rows])
             if layout == SPARSE_K:
-                columns[name] = Column.of(
-                    Ragged.assemble({}, values=values, offsets=offsets, kind="list")
-                )
+                columns[name] = Column.of(Ragged.of(values=values, offsets=offsets, kind="list"))
                 continue
             indices, key_bounds = own.field(2, "keys").values(np.int64)
             own.require_counts(key_bounds, bounds)
@@ -113,9 +112,7 @@ def _decode_features(
                 (indices >= 0) & (indices < dim), f"a key is outside 0 to {dim - 1}", bounds
             )
             columns[name] = Column.of(
-                Sparse.assemble(
-                    {}, data=values, indices=indices.astype(np.int32), indptr=offsets, width=dim
-                )
+                Sparse.of(data=values, indices=indices.astype(np.int32), indptr=offsets, width=dim)
             )
     return columns
 
@@ -127,7 +124,7 @@ def _decode_ids(ids: wire.Messages) -> tuple[Any, Array]:
     counts = np.diff(lists[0][1]) + np.diff(lists[1][1])
     counts[bounds[:-1] < bounds[1:]] = given[bounds[1:][bounds[:-1] < bounds[1:]] - 1]
     rows = offsets_of(ids.sizes(counts))
-    lists[0][0].kind = "text"
+    lists[0] = lists[0][0].as_kind("text"), lists[0][1]
     return next((values for values, offsets in lists if np.array_equal(offsets, rows)), None), rows
 
 
@@ -140,13 +137,8 @@ def decode(
         keys, rows = _decode_ids(own.field(1, "nids"))
         own.require(rows[1:] < 2**31, "the batch has over 2**31 rows")
         columns, rows_of[name] = _decode_features(own.field(2), spec.nodes[name], rows), rows
-        nodes[set_name(name, "node")] = NodeSet.assemble(
-            {},
-            size=int(rows[-1]),
-            sizes=np.diff(rows),
-            num_components=count,
-            keys=keys,
-            _columns=columns,
+        nodes[set_name(name, "node")] = NodeSet.of(
+            int(rows[-1]), columns, num_components=count, sizes=np.diff(rows), keys=keys
         )
     for name, own in messages.entries(2, wire.MapKeys(list(spec.edges)), closed=True).items():
         (n1, n2), csr = spec.ends[name], own.field(2, "csr")
@@ -155,16 +147,17 @@ def decode(
         indptr, neighbors = _ends(csr.field(1, "indptr"), rows_of[n1]), csr.field(2, "nbrs_indices")
         local, rows = neighbors.values(np.int64)
         neighbors.require_counts(rows, indptr[rows_of[n1]])
-        ends = {
-            "src": neighbors.rows(local, rows, rows_of[n2]),
-            "dst": owners_of(indptr),
-            "indptr": indptr,
-        }
-        ends |= {"src_set": set_name(n2, "node"), "dst_set": set_name(n1, "node")}  # type: ignore[dict-item]
-        columns = _decode_features(own.field(6), spec.edges[name], rows)
-        edges[set_name(name, "edge")] = EdgeSet.assemble(
-            {}, size=len(local), sizes=np.diff(rows), num_components=count, _columns=columns, **ends
+        table = EdgeSet.of(
+            len(local),
+            _decode_features(own.field(6), spec.edges[name], rows),
+            set_name(n2, "node"),
+            neighbors.rows(local, rows, rows_of[n2]),
+            set_name(n1, "node"),
+            owners_of(indptr),
+            num_components=count,
+            sizes=np.diff(rows),
         )
+        edges[set_name(name, "edge")] = table
     return nodes, edges, _decode_roots(messages.field(3, "root"), rows_of)
 
 

@@ -13,7 +13,7 @@ from graphfeed.arrays.dense import pieces
 from graphfeed.arrays.ragged import Sparse
 from graphfeed.arrays.spool import Space
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.validation import context_of
+from graphfeed.graph.rows import Context
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
 from graphfeed.records.agl_message import (
@@ -27,7 +27,6 @@ from graphfeed.records.agl_message import (
 )
 from graphfeed.records.agl_seeds import FIELDS, SeedReader
 from graphfeed.records.agl_tables import parse_spec
-from graphfeed.records.labels import masked_where_missing
 from graphfeed.records.shards import table_source
 from graphfeed.records.task import RecordTask
 from graphfeed.tables.specs import Table
@@ -129,17 +128,11 @@ class AglRecords(RecordTask):
         """The batch of these rows of the table, with a component each."""
         messages = self._messages(examples)
         nodes, edges, roots = decode(messages, self.spec, len(examples))
-        seeds = masked_where_missing(self._seeds.read(examples, messages, nodes, edges, roots))
+        seeds = self._seeds.read(examples, messages, nodes, edges, roots)
         seeds = {name: each.located(nodes, len(examples)) for name, each in seeds.items()}
-        context = context_of(
-            {name: column.take(examples) for name, column in self._table.items()},
-            len(examples),
-            ids=examples,
-        )
-        flags = {"disjoint": True, "whole": self._seeds.whole, "blocks": ()}
-        return Batch.assemble(
-            {}, nodes=nodes, edges=edges, context=context, seeds=seeds, **flags
-        ), None
+        columns = {name: column.take(examples) for name, column in self._table.items()}
+        context = Context.of(len(examples), columns, ids=examples)
+        return Batch.of(nodes, edges, context, seeds, disjoint=True, whole=self._seeds.whole), None
 
 
 def read_agl(

@@ -10,10 +10,11 @@ from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.arrays.times import as_ticks
-from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.regroup import seed_components
 from graphfeed.records.wire import Messages
 from graphfeed.tables.specs import Field
 
@@ -75,7 +76,7 @@ def as_table(batch: Batch) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
     count, targets = batch.num_components, [dict[str, None]() for _ in range(batch.num_components)]
     for name, seeds in batch.seeds.items():
-        homes = seed_components(batch, seeds).tolist()
+        homes = seeds.component.tolist()
         if not (batch.whole or seeds.by_member) and len(set(homes)) < len(homes):
             raise ValueError(
                 "a record has several seeds, and a row of AGL's table one; write the task that "
@@ -154,14 +155,13 @@ class SeedReader:
             elif "label" in self.columns:
                 columns["label"] = self.columns["label"].take(examples[owners])
             keys = [nodes[of].keys_of(columns[end].read()) for end, of in refs.items()]
-            seeds[name] = Seeds.assemble(
-                {},
-                size=len(owners),
-                example=examples[owners],
+            seeds[name] = Seeds.of(
+                "graph" if not refs else "node" if "node" in refs else "link",
+                examples[owners],
+                columns,
                 keys=tuple(keys) if len(keys) > 1 else keys[0] if keys else examples[owners],
                 refs=refs,
                 labelled="label" in columns,
-                _columns=columns,
             )
         return seeds
 

@@ -15,8 +15,9 @@ from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.literals import parsing_literal
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.records.agl_message import DENSE, SPARSE_K, SPARSE_KV, AglFeature, AglSpec
 from graphfeed.sampling.plan import Sampler
 from graphfeed.tables.build import from_tables

@@ -21,7 +21,8 @@ from graphfeed.records.shards import Output
 from graphfeed.store.publish import locked, staging_beside
 from graphfeed.tables.specs import LONGEST_LINE
 from graphfeed.tasks.links import LinkTask
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import Task
 
 
 def _cells(batch: Batch, ends: list[str]) -> list[bytes]:
@@ -66,7 +67,8 @@ class _Csv:
     def encode(self, batch: Batch) -> Piece:
         examples = np.sort(np.concatenate([seeds.example for seeds in batch.seeds.values()]))
         graphs = [
-            _cells(as_records(half.build(examples, self._keys)), ["src"]) for half in self._halves
+            _cells(as_records(half.build_batch(examples, self._keys)), ["src"])
+            for half in self._halves
         ] or [_cells(batch, ["node", "src", "dst"])]
         # The graphs' cells need no quoting, and the csv module would be slow to see that.
         rest = map(_line, zip(*as_table(batch).values(), strict=True))

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphfeed.arrays.checks import refuse
-from graphfeed.arrays.columns import Column, as_keys
+from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import offsets_of
+from graphfeed.arrays.parsing import as_keys
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
@@ -74,7 +75,7 @@ def as_features(columns: Mapping[str, Column]) -> Iterator[tuple[str, Feature, A
         if isinstance(values, Sparse):
             note["width"] = values.width
             indices, values = (
-                Ragged.assemble({}, values=v, offsets=values.indptr, kind="list")
+                Ragged.of(values=v, offsets=values.indptr, kind="list")
                 for v in (values.indices, values.data)
             )
             yield f"{name}.indices", Feature(indices.dtype.name, (-1,)), indices
@@ -177,5 +178,5 @@ def decoded(found: Mapping[str, wire.Messages], key: str, feature: Feature, offs
             offsets[-1], *shape[lists:]
         )
     for level in reversed(nested):
-        values = Ragged.assemble({}, values=values, offsets=level, kind="list")
+        values = Ragged.of(values=values, offsets=level, kind="list")
     return values

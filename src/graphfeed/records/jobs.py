@@ -11,17 +11,17 @@ import numpy as np
 import xxhash
 
 from graphfeed.arrays.checks import as_int
-from graphfeed.arrays.columns import Column
-from graphfeed.arrays.times import exact_ticks
-from graphfeed.graph.batch import Batch, Table
+from graphfeed.graph.batch import Batch
 from graphfeed.graph.partitions import partition_bounds
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.ops.regroup import regroup
+from graphfeed.ops.time_units import in_one_unit
 from graphfeed.records.labels import for_writing
 from graphfeed.records.shards import Output, Written
 from graphfeed.store.publish import written_whole
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import Task
 
 CHUNK_BYTES, MOST_EXAMPLES_A_CHUNK = 1 << 22, 2048
 
@@ -62,7 +62,7 @@ class Job:
 
     def build(self, examples: Array) -> Batch:
         """The batch of some examples, as it is written."""
-        return as_records(self.task.build(examples, self.keys))
+        return as_records(self.task.build_batch(examples, self.keys))
 
     def write(
         self, output: Output, staged: Path, form: Format, client: Any, progress: bool | None
@@ -123,26 +123,7 @@ def _write_file(path: Path, pieces: Iterable[Piece]) -> Written:
     return Written(records, hasher.hexdigest())
 
 
-def _in_one_time_unit(batch: Batch) -> Batch:
-    """The batch with all its datetimes in the graph's finest unit: records hold bare ticks."""
-    unit = batch.time_unit
-    if unit is None or unit.kind != "M":
-        return batch
-
-    def converted(rows: Table, time: str | None) -> Table:
-        if time is None or time not in rows or rows[time].dtype == unit:
-            return rows
-        times = exact_ticks(rows[time], unit, time).view(unit)
-        return rows.replace(_columns={**rows.columns, time: Column.of(times)})
-
-    return batch.replace(
-        nodes={name: converted(rows, rows.time) for name, rows in batch.nodes.items()},
-        edges={name: converted(rows, rows.time) for name, rows in batch.edges.items()},
-        seeds={name: converted(rows, "time") for name, rows in batch.seeds.items()},
-    )
-
-
 def as_records(batch: Batch) -> Batch:
     """The batch as it is written: components contiguous, one time unit, missing labels marked."""
-    batch = _in_one_time_unit(regroup(batch))
+    batch = in_one_unit(regroup(batch))
     return batch.replace(seeds=for_writing(batch.seeds))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.graph.batch import Seeds, label_mask
+from graphfeed.graph.seeds import Seeds
 
 
 def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
@@ -19,7 +19,7 @@ def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
     for name, label in labels.items():
         seeds = tables[name]
         columns = {**seeds.columns, "label": _with_marked_gaps(label) if has_gaps else label}
-        result[name] = seeds.replace(_columns=columns, mask=seeds.mask | ~label.present())
+        result[name] = seeds.replace(columns=columns, mask=seeds.mask | ~label.present())
     return result
 
 
@@ -31,11 +31,3 @@ def _with_marked_gaps(label: Column) -> Column:
     if label.valid is not None:
         values[~label.valid] = -1 if values.dtype.kind == "i" else np.nan
     return Column.of(values, label.valid, label.vocabulary)
-
-
-def masked_where_missing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
-    """The seeds that were read, with those masked that lack a label."""
-    return {
-        name: seeds.replace(label_mask(seeds.column("label"))) if "label" in seeds else seeds
-        for name, seeds in tables.items()
-    }

@@ -6,14 +6,15 @@ import numpy as np
 
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, take
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.validation import context_of
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Context
+from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.concat import joined_columns
-from graphfeed.ops.edit import as_directed
-from graphfeed.ops.regroup import regroup, seed_components
+from graphfeed.ops.regroup import regroup
 
 READOUT = "_readout"
 ROLES = {"node": "seed", "src": "source", "dst": "target"}
@@ -25,7 +26,7 @@ def with_readout(given: Graph, *fields: str) -> Graph:
     Seeds of whole graphs are context. Others are a `_readout` node each; unpadded, masked ones are
     left out. Seeds of several sets share `_readout`, and need labels of one kind.
     """
-    graph = as_directed(regroup(given))
+    graph = regroup(given).directed()
     count, nodes, context = graph.num_components, dict(graph.nodes), graph.context.columns
     edges = dict(graph.edges)
     tables = dict(graph.seeds) if isinstance(graph, Batch) else {}
@@ -40,11 +41,10 @@ def with_readout(given: Graph, *fields: str) -> Graph:
             )
         context |= {name: column.take(rows) for name, column in own.items()}
         for name in set(fields) & {"mask", "example"}:
-            context[f"#{name}"].values[~graph.context.mask] = -(name == "example")
-    if tables:
+            context[f"#{name}"].read()[~graph.context.mask] = -(name == "example")
+    if tables and isinstance(graph, Batch):
         _add_readout(graph, tables, fields, nodes, edges)
-    fixed = {"mask": graph.context.mask}
-    return Graph.assemble({}, nodes=nodes, edges=edges, context=context_of(context, count, **fixed))
+    return Graph.of(nodes, edges, Context.of(count, context, mask=graph.context.mask))
 
 
 def _columns(seeds: Seeds, fields: tuple[str, ...]) -> dict[str, Column]:
@@ -61,7 +61,7 @@ def _add_readout(
     if READOUT in nodes:
         raise ValueError(f"the graph has a set {READOUT!r}, which the seeds need; rename it")
     kept = {name: np.flatnonzero(seeds.mask | batch.padded) for name, seeds in tables.items()}
-    homes = {name: seed_components(batch, seeds)[kept[name]] for name, seeds in tables.items()}
+    homes = {name: seeds.component[kept[name]] for name, seeds in tables.items()}
     parts = [
         {n: c.take(kept[name]) for n, c in _columns(s, fields).items() if n not in s.refs}
         for name, s in tables.items()
@@ -75,25 +75,16 @@ def _add_readout(
         for key in parts[0]
     }
     sizes = np.bincount(every, minlength=count)
-    nodes[READOUT] = NodeSet.assemble(
-        {}, size=len(order), num_components=count, sizes=sizes, _columns=columns
-    )
+    nodes[READOUT] = NodeSet.of(len(order), columns, num_components=count, sizes=sizes)
     places, first = order.argsort().astype(INT32), 0
     for name, seeds in tables.items():
         own = homes[name].argsort(kind="stable")
         for column, node_set in seeds.refs.items():
-            ends = {
-                "src": take(seeds[column], kept[name][own]),
-                "dst": places[first + own],
-                "src_set": node_set,
-                "dst_set": READOUT,
-            }
-            sizes, suffix = (
-                np.bincount(homes[name], minlength=count),
-                f"/{name}" * (len(tables) > 1),
-            )
-            edges[f"{READOUT}/{ROLES[column]}{suffix}"] = EdgeSet.assemble(
-                {}, size=len(own), num_components=count, sizes=sizes, _columns={}, **ends
+            src, dst = take(seeds[column], kept[name][own]), places[first + own]
+            sizes = np.bincount(homes[name], minlength=count)
+            suffix = f"/{name}" if len(tables) > 1 else ""
+            edges[f"{READOUT}/{ROLES[column]}{suffix}"] = EdgeSet.of(
+                len(own), {}, node_set, src, READOUT, dst, num_components=count, sizes=sizes
             )
         first += len(own)
 
@@ -139,11 +130,12 @@ def seeds_from_readout(
         ]
         name = "/".join(suffix) or refs.get("node") or link or next(iter(joining), "link")
         keys = [nodes[of].keys_of(columns[key].read()) for key, of in refs.items()]
-        fields = {
-            "example": examples[readout.component[rows[order]]],
-            "keys": keys[0] if len(keys) == 1 else tuple(keys),
-        }
-        tables[name] = Seeds.assemble(
-            {}, size=len(rows), refs=refs, labelled="label" in columns, _columns=columns, **fields
+        tables[name] = Seeds.of(
+            "node" if "node" in refs else "link",
+            examples[readout.component[rows[order]]],
+            columns,
+            refs=refs,
+            keys=keys[0] if len(keys) == 1 else tuple(keys),
+            labelled="label" in columns,
         )
     return tables

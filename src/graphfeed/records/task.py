@@ -7,9 +7,9 @@ import numpy as np
 import xxhash
 
 from graphfeed.arrays.dense import INT64, offsets_of, some_pieces
-from graphfeed.arrays.frozen import deferred
+from graphfeed.arrays.frozen import cached
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.pad import Axis, levels, tables_of
+from graphfeed.ops.shapes import Axis, tables_of
 from graphfeed.tasks.components import ComponentsTask
 
 
@@ -21,7 +21,9 @@ class RecordTask(ComponentsTask):
     def read_by(self, read: "partial[Any]", checksums: list[str]) -> Self:
         """The task that pickles as the call `read`, which must find files with these checksums."""
         checksum = xxhash.xxh3_64_hexdigest(" ".join(checksums).encode())
-        return self.replace(checksum=checksum, _recipe=partial(_read_again, read, checksum))
+        self.checksum = checksum
+        self._recipe = partial(_read_again, read, checksum)
+        return self
 
     def settings(self) -> list[Any]:
         """A loader's state is of these records, and of no others of the same number."""
@@ -31,7 +33,7 @@ class RecordTask(ComponentsTask):
         """What each record adds to each axis. It takes a pass over all of them, once."""
         return self._sizes
 
-    @deferred
+    @cached
     def _sizes(self) -> dict[Axis, Array]:
         parts: dict[Axis, list[Array]] = {}
         for piece in some_pieces(len(self), 256):
@@ -40,15 +42,15 @@ class RecordTask(ComponentsTask):
             firsts = np.arange(len(examples) + 1) if given is None else given
             for axis, rows in tables_of(batch):
                 owners, bounds = None, firsts
-                if axis[0] == "seeds":  # a link's negatives follow all the positives
+                if axis.part == "seeds":  # a link's negatives follow all the positives
                     owners, bounds = rows.example - piece.start, np.arange(rows.size + 1)  # type: ignore[attr-defined]
-                elif axis[0] == "set":
+                elif axis.part == "set":
                     bounds = offsets_of(rows.sizes)[firsts]
                 found = {axis: bounds}
                 for name, column in rows.columns.items():
                     inner = bounds
-                    for level, offsets in enumerate(levels(column.values)):
-                        inner = found[*axis, name, level] = offsets[inner]
+                    for level, offsets in enumerate(column.levels()):
+                        inner = found[axis.values(name, level)] = offsets[inner]
                 for each, ends in found.items():
                     counts = (
                         np.diff(ends)
@@ -61,9 +63,9 @@ class RecordTask(ComponentsTask):
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """As if every record had as many as the one with most."""
         return {
-            axis[1]: batch_size * int(counts.max(initial=0))
+            axis.table: batch_size * int(counts.max(initial=0))
             for axis, counts in self._sizes.items()
-            if axis[0] == "seeds" and len(axis) == 2
+            if axis.part == "seeds" and axis.column is None
         }
 
 

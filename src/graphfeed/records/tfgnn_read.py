@@ -12,15 +12,15 @@ from graphfeed.arrays.checks import named
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of
 from graphfeed.arrays.ragged import Ragged
-from graphfeed.graph.batch import Batch, Seeds
-from graphfeed.graph.refs import ABSENT, innermost, spread
-from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.validation import context_of
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.refs import ABSENT, innermost, spread, with_shifted_refs
+from graphfeed.graph.rows import Context
+from graphfeed.graph.seeds import SeedKind, Seeds
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.concat import with_shifted_refs
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, Feature, as_columns, decoded, listed
-from graphfeed.records.labels import masked_where_missing
 from graphfeed.records.readout import READOUT, seeds_from_readout
 from graphfeed.records.shards import shard_paths
 from graphfeed.records.task import RecordTask
@@ -126,16 +126,15 @@ class TfgnnRecords(RecordTask):
                 continue
             refs = {key: each.note["refs"] for key, each in features.items() if "refs" in each.note}
             fields: dict[str, Any] = {
-                "size": int(own[-1]),
                 "sizes": sizes[name],
                 "offsets": starts[name],
                 "num_components": count,
                 "refs": refs,
             }
             if part == "nodes":
-                keys = columns.pop("#id").values if "#id" in columns and self._readout else None
-                keys = keys.replace(kind="text") if isinstance(keys, Ragged) else keys
-                rows: Any = NodeSet.assemble({}, keys=keys, _columns=columns, **fields)
+                keys = columns.pop("#id").as_keys() if "#id" in columns and self._readout else None
+                keys = keys.as_kind("text") if isinstance(keys, Ragged) else keys
+                rows: Any = NodeSet.of(int(own[-1]), columns, keys=keys, **fields)
             else:
                 for end, key, of in zip(
                     ("src", "dst"), ("#source", "#target"), self._ends[name], strict=True
@@ -151,7 +150,7 @@ class TfgnnRecords(RecordTask):
                             starts[name]
                         )
                         found[prefix + key].require(inside, "an edge leaves its component", offsets)
-                rows = EdgeSet.assemble({}, _columns=columns, **fields)
+                rows = EdgeSet.of(int(own[-1]), columns, **fields)
             for key, of in refs.items():
                 values, _ = innermost(columns[key])
                 limits = spread(
@@ -178,11 +177,11 @@ class TfgnnRecords(RecordTask):
             seeds = self._plain_seeds(sets["nodes"], context, by_component, found) | seeds
         elif self._labels is not None:
             self._move_labels(self._labels, seeds, sets["nodes"], context)
-        seeds = masked_where_missing(seeds)
         seeds = {name: each.located(sets["nodes"], count) for name, each in seeds.items()}
-        table = context_of(context, count, ids=by_component)
-        return Batch.assemble(
-            {}, context=table, seeds=seeds, disjoint=True, whole="graph" in seeds, blocks=(), **sets
+        table = Context.of(count, context, ids=by_component)
+        whole = "graph" in seeds
+        return Batch.of(
+            sets["nodes"], sets["edges"], table, seeds, disjoint=True, whole=whole
         ), firsts
 
     def _move_labels(
@@ -193,19 +192,30 @@ class TfgnnRecords(RecordTask):
         context: dict[str, Column],
     ) -> None:
         """From `_readout`, the seeds' own node set or the context, which then lack them."""
-        sources = []
-        for each in seeds.values():
+        owners: set[str | None] = set()  # the node sets that had them; None is the context
+        for table, each in list(seeds.items()):
             end, of = next(iter(each.refs.items()))
+            columns = each.columns
             if name in each:
-                source, rows = each._columns, np.arange(each.size)
+                labels = columns.pop(name)
             elif end == "node" and name in nodes[of]:
-                source, rows = nodes[of]._columns, each[end]
+                labels = nodes[of].column(name).take(each[end])
+                owners.add(of)
             else:
-                source, rows = context, nodes[of].component_of(each[end])
-            sources.append((each, source, named(source, name, "feature for labels").take(rows)))
-        for each, source, labels in sources:
-            source.pop(name, None)
-            each._columns["label"] = labels
+                rows = nodes[of].component_of(each[end])
+                labels = named(context, name, "feature for labels").take(rows)
+                owners.add(None)
+            options: dict[str, Any] = {
+                "refs": each.refs,
+                "keys": each.keys,
+                "labelled": each.labelled,
+            }
+            seeds[table] = Seeds.of(each.kind, each.example, columns | {"label": labels}, **options)
+        for owner in owners:
+            if owner is None:
+                del context[name]
+            else:
+                nodes[owner] = _without(nodes[owner], name)
 
     def _plain_seeds(
         self,
@@ -231,15 +241,18 @@ class TfgnnRecords(RecordTask):
             first = root.offsets[:-1].astype(INT32)
             columns, refs, keys = {"node": Column.of(first)}, {"node": name}, root.keys_of(first)
             if labels is not None and labels in root:
-                columns["label"], labels = root._columns.pop(labels).take(first), None
+                columns["label"] = root.column(labels).take(first)
+                nodes[name] = _without(root, labels)
+                labels = None
         if labels is not None:
             columns["label"] = named(context, labels, "context feature")
             del context[labels]
-        return {
-            name: Seeds.assemble(
-                {}, size=len(examples), example=examples, keys=keys, refs=refs, _columns=columns
-            )
-        }
+        kind: SeedKind = "node" if refs else "graph"
+        return {name: Seeds.of(kind, examples, columns, refs=refs, keys=keys)}
+
+
+def _without(nodes: NodeSet, name: str) -> NodeSet:
+    return nodes.with_only({key: column for key, column in nodes.columns.items() if key != name})
 
 
 def read_tfgnn(

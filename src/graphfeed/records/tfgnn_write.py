@@ -12,9 +12,11 @@ import numpy as np
 from graphfeed.arrays.checks import one_of
 from graphfeed.arrays.columns import Column
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import rewrite_refs, spread
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
 from graphfeed.records.features import NOTE, as_features, encoded

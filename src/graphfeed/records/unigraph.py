@@ -14,7 +14,7 @@ from graphfeed.arrays.dense import some_pieces
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.arrays.spool import Space, concat_columns
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
 from graphfeed.records.features import Feature, decoded

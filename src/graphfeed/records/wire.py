@@ -190,7 +190,7 @@ class Messages:
             raise self.damaged(bad, "it does not parse")
         if kind is bytes:
             ints[0] = 0
-            return Ragged.assemble({}, values=raw, offsets=ints, kind="bytes"), offsets[0]
+            return Ragged.of(values=raw, offsets=ints, kind="bytes"), offsets[0]
         return ints[1:] if kind is np.int64 else raw.view(kind), offsets[0]
 
     def sizes(self, counts: Array, offsets: Array | None = None) -> Array:

@@ -9,7 +9,7 @@ from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.dense import INT64, frozen
 from graphfeed.arrays.times import EARLIEST, LATEST, exact_ticks, finest, floor_to
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
 

@@ -1,20 +1,21 @@
 """From a walk's draws to a batch's edge sets and blocks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from graphfeed.arrays import buffers
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, INT64, NO_ROWS, id_dtype, joined, owners_of, take
+from graphfeed.arrays.frozen import Lazy
 from graphfeed.arrays.numbering import Numbering
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.batch import Block, BlockEdges
+from graphfeed.graph.blocks import Block, BlockEdges
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.gather import repeat_rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import Selection
@@ -48,7 +49,7 @@ class EdgeMaker:
         for part in drawn:
             hop_sizes[part.hop] += len(part.reached)
         if not drawn:
-            return self._table(EdgeSet, self._ends, self._no_ids, nodes, hop_sizes, dst=NO_ROWS)
+            return self._table(self._ends, NO_ROWS, NO_ROWS, self._no_ids, nodes, hop_sizes)
         src = joined([part.reached for part in drawn], INT32)
         dst = _expanded_rows(drawn, len(src))
         if self._directions == {"out"}:
@@ -63,7 +64,7 @@ class EdgeMaker:
             kept = _first_draws(all_ids, dst)
             src, dst, ids = take(src, kept), take(dst, kept), partial(take, all_ids, kept)
             hop_sizes = np.diff(kept.searchsorted([0, *accumulate(hop_sizes)])).tolist()
-        return self._table(EdgeSet, self._ends, ids, nodes, hop_sizes, src=src, dst=dst)
+        return self._table(self._ends, src, dst, ids, nodes, hop_sizes)
 
     def layer(self, drawn: list[Drawn], hop: int, walk: Walk, nodes: Nodes) -> BlockEdges:
         """The edges that one hop of a layered walk drew."""
@@ -72,12 +73,12 @@ class EdgeMaker:
         src = drawn[0].reached if drawn else NO_ROWS
         indptr = drawn[0].offsets if drawn else np.zeros(rows_after(walk, ends[1], hop) + 1, INT64)
         ids = partial(self._ids, drawn)
-        edges = self._table(BlockEdges, ends, ids, nodes, [len(src)], src=src, indptr=indptr)
+        edges = self._table(ends, src, partial(owners_of, indptr), ids, nodes, [len(src)])
         if self._labor:
             importance = drawn[0].importance if drawn else None
             column = Column.of(np.empty(0, np.float32) if importance is None else importance)
-            edges._columns = {**edges._columns, IMPORTANCE: column}
-        return edges
+            edges = edges.replace(columns={**edges.columns, IMPORTANCE: column})
+        return BlockEdges.sorted_as(edges, indptr)
 
     def first_hops(self, edges: EdgeSet, hops: int, walk: Walk, nodes: Nodes) -> BlockEdges:
         """The first `hops` hops of an edge set, pointed at the seeds."""
@@ -86,8 +87,8 @@ class EdgeMaker:
         src, dst = edges.src[:size], edges.dst[:size]
         if self._directions == {"out"}:
             src, dst = dst, src
-        columns = {name: column.head(size) for name, column in edges.columns.items()}
-        bare = edges.replace(_columns={})
+        columns = {name: column.slice(0, size) for name, column in edges.columns.items()}
+        bare = edges.without_columns()
         if self._plan.expand == "new":  # each node was expanded once, in the order of its row
             indptr = np.zeros(num_dst + 1, INT64)
             for part in walk.edges.get(self._name, ()):
@@ -95,15 +96,14 @@ class EdgeMaker:
                     start, stop = part.frontier[0], part.frontier[-1] + 1
                     indptr[start + 1 : stop + 1] = indptr[start] + part.offsets[1:]
                     indptr[stop + 1 :] = indptr[stop]
-            fields: dict[str, Any] = {"src": src, "dst": dst, "_columns": columns}
-            return self._table(
-                BlockEdges, ends, lambda: bare.ids[:size], nodes, hop_sizes, indptr=indptr, **fields
-            )
+            table = self._table(ends, src, dst, lambda: bare.ids[:size], nodes, hop_sizes, columns)
+            return BlockEdges.sorted_as(table, indptr)
         indptr, src, order = group_by(dst, src, num_dst)
         assert order is not None
-        fields = {"src": src, "_columns": {n: column.take(order) for n, column in columns.items()}}
-        return self._table(
-            BlockEdges, ends, lambda: take(bare.ids, order), nodes, [size], indptr=indptr, **fields
+        columns = {name: column.take(order) for name, column in columns.items()}
+        ids, owners = partial(bare.field_at, order, "ids"), partial(owners_of, indptr)
+        return BlockEdges.sorted_as(
+            self._table(ends, src, owners, ids, nodes, [size], columns), indptr
         )
 
     def _block_ends(self) -> tuple[str, str]:
@@ -122,36 +122,35 @@ class EdgeMaker:
 
     def _table(
         self,
-        kind: type[Any],
         ends: tuple[str, str],
-        ids: Callable[[], Array],
+        src: Array,
+        dst: Lazy[Array],
+        ids: Lazy[Array],
         nodes: Nodes,
-        hop_sizes: Any,
-        src: Array = NO_ROWS,
-        **fields: Any,
-    ) -> Any:
-        home = nodes[ends[0]]
-        makers: dict[str, Callable[[], Any]] = {"ids": ids}
-        if home.num_components > 1:
-            makers["component"] = partial(_homes, home.replace(_columns={}), src)
-        if "dst" not in fields:
-            makers["dst"] = partial(owners_of, fields["indptr"])
-        if "_columns" not in fields:
-            fields["_columns"] = self._empty
-            if self._empty and len(src):
-                fields["ids"] = makers.pop("ids")()
-                fields["_columns"] = self._chosen.take(fields["ids"])
-        return kind.assemble(
-            makers,
-            size=len(src),
-            src=src,
-            src_set=ends[0],
-            dst_set=ends[1],
+        hop_sizes: Sequence[int],
+        columns: dict[str, Column] | None = None,
+    ) -> EdgeSet:
+        src_set, dst_set = ends
+        sources = nodes[src_set]
+        if columns is None:
+            columns = self._empty
+            if columns and len(src):
+                ids = ids() if callable(ids) else ids
+                columns = self._chosen.take(ids)
+        return EdgeSet.of(
+            len(src),
+            columns,
+            src_set,
+            src,
+            dst_set,
+            dst,
+            time=self._chosen.time,
+            refs=self._chosen.refs,
+            num_components=sources.num_components,
+            interleaved=sources.interleaved,
+            ids=ids,
+            component=partial(_homes, sources, src) if sources.num_components > 1 else None,
             hop_sizes=tuple(hop_sizes),
-            num_components=home.num_components,
-            interleaved=home.interleaved,
-            **self._chosen.roles,
-            **fields,
         )
 
 

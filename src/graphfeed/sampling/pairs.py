@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.dense import offsets_of
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.sampling.views import view_of
 

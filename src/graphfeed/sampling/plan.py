@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.checks import as_flag, as_int, named, one_of
+from graphfeed.graph.edges import Direction
 from graphfeed.graph.graph import Graph
 
 SEEDS = "seeds"
@@ -25,7 +26,7 @@ class Step:
     _: KW_ONLY
     name: str | None = None
     inputs: tuple[str, ...] = (SEEDS,)
-    direction: str = "in"
+    direction: Direction = "in"
     replace: bool = False
     weight: str | None = None
     strategy: str = "random"
@@ -167,7 +168,7 @@ class Neighbors(Sampler):
         layered: bool = False,
         disjoint: bool = False,
         replace: bool = False,
-        direction: str = "in",
+        direction: Direction = "in",
         weight: str | None = None,
         strategy: str = "random",
         where: str | None = None,

@@ -5,15 +5,15 @@ Each equals the batch that `Walker` and `Subgraphs` make.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, INT64
-from graphfeed.graph.batch import Batch, Seeds, label_mask
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.short_walk import EXPANDED, IDS, REACHED, SEED_ROWS, short_walk
 from graphfeed.ops.selection import Selection
@@ -64,17 +64,15 @@ class ShortWalks:
             self._rows_a_seed += frontier
         self.most_examples = MOST_ROWS // self._rows_a_seed
         self._time_unit = graph_unit(graph)
-        self._refs = {"node": self._node_name}
 
     def batch(
         self,
         examples: Array,
         key: int,
-        label: Column | None,
-        keys: Callable[[], Any],
+        seeds: Callable[[Array], Seeds],
         in_full: Callable[[], Batch],
     ) -> Batch:
-        """The batch.
+        """The batch. `seeds` makes its seed table from the seeds' rows.
 
         `in_full` builds it the long way, for its blocks or to name what is damaged.
         """
@@ -95,42 +93,31 @@ class ShortWalks:
             return in_full()
         counts = ends.tolist()
         ids, size = out[IDS, : counts[-2]], counts[-1]
-        nodes = NodeSet.assemble(
-            {
-                "keys": partial(self._nodes.keys_of, ids),
-                "hop_sizes": partial(steps_between, counts[::2]),
-            },
-            size=counts[-2],
+        nodes = NodeSet.of(
+            len(ids),
+            self._node_columns.take(ids),
+            time=self._node_columns.time,
             ids=ids,
-            _columns=self._node_columns.take(ids),
-            **self._node_columns.roles,
+            keys=partial(self._nodes.keys_of, ids),
+            hop_sizes=partial(steps_between, counts[::2]),
         )
         edge_ids = partial(index.edge_ids, positions[:size], self._edges.size)
-        edges = EdgeSet.assemble(
-            {"ids": edge_ids, "hop_sizes": partial(steps_between, counts[3::2])},
-            size=size,
-            src=out[REACHED, :size],
-            dst=out[EXPANDED, :size],
-            src_set=self._node_name,
-            dst_set=self._node_name,
-            _columns=self._edge_columns.take(edge_ids()) if self._edge_columns.columns else {},
-            **self._edge_columns.roles,
+        edges = EdgeSet.of(
+            size,
+            self._edge_columns.take(edge_ids()) if self._edge_columns.columns else {},
+            self._node_name,
+            out[REACHED, :size],
+            self._node_name,
+            out[EXPANDED, :size],
+            time=self._edge_columns.time,
+            ids=edge_ids,
+            hop_sizes=partial(steps_between, counts[3::2]),
         )
-        columns = {"node": Column.of(out[SEED_ROWS, : len(examples)])}
-        if label is not None:
-            columns["label"] = label
-        seeds = Seeds.assemble(
-            {"keys": keys, **label_mask(label)},
-            size=len(examples),
-            example=examples,
-            refs=self._refs,
-            _columns=columns,
-        )
-        return Batch.assemble(
-            {"blocks": lambda: in_full().blocks},
-            nodes={self._node_name: nodes},
-            edges={self._edge_name: edges},
-            seeds={self._node_name: seeds},
-            context=BARE_CONTEXT,
+        return Batch.of(
+            {self._node_name: nodes},
+            {self._edge_name: edges},
+            BARE_CONTEXT,
+            {self._node_name: seeds(out[SEED_ROWS, : len(examples)])},
+            blocks=lambda: in_full().blocks,
             time_unit=self._time_unit,
         )

@@ -1,15 +1,17 @@
 """An edge set's index, prepared once for one way of drawing, so that no draw scans a hub."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_offsets, refuse
 from graphfeed.arrays.dense import INT64, frozen, id_dtype, offsets_of, spans, take
-from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.frozen import cached
 from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.graph.adjacency import Adjacency
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.edges import Direction, EdgeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.segments import (
     SUMMED,
@@ -26,7 +28,8 @@ _take_all = interruptible(take)
 IN_PLACE = frozen(np.empty(0, np.int32))  # the order of runs that are sorted already
 
 
-class View(Deferring):
+@dataclass(eq=False)
+class View:
     """The entries that may be drawn at all, each node's in the order that the draws want."""
 
     index: Adjacency
@@ -44,17 +47,17 @@ class View(Deferring):
         """The edge rows of these entries."""
         return self.index.edge_ids(positions, self.num_edges)
 
-    @deferred
+    @cached
     def indptr(self) -> Array:
         """The offsets, checked for a pass over all of them."""
         return as_offsets(self.index.indptr, len(self.index.neighbors), self.what, "its entries")
 
-    @deferred
+    @cached
     def by_neighbor(self) -> Array:
         """The positions that sort each node's entries by neighbor."""
         return self.sorted_by(self.index.neighbors)
 
-    @deferred
+    @cached
     def sums(self) -> Array:
         """Each node's running sum of weights, at every `SUMMED`th entry."""
         assert self.weights is not None
@@ -62,7 +65,7 @@ class View(Deferring):
         sum_runs(self.indptr, self.weights, sums)
         return frozen(sums)
 
-    @deferred
+    @cached
     def copies(self) -> Array:
         """Each entry's number among its parallel edges, which LABOR must draw independently."""
         for dtype in (np.uint8, np.int64):
@@ -71,7 +74,7 @@ class View(Deferring):
                 break
         return frozen(copies)
 
-    @deferred
+    @cached
     def weight_ranks(self) -> Array:
         """Integers that order as the weights do."""
         assert self.weights is not None
@@ -129,13 +132,13 @@ class View(Deferring):
         distinct = {id(a): a for name in names if (a := getattr(self, name)) is not None}
         moved = {key: picked(values) for key, values in distinct.items()}
         fields = {name: moved.get(id(getattr(self, name))) for name in names}
-        return View.assemble({}, index=index, num_edges=self.num_edges, what=self.what, **fields)
+        return View(index, self.num_edges, self.what, **fields)
 
 
 def view_of(
     edges: EdgeSet,
     name: str,
-    direction: str = "in",
+    direction: Direction = "in",
     *,
     weight: str | None = None,
     where: str | None = None,
@@ -150,9 +153,9 @@ def view_of(
     far_times = far.column(far.time) if far is not None and far.time and unit is not None else None
     unit = unit if edges.time or far_times is not None else None
     key = direction, weight, where, heaviest_last and unit is None, str(unit), far_times
-    if key not in edges._views:
+    if key not in edges.prepared:
         index, what = edges.adjacency(direction), f"the index of {name!r}"
-        view = View.assemble({}, index=index, num_edges=edges.size, what=what)
+        view = View(index, edges.size, what)
         view = _filtered(view, edges, name, weight, where)
         if unit is not None:
             view = _in_order_of_time(
@@ -160,8 +163,8 @@ def view_of(
             )
         elif heaviest_last and len(order := view.sorted_by(view.weight_ranks)):
             view = view.keeping(order, view.indptr)
-        edges._views[key] = view
-    return edges._views[key]
+        edges.prepared[key] = view
+    return edges.prepared[key]
 
 
 def _by_entry(view: View, values: Array) -> Array:

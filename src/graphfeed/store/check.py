@@ -11,8 +11,8 @@ from graphfeed.arrays.dense import DamagedError, owners_of, pieces, take
 from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.arrays.times import check_times
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.store.read import open_store
 
 

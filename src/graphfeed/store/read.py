@@ -4,24 +4,25 @@ import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_int, as_rows
-from graphfeed.arrays.columns import Column, Origin, Values
+from graphfeed.arrays.columns import Column, Home, Origin
 from graphfeed.arrays.dense import BYTE, INT64, DamagedError, id_dtype
-from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.arrays.frozen import Lazy, new_object
+from graphfeed.arrays.ragged import Ragged, Sparse, Values, map_values
 from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.edges import Direction, EdgeSet, Indexes, destinations_in
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
-from graphfeed.graph.validation import context_of
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Context, RowsChanges
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 from graphfeed.store.files import Files
 
 Entry = dict[str, Any]
-Makers = dict[str, Callable[[], Any]]
 
 
 class _Extended(Graph):
@@ -29,23 +30,26 @@ class _Extended(Graph):
 
     _store: "StoredGraph"
 
+    @classmethod
+    def on(cls, store: "StoredGraph", graph: Graph) -> Self:
+        extended = new_object(cls)
+        extended.__dict__.update(graph.__dict__, _store=store)
+        return extended
+
     def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
-        return _extended(self._store, super().with_columns(columns))
+        return _Extended.on(self._store, super().with_columns(columns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         added: dict[str, dict[str, Column]] = {}
         for name, rows in self.sets.items():
-            stored = self._store.sets[name]._columns
+            stored = self._store.sets[name].unread_columns()
             own = {
                 key: column
-                for key, column in rows._columns.items()
+                for key, column in rows.unread_columns().items()
                 if key not in stored or not _same(column, stored[key])
             }
             added |= {name: own} if own else {}
         return self._store.with_columns, (added,)
-
-    def _title(self) -> str:
-        return super()._title().replace(type(self).__name__, "Graph")
 
 
 def _same(one: Column, other: Column) -> bool:
@@ -54,33 +58,60 @@ def _same(one: Column, other: Column) -> bool:
     )
 
 
-def _extended(store: "StoredGraph", graph: Graph) -> Graph:
-    return _Extended.assemble({}, **vars(graph), _store=store)
+class StoreIdentity(NamedTuple):
+    """What opens the same store in another process."""
+
+    path: Path
+    verify: bool | None
+    checksum: str
 
 
 class StoredGraph(Graph):
     """A graph whose arrays are a store's files. It pickles as its path."""
 
-    path: Path
+    identity: StoreIdentity
     files: Files
     partitions: int | None  # as it was built
-    _checksum: str
-    _verify: bool | None
+
+    @classmethod
+    def at(
+        cls, identity: StoreIdentity, files: Files, partitions: int | None, graph: Graph
+    ) -> Self:
+        """The graph, known to be that store."""
+        stored = new_object(cls)
+        stored.__dict__.update(
+            graph.__dict__, identity=identity, files=files, partitions=partitions
+        )
+        return stored
+
+    @property
+    def path(self) -> Path:
+        """The store's folder."""
+        return self.identity.path
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reopen, self.identity
+        return reopen, tuple(self.identity)
 
     def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
         """As for any graph."""
-        return _extended(self, super().with_columns(columns))
-
-    @property
-    def identity(self) -> tuple[Path, bool | None, str]:
-        """What `reopen` takes."""
-        return self.path, self._verify, self._checksum
+        return _Extended.on(self, super().with_columns(columns))
 
     def _title(self) -> str:
-        return super()._title().replace(type(self).__name__, "Graph") + f" at {self.path}"
+        return f"{super()._title()} at {self.path}"
+
+
+class _InStore(Home):
+    """The home of one stored column, whose files are checked when it is first opened."""
+
+    def __init__(self, files: Files, column: Column) -> None:
+        self._files = files
+        self._column = column
+
+    def opened(self, column: Column) -> Column:
+        self._column.map(self._files.verified)
+        if self._column.vocabulary is not None:
+            map_values(self._column.vocabulary, self._files.verified)
+        return self._column
 
 
 def open_store(
@@ -104,24 +135,23 @@ def open_store(
         entries = manifest.read(folder)
         try:
             files = Files(folder, entries["arrays"], verify)
-            fields = _Reader(files, as_int(entries["components"], "components")).graph(entries)
+            graph = _Reader(files, as_int(entries["components"], "components")).graph(entries)
             count = entries.get("partitions")
-            fields["partitions"] = count and as_int(count, "partitions", least=1)
+            partitions = count and as_int(count, "partitions", least=1)
         except DamagedError:
             if manifest.read(folder) == entries:
                 raise
             continue  # another process replaced the store meanwhile
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedError(f"{folder / manifest.MANIFEST} is not valid: {error!r}") from None
-        return StoredGraph.assemble(
-            {}, path=folder, files=files, _checksum=entries["checksum"], _verify=verify, **fields
-        )
+        identity = StoreIdentity(folder, verify, entries["checksum"])
+        return StoredGraph.at(identity, files, partitions, graph)
 
 
 def reopen(path: Path, verify: bool | None, checksum: str) -> StoredGraph:
     """The store that was open at this path, in another process."""
     graph = open_store(path, verify=verify)
-    if graph._checksum != checksum:
+    if graph.identity.checksum != checksum:
         raise ValueError(f"the store at {path} was replaced after this graph was opened")
     return graph
 
@@ -132,7 +162,7 @@ class _Reader:
     def __init__(self, files: Files, components: int) -> None:
         self._files, self._components = files, components
 
-    def graph(self, entries: Entry) -> Entry:
+    def graph(self, entries: Entry) -> Graph:
         nodes = {name: self._nodes(entry) for name, entry in entries["nodes"].items()}
         edges = {}
         for name, entry in entries["edges"].items():
@@ -140,8 +170,7 @@ class _Reader:
             if entry["reverse"] is not None:
                 edges[entry["reverse"]] = edges[name].mirrored(name)
         columns = self._columns(entries["context"], self._components)
-        context = context_of(columns, self._components, _verify=self._files.verified)
-        return {"nodes": nodes, "edges": edges, "context": context}
+        return Graph.of(nodes, edges, Context.of(self._components, columns))
 
     def _array(self, name: str, rows: int | None, dtype: np.dtype[Any] | None = None) -> Array:
         array = self._files.arrays[name]
@@ -163,23 +192,28 @@ class _Reader:
             width = as_int(entry["width"], "width")
             indices = self._array(entry["indices"], None, id_dtype(width))
             data, indptr = self._array(entry["data"], len(indices)), entry["indptr"]
-            parts = {"data": data, "indices": indices, "indptr": self._offsets(indptr, rows)}
-            return Sparse.assemble({}, width=width, **parts)
+            return Sparse.of(data, indices, self._offsets(indptr, rows), width)
         inner, offsets = entry["values"], self._offsets(entry["offsets"], rows)
         text = entry["kind"] != "list"
         values = self._array(inner, None, BYTE) if text else self._values(inner, None)
-        return Ragged.assemble({}, values=values, offsets=offsets, kind=entry["kind"])
+        if isinstance(values, Sparse):
+            raise ValueError("a list cannot hold a sparse matrix")
+        return Ragged.of(values, offsets, entry["kind"])
 
     def _columns(self, entries: Entry, rows: int) -> dict[str, Column]:
-        return {
-            name: Column.of(
-                self._values(entry["values"], rows),
-                entry["valid"] and self._array(entry["valid"], rows),
-                entry["vocabulary"] and self._values(entry["vocabulary"], None),
-                tuple(Origin(*origin) for origin in entry.get("origins", ())),
-            )
-            for name, entry in entries.items()
-        }
+        return {name: self._column(entry, rows) for name, entry in entries.items()}
+
+    def _column(self, entry: Entry, rows: int) -> Column:
+        column = Column.of(
+            self._values(entry["values"], rows),
+            entry["valid"] and self._array(entry["valid"], rows),
+            entry["vocabulary"] and Column.of(self._values(entry["vocabulary"], None)).as_keys(),
+            tuple(Origin(*origin) for origin in entry.get("origins", ())),
+        )
+        return self._unchecked(column)
+
+    def _unchecked(self, column: Column) -> Column:
+        return column.replace(home=_InStore(self._files, column))
 
     def _rows(self, name: str, size: int, bound: int) -> Callable[[], Array]:
         """A maker of `size` row numbers, which it checks to be below `bound`."""
@@ -195,46 +229,55 @@ class _Reader:
 
         return checked
 
-    def _table(self, entry: Entry) -> tuple[Makers, Entry]:
-        size, makers = as_int(entry["size"], "size"), dict[str, Callable[[], Any]]()
+    def _table(self, entry: Entry, size: int) -> RowsChanges:
+        """The fields that node sets and edge sets share."""
+        fields = RowsChanges(
+            columns=self._columns(entry["columns"], size),
+            time=entry["time"],
+            refs=dict(entry["refs"]),
+            num_components=self._components,
+            interleaved="component" in entry,
+        )
         if "component" in entry:
-            makers["component"] = self._rows(entry["component"], size, self._components)
+            fields["component"] = self._rows(entry["component"], size, self._components)
         elif self._components != 1:
             sizes = self._array(entry["sizes"], self._components, INT64)
-            makers["sizes"] = partial(self._files.verified, sizes)
-        return makers, {
-            "size": size,
-            "time": entry["time"],
-            "refs": dict(entry["refs"]),
-            "num_components": self._components,
-            "interleaved": "component" in entry,
-            "_columns": self._columns(entry["columns"], size),
-            "_verify": self._files.verified,
-        }
+            fields["sizes"] = partial(self._files.verified, sizes)
+        return fields
 
     def _nodes(self, entry: Entry) -> NodeSet:
-        makers, fields = self._table(entry)
-        if entry["keys"] is not None:
-            keys, verified = (
-                Column.of(self._values(entry["keys"], entry["size"])),
-                fields["_verify"],
-            )
-            makers["keys"] = lambda: keys.map(verified).values
-        return NodeSet.assemble(makers, **fields)
+        size = as_int(entry["size"], "size")
+        keys = entry["keys"] and self._unchecked(Column.of(self._values(entry["keys"], size)))
+        return NodeSet.of(size, {}).replace(key_column=keys, **self._table(entry, size))
 
     def _edges(self, entry: Entry, nodes: dict[str, NodeSet]) -> EdgeSet:
-        makers, fields = self._table(entry)
-        size = fields["size"]
-        shape = nodes[entry["src_set"]].size, nodes[entry["dst_set"]].size
-        for direction, (others, owners) in {"in": shape, "out": shape[::-1]}.items():
-            if (stored := entry[direction]) is not None:
-                entries = None if entry["undirected"] and stored["ids"] else size
-                neighbors = self._array(stored["neighbors"], entries, id_dtype(others))
-                ids = stored["ids"] and self._array(stored["ids"], len(neighbors), id_dtype(size))
-                index = Adjacency(self._offsets(stored["indptr"], owners), neighbors, ids)
-                makers[f"_{direction}"] = partial(index.map, self._files.verified)
-        makers["src"] = self._rows(entry.get("src") or entry["in"]["neighbors"], size, shape[0])
-        if entry["in"]["ids"] is not None:
-            makers["dst"] = self._rows(entry["dst"], size, shape[1])
-        roles = {name: entry[name] for name in ("src_set", "dst_set", "reverse", "undirected")}
-        return EdgeSet.assemble(makers, shape=shape, **roles, **fields)
+        size = as_int(entry["size"], "size")
+        src_set, dst_set = entry["src_set"], entry["dst_set"]
+        sources, destinations = nodes[src_set].size, nodes[dst_set].size
+        by_destination = self._index(entry, "in", destinations, sources)
+        indexes: dict[Direction, Lazy[Adjacency]] = {"in": by_destination}
+        if entry["out"] is not None:
+            indexes["out"] = self._index(entry, "out", sources, destinations)
+        src = self._rows(entry.get("src") or entry["in"]["neighbors"], size, sources)
+        if entry["in"]["ids"] is None:  # the rows are in the order of the index
+            dst: Lazy[Array] = lambda: destinations_in(by_destination().indptr, size)  # noqa: E731
+        else:
+            dst = self._rows(entry["dst"], size, destinations)
+        return EdgeSet.of(size, {}, src_set, src, dst_set, dst).replace(
+            reverse=entry["reverse"],
+            undirected=entry["undirected"],
+            shape=(sources, destinations),
+            indexes=Indexes(indexes),
+            **self._table(entry, size),
+        )
+
+    def _index(
+        self, entry: Entry, direction: Direction, owners: int, others: int
+    ) -> Callable[[], Adjacency]:
+        """What gives one of a set's indexes, once its files are checked."""
+        stored, size = entry[direction], entry["size"]
+        entries = None if entry["undirected"] and stored["ids"] else size
+        neighbors = self._array(stored["neighbors"], entries, id_dtype(others))
+        ids = stored["ids"] and self._array(stored["ids"], len(neighbors), id_dtype(size))
+        index = Adjacency(self._offsets(stored["indptr"], owners), neighbors, ids)
+        return partial(index.map, self._files.verified)

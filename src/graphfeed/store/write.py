@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column, Values
+from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import id_dtype
-from graphfeed.arrays.ragged import Ragged, Sparse
+from graphfeed.arrays.ragged import Ragged, Sparse, Values
 from graphfeed.graph.adjacency import Adjacency
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
 from graphfeed.store.publish import publish, staging, written_whole

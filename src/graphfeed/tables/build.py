@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.spool import Space
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import MOST_PARTITIONS, joined_index, partition_index
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.store.publish import staging
 from graphfeed.store.read import open_store
 from graphfeed.store.write import write_and_publish
@@ -95,7 +95,7 @@ def _index(edges: EdgeSet, workspace: "Workspace", count: int | None) -> None:
             build = partial(partition_index, edges, direction, count=count, space=space)
             parts = workspace.map(build, range(count))
             (index,) = workspace.map(partial(joined_index, space=space), [parts])
-        edges.set_adjacency(direction, index)
+        edges.indexes.adopt(direction, index)
 
 
 def _checked(tables: Any, kind: type, what: str) -> dict[str, Any]:

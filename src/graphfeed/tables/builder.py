@@ -14,8 +14,9 @@ from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.arrays.spool import Spool, concat_columns
 from graphfeed.graph.adjacency import group_by
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
 from graphfeed.tables.fields import make_column, make_unnamed_column, read_beside
@@ -209,8 +210,8 @@ class Builder:
             nodes[name] = NodeSet(named.size, columns, time=time, sizes=named.sizes)
             if named.index is not None:
                 self._check_keys(name, named.index.keys)
-                ready = {"_key_index": named.index} if isinstance(named.index, KeyIndex) else {}
-                nodes[name] = nodes[name].replace(keys=named.index.keys, **ready)
+                index = named.index if isinstance(named.index, KeyIndex) else None
+                nodes[name] = nodes[name].replace(keys=named.index.keys, key_index=index)
         edges: dict[str, EdgeSet] = {}
         for name, edge_set in edge_parts:
             if edges.setdefault(name, edge_set) is not edge_set:

@@ -104,7 +104,7 @@ def as_ragged(cells: pa.Array) -> Ragged:
         offsets = np.frombuffer(offset_buffer, INT64, len(cells) + 1, 8 * cells.offset)
     values = np.frombuffer(data or b"", BYTE)[offsets[0] : offsets[-1]]
     kind = "text" if text else "bytes"
-    return Ragged.assemble({}, values=values, offsets=offsets - offsets[0], kind=kind)
+    return Ragged.of(values=values, offsets=offsets - offsets[0], kind=kind)
 
 
 def as_arrow(keys: Array | Ragged) -> pa.Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -201,7 +201,7 @@ class Converter:
             self._note(~column.valid, given, "stands among a cell's values", "remove it")
         # An empty cell of a text file is an empty list; only a typed table can say "no list".
         missing = arrow.nulls(given.cells) & self._listed
-        ragged = Ragged.assemble({}, values=column.values, offsets=offsets, kind="list")
+        ragged = Ragged.of(values=cast(Array | Ragged, column.values), offsets=offsets, kind="list")
         return Column.of(ragged, ~missing if missing.any() else None, column.vocabulary)
 
     def _present(self, values: pa.Array) -> pa.Array:

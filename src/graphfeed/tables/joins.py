@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed.arrays.dense import INT64, offsets_of
-from graphfeed.arrays.keys import KeyIndex, Keys
+from graphfeed.arrays.keys import KeyIndex
+from graphfeed.arrays.parsing import Keys
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.converter import Values, narrowed, values_of

@@ -12,7 +12,8 @@ import numpy as np
 
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT64, pieces, some_pieces, take
-from graphfeed.arrays.keys import KeyIndex, Keys, homes_of
+from graphfeed.arrays.keys import KeyIndex, homes_of
+from graphfeed.arrays.parsing import Keys
 from graphfeed.arrays.spool import ColumnSpool, Space, Spool, concat_columns
 from graphfeed.graph.partitions import by_partition
 from graphfeed.kernels.jit import Array

@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from graphfeed.arrays.checks import as_byte_count
 from graphfeed.arrays.dense import NO_ROWS
-from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.frozen import cached
 from graphfeed.arrays.spool import Space
 from graphfeed.kernels.gather import find_outside
 from graphfeed.loading.prefetch import usable_cores
@@ -31,7 +31,7 @@ def as_memory(memory: Any) -> int:
     return size
 
 
-class Workspace(Deferring):
+class Workspace:
     """With a folder in `space`, nothing that grows with the graph is held in memory."""
 
     home = Path()  # what relative paths count from
@@ -55,7 +55,7 @@ class Workspace(Deferring):
         """How many rows of that size to work on at once."""
         return int(min(max(self._chunk_bytes // max(row_bytes, 1), 1), MOST_ROWS_A_CHUNK))
 
-    @deferred
+    @cached
     def _folder(self) -> Path:
         if self.space.shared and self.space.folder:
             return self.space.folder
@@ -66,7 +66,7 @@ class Workspace(Deferring):
         """A name for a scratch file, which goes when the build ends."""
         return self._folder / uuid.uuid4().hex
 
-    @deferred
+    @cached
     def database(self) -> duckdb.DuckDBPyConnection:
         """DuckDB, which downloads nothing. Users' text reaches it only as parameters or data."""
         settings: dict[str, Any] = {

@@ -1,22 +1,19 @@
-"""A task's examples: numbered through its target sets, with their labels."""
+"""A task's examples: checked, numbered through its target sets, and with their labels."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeVar
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import listed, named, only
+from graphfeed.arrays.checks import as_numpy, as_rows, is_tensor, listed, named, only
 from graphfeed.arrays.columns import Column, as_column
-from graphfeed.arrays.dense import NO_ROWS
+from graphfeed.arrays.dense import INT32, NO_ROWS, frozen, id_dtype
+from graphfeed.arrays.frozen import Frozen
+from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.pad import CONTEXT, Axis
-from graphfeed.ops.selection import Selection
-from graphfeed.sampling.plan import Plan, Sampler
-from graphfeed.tasks.long_rows import LongRows, long_rows
-
-T = TypeVar("T")
 
 
 def check_graph(graph: Any) -> None:
@@ -28,21 +25,58 @@ def check_graph(graph: Any) -> None:
         )
 
 
-def plan_of(sampler: Any, graph: Graph, seed_sets: Collection[str]) -> Plan:
-    """The plan of a sampler, for seeds of these node sets."""
-    if not isinstance(sampler, Sampler):
-        raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
-    plan = sampler.lower(graph)
-    if plan.misses(graph, seed_sets):
+def as_source(graph: Any) -> Graph:
+    """The graph that a task reads. A batch, such as a subgraph, serves as any graph does."""
+    check_graph(graph)
+    if not isinstance(graph, Batch):
+        return graph
+    if graph.padded or graph.mapped:
+        raise ValueError("the graph is a padded or converted batch; give one of NumPy arrays as is")
+
+    def read_only(rows: Any) -> Any:
+        return rows.replace(columns={n: column.map(frozen) for n, column in rows.columns.items()})
+
+    nodes = {name: read_only(rows) for name, rows in graph.nodes.items()}
+    edges = {name: read_only(rows) for name, rows in graph.edges.items()}
+    return Graph(nodes, edges, read_only(graph.context))
+
+
+def own_copy(given: Any) -> Any:
+    """An argument as it is now, whatever its owner does later. What cannot change is shared."""
+    if isinstance(given, Mapping):
+        return {name: own_copy(value) for name, value in given.items()}
+    if isinstance(given, np.ndarray):
+        return given.copy() if given.flags.writeable else given
+    if is_tensor(given):
+        return given.detach().clone()
+    return given if isinstance(given, Frozen) else copy.deepcopy(given)
+
+
+class KnownRows(NamedTuple):
+    """Ids that are known to be rows, and not a mask of 0 and 1."""
+
+    ids: Any
+
+
+def as_ids(ids: Any, size: int, name: str) -> Array:
+    """A task's own copy of the rows that `ids` lists or marks."""
+    if ids is None:
+        return np.arange(size, dtype=id_dtype(size))
+    array = as_numpy(ids.ids if isinstance(ids, KnownRows) else ids, "ids")
+    if array.dtype == bool:
+        if array.shape != (size,):
+            raise ValueError(f"the mask has shape {array.shape}, but {name!r} has {size:,} rows")
+        array = np.flatnonzero(array)
+    rows = as_rows(array, size, "ids", repr(name))
+    if len(rows) == size > 2 and not isinstance(ids, tuple) and rows.max() <= 1:
         raise ValueError(
-            f"the sampler draws no edge for seeds of {listed(seed_sets)}, since none of its edge "
-            "sets leads there; follow edges the other way with direction=, or make an edge set "
-            "with reverse='a_name'"
+            f"ids has a 0 or a 1 for each of the {size:,} rows of {name!r}; if it marks the "
+            "seeds, give ids.astype(bool), and if it lists them, give tuple(ids)"
         )
-    return plan
+    return rows.copy()
 
 
-def by_set(given: Any, sets: Mapping[str, T], kind: str, what: str) -> dict[str, Any]:
+def by_set(given: Any, sets: Mapping[str, Any], kind: str, what: str) -> dict[str, Any]:
     """Targets as `{set: value}`. A bare value is for the only set."""
     if not isinstance(given, Mapping):
         only(sets, kind, f"give {what} as {{set: {what}}}")
@@ -51,7 +85,7 @@ def by_set(given: Any, sets: Mapping[str, T], kind: str, what: str) -> dict[str,
         raise ValueError(f"{what} names no set; choose from: {listed(sets)}")
     for name in given:
         named(sets, name, kind)
-    return dict(given)
+    return {str(name): value for name, value in given.items()}
 
 
 def per_target(given: Any, targets: Mapping[str, Any], what: str) -> dict[str, Any]:
@@ -59,71 +93,67 @@ def per_target(given: Any, targets: Mapping[str, Any], what: str) -> dict[str, A
     if isinstance(given, Mapping):
         if given.keys() != targets.keys():
             raise ValueError(f"{what} is for {listed(given)}; give it for {listed(targets)}")
-        return dict(given)
+        return {name: given[name] for name in targets}
     if len(targets) > 1 and not isinstance(given, str) and np.iterable(given):
         raise ValueError(f"the examples are of several sets; give {what} as {{set: {what}}}")
     return dict.fromkeys(targets, given)
 
 
-def long_inputs(
-    selection: Selection, batch_size: int, seeds: Mapping[str, int], ids: Mapping[str, Array]
-) -> dict[Axis, LongRows]:
-    """The long rows of a sampled task's inputs. A batch has up to `seeds` seeds of each node set.
+class ExampleRows(NamedTuple):
+    """Where the examples of one set have their own values, if a column is named for them."""
 
-    Where examples are disjoint a node counts once for each, and `ids` are the examples' seeds.
-    """
-    found = dict(long_rows(CONTEXT, selection.context.columns, batch_size))
-    for name, chosen in selection.sets.items():
-        found.update(long_rows(("set", name), chosen.columns, seeds.get(name, 0)))
-        if name in ids:
-            for axis, own in long_rows(("set", name), chosen.columns, seeds[name], ids[name]):
-                found[axis] = max(found[axis], LongRows(found[axis].longest, own.among_seeds))
-    return found
+    table: Rows
+    ids: Array | None  # each example's row; None if they are the table's rows, in order
+    size: int  # the number of examples
 
 
 class PerExample:
-    """A value for each example of one set: an array, or a column of the set's own rows."""
+    """A value for each example of one set: given as such, or a column of the set's own rows."""
 
-    def __init__(self, given: Any, rows: Rows, ids: Array | None, count: int, what: str) -> None:
-        self.name = given if isinstance(given, str) else None
-        if self.name is not None:
-            self.column = rows.column(self.name)
-            self._ids = ids
+    def __init__(self, given: Any, source: ExampleRows, what: str) -> None:
+        self.ids: Array | None = None
+        if isinstance(given, str):
+            self.column = source.table.column(given)
+            self.ids = source.ids
             return
-        self.column, self._ids = as_column(given, what), None
-        if len(self.column) != count:
+        self.column = as_column(given, what).opened()
+        if len(self.column) != source.size:
             raise ValueError(
-                f"{what} has {len(self.column):,} entries for {count:,} examples; "
+                f"{what} has {len(self.column):,} entries for {source.size:,} examples; "
                 "give one per example, or the name of a column"
             )
 
-    def long_rows(self, table: str, seeds: int) -> dict[Axis, LongRows]:
-        """Those of ragged labels, in a seed table of up to `seeds` rows."""
-        return dict(long_rows(("seeds", table), {"label": self.column}, seeds, self._ids))
-
-    def take(self, local: Array) -> Column:
+    def take(self, numbers: Array) -> Column:
         """The values of these examples, numbered within their set."""
-        return self.column.take(local if self._ids is None else self._ids[local])
+        return self.column.take(numbers if self.ids is None else self.ids[numbers])
+
+
+class Section(NamedTuple):
+    """The examples of a batch that are of one target set."""
+
+    name: str
+    examples: Array
+    numbers: Array  # within the set
+    groups: Array  # their places in the batch if it is disjoint, else none
 
 
 class Sections:
     """Examples are numbered through the target sets, one set after another."""
 
     def __init__(self, counts: Mapping[str, int]) -> None:
-        self.bounds: dict[str, tuple[int, int]] = {}
+        self._ranges: dict[str, range] = {}
         self.total = 0
         for name, count in counts.items():
-            self.bounds[name] = self.total, self.total + count
+            self._ranges[name] = range(self.total, self.total + count)
             self.total += count
 
-    def split(self, examples: Array, grouped: bool) -> Iterator[tuple[str, Array, Array, Array]]:
-        """For each set: its name, its examples, their numbers within it, and, if `grouped`, their
-        places in the batch."""
-        for name, (start, stop) in self.bounds.items():
-            if len(self.bounds) == 1:
-                places = np.arange(len(examples), dtype=np.int32) if grouped else NO_ROWS
-                yield name, examples, examples, places
-            else:
-                places = np.flatnonzero((start <= examples) & (examples < stop)).astype(np.int32)
-                own = examples[places]
-                yield name, own, own - start, places if grouped else NO_ROWS
+    def split(self, examples: Array, disjoint: bool) -> Iterator[Section]:
+        """A section for each target set."""
+        for name, own in self._ranges.items():
+            if len(self._ranges) == 1:
+                groups = np.arange(len(examples), dtype=INT32) if disjoint else NO_ROWS
+                yield Section(name, examples, examples, groups)
+                return
+            places = np.flatnonzero((own.start <= examples) & (examples < own.stop)).astype(INT32)
+            found = examples[places]
+            yield Section(name, found, found - own.start, places if disjoint else NO_ROWS)

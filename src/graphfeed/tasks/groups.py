@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.checks import refuse
-from graphfeed.arrays.columns import as_column
+from graphfeed.arrays.columns import Column, as_column
 from graphfeed.arrays.dense import INT32, offsets_of, owners_of
 from graphfeed.arrays.ragged import Ragged, rows_in_spans
 from graphfeed.arrays.times import TimeUnit
-from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
 from graphfeed.sampling.cutoffs import Moments
 from graphfeed.sampling.plan import Sampler
-from graphfeed.tasks.examples import by_set, check_graph
-from graphfeed.tasks.nodes import AsRows, NodeTask
-from graphfeed.tasks.task import Streams
-from graphfeed.tasks.timing import is_all
+from graphfeed.tasks.examples import KnownRows, Section, as_source, by_set, own_copy
+from graphfeed.tasks.nodes import NodeTask
+from graphfeed.tasks.timing import TimedSection, is_all
 
 
 class GroupTask(NodeTask):
@@ -52,33 +51,41 @@ class GroupTask(NodeTask):
         unit: TimeUnit | None = None,
         timeless: str | Iterable[str] = (),
     ) -> None:
-        check_graph(graph)
-        options: dict[str, Any] = {"columns": columns, "withhold": withhold}
-        options |= {"unit": unit, "timeless": timeless}
-        own_options = {"labels": labels, "member_labels": member_labels, "time": time}
-        recipe = partial(GroupTask, graph, groups, sampler, **own_options, **options)
+        graph = as_source(graph)
         (name, groups), *others = by_set(groups, graph.nodes, "node set", "groups").items()
         if others or (labels is not None and member_labels is not None):
             raise ValueError("give groups of one node set, and labels or member_labels, not both")
-        if not is_all(time) and (
-            isinstance(time, str) or (time is None and graph.nodes[name].time)
-        ):
+        at_members_times = isinstance(time, str) or (time is None and graph.nodes[name].time)
+        if at_members_times and not is_all(time):
             raise ValueError("a group's members differ in time; give time= one a group, or 'all'")
         groups = groups if isinstance(groups, Ragged) else Ragged.from_rows(groups)
         refuse(groups.lengths, groups.lengths == 0, "the groups' sizes", "give each a member")
-        self._offsets, self._own_labels = groups.offsets, labels is None
-        labels = member_labels if labels is None else self._repeated(labels, "labels")
-        time = self._repeated(time, "time") if np.ndim(time) else time
-        members = {name: AsRows(groups.values)}
-        super().__init__(graph, members, sampler, labels=labels, time=time, **options)
-        self._recipe, self._disjoint, self._short = recipe, True, None
+        self._offsets = groups.offsets.copy()
+        self._by_member = ("node", LABEL) if labels is None else ("node",)
+        # To the node task underneath, each member is a seed, with its group's label and time.
+        super().__init__(
+            graph,
+            {name: KnownRows(groups.values)},
+            sampler,
+            labels=member_labels if labels is None else self._for_members(labels, "labels"),
+            time=self._for_members(time, "time").values if np.ndim(time) else time,
+            columns=columns,
+            withhold=withhold,
+            unit=unit,
+            timeless=timeless,
+        )
+        self._disjoint = True
+        self._short = None
+        options = self._options._replace(labels=own_copy(labels), time=own_copy(time))._asdict()
+        options["member_labels"] = self._options.labels if labels is None else None
+        members = Ragged.of(self._targets[name].ids, self._offsets)
+        self._recipe = partial(GroupTask, graph, {name: members}, sampler, **options)
 
-    def _repeated(self, given: Any, what: str) -> Any:
-        column = as_column(given, what)
+    def _for_members(self, given: Any, what: str) -> Column:
+        column = as_column(given, what).opened()
         if len(column) != len(self):
             raise ValueError(f"{what} has {len(column):,} entries for {len(self):,} groups")
-        column = column.take(owners_of(self._offsets))
-        return column.values if what == "time" else column
+        return column.take(owners_of(self._offsets))
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
@@ -91,19 +98,21 @@ class GroupTask(NodeTask):
         """Those of the members, and where each group starts."""
         return [*super().settings(), self._offsets]
 
-    def _seed_rows(self, examples: Array) -> list[tuple[str, Array, Array, Array]]:
+    def _seed_sections(self, examples: Array) -> list[Section]:
+        (name,) = self._targets
         starts = self._offsets[examples]
         offsets = offsets_of(self._offsets[examples + 1] - starts)
-        places = owners_of(offsets).astype(INT32, copy=False)
-        return [(*self._ids, examples[places], rows_in_spans(starts, offsets), places)]  # type: ignore[list-item]
+        groups = owners_of(offsets).astype(INT32, copy=False)
+        return [Section(name, examples[groups], rows_in_spans(starts, offsets), groups)]
 
-    def _moments(self, timed: list[tuple[Array, Array, bool]]) -> Moments | None:
-        ((places, times, own),) = timed
-        firsts = np.flatnonzero(np.diff(places, prepend=-1))
-        return super()._moments([(places[firsts], times[firsts], own)])
+    def _cutoffs(self, sections: list[TimedSection]) -> Moments | None:
+        """A group's time is that of its first member."""
+        ((groups, times, at_own_time),) = sections
+        firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+        return super()._cutoffs([TimedSection(groups[firsts], times[firsts], at_own_time)])
 
-    def build(self, examples: Array, keys: Streams) -> Batch:
-        """Sample around each group's members."""
-        batch = super().build(examples, keys)
-        batch.seed.by_member = ("node", *["label"] * self._own_labels)
-        return batch
+    def _seeds(
+        self, name: str, examples: Array, numbers: Array, times: Array | None, rows: Array
+    ) -> Seeds:
+        seeds = super()._seeds(name, examples, numbers, times, rows)
+        return seeds.replace(by_member=self._by_member)

@@ -1,40 +1,75 @@
 """The pairs that a link task predicts in one edge set, and their negatives."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_rows, is_tensor, refuse
 from graphfeed.arrays.dense import INT32, digest
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.sampling.backend import Pairing, backend_of
-from graphfeed.sampling.cutoffs import ticks_of
+from graphfeed.sampling.cutoffs import Clock, ticks_of
 from graphfeed.sampling.pairs import PairSet
+from graphfeed.tasks.examples import ExampleRows, Section
 from graphfeed.tasks.negatives import Negatives, NegativeSampler
+from graphfeed.tasks.sampled import SeedNodes
 from graphfeed.tasks.splits import LinkPart
-from graphfeed.tasks.task import Streams
+from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.timing import Timing, is_all
 
 
+class Links(NamedTuple):
+    """A batch's positives in one edge set, and then each one's negatives."""
+
+    src: Array
+    dst: Array
+    positives: Array  # the place of each one's positive
+    mask: Array  # False for a negative that could not be drawn
+
+
+class FixedNegatives(NamedTuple):
+    """Each is `[pairs, k]`, or None where the positive's own end stays."""
+
+    src: Array | None
+    dst: Array | None
+
+
+class Twin(NamedTuple):
+    """A task's targets in a set that mirrors another of its target sets."""
+
+    targets: "LinkTargets"
+    swapped: bool
+
+
 class LinkTargets:
-    """Checked pairs. `time` is that of a part of a split, else None."""
+    """Checked pairs. `pairs` and `negatives` are its own copies of the task's arguments."""
 
     def __init__(self, graph: Graph, name: str, pairs: Any) -> None:
-        self._graph, self._name, self._edges = graph, name, graph.edges[name]
-        self._part = pairs if isinstance(pairs, LinkPart) else None
-        self.time = None if self._part is None else self._part.time
+        self._graph = graph
+        self._name = name
+        self.edges = graph.edges[name]
+        self.part = pairs if isinstance(pairs, LinkPart) else None
+        self.default_time = None if self.part is None else self.part.time
         self.src, self.dst = self._as_pairs(pairs, "pairs")
-        self._sampler: NegativeSampler | None = None
+        self.pairs = self.part if self.part is not None else (self.src, self.dst)
+        self.negatives: Negatives | FixedNegatives | None = None
+        self.k = 0  # negatives for each positive
         self.corrupted: tuple[str, ...] = ()
-        self._fixed: list[Array] | None = None
-        self.negatives: list[Any] = []  # what they depend on
-        self.mirrors = None if self._part is None else self._part.mirrors
+        self._sampler: NegativeSampler | None = None
+        self._clock: Clock | None = None
+
+    def __len__(self) -> int:
+        return len(self.src)
+
+    def seed_nodes(self) -> list[SeedNodes]:
+        """Each pair's two ends."""
+        return [SeedNodes(self.edges.src_set, self.src), SeedNodes(self.edges.dst_set, self.dst)]
 
     def _as_ids(self, ids: Any, end: str, what: str, flat: bool = True) -> Array:
-        node_set = getattr(self._edges, f"{end}_set")
+        node_set = self.edges.src_set if end == "src" else self.edges.dst_set
         size = self._graph.nodes[node_set].size
         return as_rows(ids, size, f"{what} {end}", repr(node_set), flat=flat).copy()
 
@@ -45,32 +80,29 @@ class LinkTargets:
             pairs = pairs.src, pairs.dst
         if not (np.iterable(pairs) or is_tensor(pairs)) or len(pairs) != 2:
             raise ValueError(f"give {what} as (src, dst), two lists of one length")
-        src, dst = (
-            self._as_ids(pairs[0], "src", f"the {what}'"),
-            self._as_ids(pairs[1], "dst", f"the {what}'"),
-        )
+        src = self._as_ids(pairs[0], "src", f"the {what}'")
+        dst = self._as_ids(pairs[1], "dst", f"the {what}'")
         if len(src) != len(dst):
             raise ValueError(
                 f"the {what} have {len(src):,} src and {len(dst):,} dst; give one each"
             )
         return src, dst
 
-    def _are_all_rows(self) -> bool:
-        edges = self._edges
+    def _are_all_edges(self) -> bool:
+        """Whether the pairs are the edge set's own rows, in order."""
         return (
-            len(self.src) == edges.size
-            and np.array_equal(self.src, edges.src)
-            and np.array_equal(self.dst, edges.dst)
+            len(self) == self.edges.size
+            and np.array_equal(self.src, self.edges.src)
+            and np.array_equal(self.dst, self.edges.dst)
         )
 
-    def source(self, given: Any) -> tuple[EdgeSet, Array | None, int]:
-        """Where a column that `given` names is read: the set, each pair's row, and their number."""
-        count = len(self.src)
-        if self._part is not None:
-            return self._part.source, self._part.ids, count
-        if not isinstance(given, str) or is_all(given) or self._are_all_rows():
-            return self._edges, None, count
-        self._edges.column(given)
+    def rows_for(self, given: Any) -> ExampleRows:
+        """Each pair's edge, if `given` names a column."""
+        if self.part is not None:
+            return ExampleRows(self.part.source, self.part.ids, len(self))
+        if not isinstance(given, str) or is_all(given) or self._are_all_edges():
+            return ExampleRows(self.edges, None, len(self))
+        self.edges.column(given)  # an unknown name is the first thing to tell
         pairs = backend_of(self._graph).pairs(self._graph, self._name)
         offsets, ids = pairs.edges_between(self.src, self.dst)
         mend = (
@@ -78,101 +110,116 @@ class LinkTargets:
             f"{given!r}, not its name"
         )
         refuse(self.src, np.diff(offsets) != 1, "the pairs' src", mend)
-        return self._edges, ids, count
+        return ExampleRows(self.edges, ids, len(self))
 
-    def set_negatives(
-        self, given: Any, timing: Timing, twins: Mapping[str, tuple["LinkTargets", bool]]
-    ) -> None:
-        """Take a `Negatives`, fixed lists or None. `twins` are the task's targets in sets that
-        mirror this one, and whether each is swapped."""
-        self._clock = timing.clock
+    def set_negatives(self, given: Any, timing: Timing, twins: Mapping[str, Twin]) -> None:
+        """Take a `Negatives`, a number of them, fixed lists, or None."""
         if isinstance(given, int | np.integer):
             given = Negatives(given)  # type: ignore[arg-type]
         if isinstance(given, Negatives):
-            held_out = self._part is not None and self._part.held_out
-            self._resample = given.resample and not held_out
-            self.corrupted = ("src", "dst") if given.corrupt == "both" else (given.corrupt,)
-            unit = None if timing.clock is None else timing.clock.unit
-            avoided = self._avoided(given, timing.ticks(self._name), unit)
-            for name, (twin, swapped) in twins.items():
-                src, dst = (twin.dst, twin.src) if swapped else (twin.src, twin.dst)
-                avoided.append(PairSet.listed(self._edges, src, dst, timing.ticks(name)))
-            self._sampler = NegativeSampler(
-                self._graph, self._name, given, avoided, unit, digest(self.src, self.dst)
-            )
-            self.negatives = [given.k, given.corrupt, given.by, self._resample]
+            self._draw_negatives(given, timing, twins)
         elif given is not None:
-            self._fixed = self._as_fixed(given if isinstance(given, tuple) else (None, given))
-            self.negatives = list(self._fixed)
+            self._fix_negatives(given if isinstance(given, tuple) else (None, given))
 
-    def _avoided(self, options: Negatives, ticks: Array | None, unit: Any) -> list[Pairing]:
-        edges, avoided = self._edges, [backend_of(self._graph).pairs(self._graph, self._name, unit)]
-        if self._part is not None and self._part.held_out:
-            avoided.append(PairSet(self._part.source, self._name))
-        else:
-            known = None if unit is None else ticks_of(edges, unit)
-            if not self._are_all_rows() or (known is not None and not np.array_equal(known, ticks)):  # type: ignore[arg-type]
-                avoided.append(PairSet.listed(edges, self.src, self.dst, ticks))
-        if options.exclude is not None:
-            avoided.append(
-                PairSet.listed(edges, *self._as_pairs(options.exclude, "excluded pairs"))
-            )
-        return avoided
+    def _draw_negatives(self, given: Negatives, timing: Timing, twins: Mapping[str, Twin]) -> None:
+        held_out = self.part is not None and self.part.held_out
+        exclude = None if given.exclude is None else self._as_pairs(given.exclude, "excluded pairs")
+        self.negatives = given = replace(
+            given, exclude=exclude, resample=given.resample and not held_out
+        )
+        self.k = given.k
+        self.corrupted = ("src", "dst") if given.corrupt == "both" else (given.corrupt,)
+        self._clock = timing.clock
+        unit = None if timing.clock is None else timing.clock.unit
+        avoided = [backend_of(self._graph).pairs(self._graph, self._name, unit)]
+        avoided += self._own_pairs(timing.ticks(self._name), unit)
+        if exclude is not None:
+            avoided.append(PairSet.listed(self.edges, *exclude))
+        for name, (twin, swapped) in twins.items():
+            src, dst = (twin.dst, twin.src) if swapped else (twin.src, twin.dst)
+            avoided.append(PairSet.listed(self.edges, src, dst, timing.ticks(name)))
+        stream = digest(self.src, self.dst)
+        self._sampler = NegativeSampler(self._graph, self._name, given, avoided, unit, stream)
 
-    def _as_fixed(self, given: tuple[Any, ...]) -> list[Array]:
+    def _own_pairs(self, ticks: Array | None, unit: np.dtype[Any] | None) -> list[Pairing]:
+        """The positives that negatives must avoid, unless the graph's edges cover them."""
+        if self.part is not None and self.part.held_out:
+            return [PairSet(self.part.source, self._name)]
+        edge_ticks = None if unit is None else ticks_of(self.edges, unit)
+        same_times = edge_ticks is None or ticks is None or np.array_equal(edge_ticks, ticks)
+        if same_times and self._are_all_edges():
+            return []
+        return [PairSet.listed(self.edges, self.src, self.dst, ticks)]
+
+    def _fix_negatives(self, given: tuple[Any, ...]) -> None:
         if len(given) != 2 or all(end is None for end in given):
             raise ValueError("give fixed negatives as [pairs, k] destinations, or as (src, dst)")
-        ends = [self.src[:, None], self.dst[:, None]]
-        for at, end in enumerate(("src", "dst")):
-            if given[at] is not None:
-                ids = self._as_ids(given[at], end, "the negatives'", flat=False)
-                if ids.ndim not in (1, 2) or len(ids) != len(self.src):
-                    raise ValueError(
-                        f"the negatives' {end} has shape {ids.shape}; give [{len(self.src)}, k]"
-                    )
-                self.corrupted += (end,)
-                ends[at] = ids[:, None] if ids.ndim == 1 else ids
-        if len({end.shape[1] for end in ends} - {1}) > 1:
+        ends = {}
+        for end, own in zip(("src", "dst"), given, strict=True):
+            if own is None:
+                continue
+            ids = self._as_ids(own, end, "the negatives'", flat=False)
+            if ids.ndim not in (1, 2) or len(ids) != len(self):
+                raise ValueError(
+                    f"the negatives' {end} has shape {ids.shape}; give [{len(self)}, k]"
+                )
+            ends[end] = ids[:, None] if ids.ndim == 1 else ids
+        widths = {ids.shape[1] for ids in ends.values()} - {1}
+        if len(widths) > 1:
             raise ValueError("the negatives' src and dst differ in k; give them one shape")
-        return list(np.broadcast_arrays(*ends))
+        self.negatives = FixedNegatives(ends.get("src"), ends.get("dst"))
+        self.k = widths.pop() if widths else 1
+        self.corrupted = tuple(ends)
 
-    @property
-    def k(self) -> int:
-        """Negatives for each positive."""
-        return self._sampler.k if self._sampler else self._fixed[0].shape[1] if self._fixed else 0
+    def _fixed_ends(self, fixed: FixedNegatives, numbers: Array | slice) -> list[Array]:
+        """The `src` and `dst` of some pairs' fixed negatives, each `[pairs, k]`."""
+        ends = [
+            own[numbers, None] if given is None else given[numbers]
+            for given, own in zip(fixed, (self.src, self.dst), strict=True)
+        ]
+        return [np.broadcast_to(ids, (len(ids), self.k)) for ids in ends]
+
+    def settings(self) -> list[Any]:
+        """What its negatives depend on."""
+        if isinstance(self.negatives, Negatives):
+            drawn = self.negatives
+            return [drawn.k, drawn.corrupt, drawn.by, drawn.resample, *(drawn.exclude or ())]
+        return list(self.negatives or ())
 
     def most_components(self) -> int:
-        """The most components of the graph that one example's pairs lie in."""
-        edges, nodes = self._edges, self._graph.nodes
-        homes = nodes[edges.src_set].component_of(self.src)[:, None]
-        ends = [self.src[:, None], self.dst[:, None], *(self._fixed or ())]
+        """The most components of the graph that one example's pairs lie in.
+
+        A drawn negative adds none, since it stays in the component of the end that it replaces.
+        """
+        sources = self._graph.nodes[self.edges.src_set]
+        destinations = self._graph.nodes[self.edges.dst_set]
+        ends = [(destinations, self.dst[:, None])]
+        if isinstance(self.negatives, FixedNegatives):
+            fixed = self._fixed_ends(self.negatives, slice(None))
+            ends += zip((sources, destinations), fixed, strict=True)
+        first = sources.component_of(self.src)[:, None]
         most = 1
-        for ids, name in zip(ends, [edges.src_set, edges.dst_set] * 2, strict=False):
-            others = nodes[name].component_of(ids.ravel()).reshape(ids.shape)
-            most += int((others != homes).sum(1).max(initial=0))
+        for nodes, ids in ends:
+            components = nodes.component_of(ids.ravel()).reshape(ids.shape)
+            most += int((components != first).sum(1).max(initial=0))
         return most
 
-    def rows(
-        self, local: Array, examples: Array, times: Array | None, keys: Streams
-    ) -> tuple[Array, ...]:
-        """Positives, then each one's negatives: `src`, `dst`, the place of the positive, a mask."""
-        src, dst, owners = self.src[local], self.dst[local], np.arange(len(local), dtype=INT32)
-        mask = np.ones(len(local), bool)
-        if self._sampler is not None:
-            through = (
-                None if self._clock is None or times is None else self._clock.moments(times).through
-            )
-            key = keys.epoch if self._resample else keys.run
-            k, more = self._sampler.k, self._sampler.draw(src, dst, examples, through, key)
-        elif self._fixed is not None:
-            k, (first, second) = (
-                self._fixed[0].shape[1],
-                (end[local].ravel() for end in self._fixed),
-            )
-            more = first, second, mask.repeat(k)
+    def links(self, section: Section, times: Array | None, streams: Streams) -> Links:
+        """These positives, and their negatives."""
+        src, dst = self.src[section.numbers], self.dst[section.numbers]
+        places = np.arange(len(src), dtype=INT32)
+        positives = Links(src, dst, places, np.ones(len(src), bool))
+        if self.negatives is None:
+            return positives
+        if isinstance(self.negatives, FixedNegatives):
+            src, dst = (ids.ravel() for ids in self._fixed_ends(self.negatives, section.numbers))
+            mask = np.ones(len(src), bool)
         else:
-            return src, dst, owners, mask
-        parts = zip(
-            (src, dst, owners, mask), (more[0], more[1], owners.repeat(k), more[2]), strict=True
-        )
-        return tuple(map(np.concatenate, parts))
+            assert self._sampler is not None
+            through = None
+            if self._clock is not None and times is not None:
+                through = self._clock.moments(times).through
+            key = streams.epoch if self.negatives.resample else streams.run
+            src, dst, mask = self._sampler.draw(src, dst, section.examples, through, key)
+        negatives = Links(src, dst, places.repeat(self.k), mask)
+        return Links(*map(np.concatenate, zip(positives, negatives, strict=True)))

@@ -2,43 +2,50 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import chain, product
-from typing import Any, Self
+from itertools import chain
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_flag
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import INT32, NO_ROWS
+from graphfeed.arrays.dense import NO_ROWS
 from graphfeed.arrays.times import TimeUnit
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.pad import Axis
 from graphfeed.ops.selection import ColumnNames
 from graphfeed.sampling.eligible import Pairs, Rules
 from graphfeed.sampling.plan import Sampler
-from graphfeed.sampling.subgraphs import Subgraphs
-from graphfeed.tasks.examples import (
-    PerExample,
-    Sections,
-    by_set,
-    check_graph,
-    long_inputs,
-    per_target,
-    plan_of,
-)
-from graphfeed.tasks.link_targets import LinkTargets
-from graphfeed.tasks.long_rows import LongRows
+from graphfeed.tasks.examples import Section, as_source, by_set, per_target
+from graphfeed.tasks.link_targets import Links, LinkTargets, Twin
 from graphfeed.tasks.mirrors import MirrorNames, declared_mirrors, mirrors_of
 from graphfeed.tasks.nodes import seed_keys
+from graphfeed.tasks.sampled import Options, SampledTask
 from graphfeed.tasks.splits import LinkPart
-from graphfeed.tasks.task import Streams, Task
-from graphfeed.tasks.timing import Timing
-from graphfeed.tasks.withholding import Inputs, Labels, without_own_labels
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.timing import ALL, TimedSection
 
 
-class LinkTask(Task):
+class _Positives(NamedTuple):
+    """Where negatives are examples too: each example's positive pair."""
+
+    src: Array
+    dst: Array
+    is_own: Array  # whether the example is that pair
+
+
+class _Drawn(NamedTuple):
+    """One target set's part of a batch, before its neighborhood is sampled."""
+
+    section: Section
+    times: Array | None
+    links: Links
+
+
+class LinkTask(SampledTask):
     """An example is a pair of nodes, its negatives, and the neighborhood sampled around them all.
 
     Args:
@@ -57,8 +64,6 @@ class LinkTask(Task):
             swapped, needs no mention. The default for a part is that of its split.
     """
 
-    graph: Graph
-
     def __init__(
         self,
         graph: Graph,
@@ -75,233 +80,219 @@ class LinkTask(Task):
         unit: TimeUnit | None = None,
         timeless: str | Iterable[str] = (),
     ) -> None:
-        check_graph(graph)
-        self.graph = graph
-        options = {"labels": labels, "time": time, "columns": columns, "negatives": negatives}
-        options |= {"mirrors": mirrors, "withhold": withhold, "unit": unit, "timeless": timeless}
-        self._recipe = partial(
-            LinkTask, graph, pairs, sampler, hide_targets=hide_targets, **options
+        graph = as_source(graph)
+        self._targets = _as_targets(graph, pairs)
+        self._hides_targets = as_flag(hide_targets, "hide_targets")
+        self._mirrors = self._find_mirrors(graph, mirrors)
+        mirror_sets = set(chain.from_iterable(self._mirrors.values()))
+        options = Options(labels, time, columns, withhold, unit, timeless)
+        super().__init__(graph, sampler, self._targets, options, mirror_sets)
+        for name, own in per_target(negatives, self._targets, "negatives").items():
+            self._set_negatives(name, own)
+        if self._hides_targets:
+            self._subgraphs.prepare_hiding(mirror_sets)
+        self._only_end: Literal["src", "dst"] | None = None
+        self._positives: dict[str, _Positives] = {}
+        self._recipe = self._remake(
+            {name: targets.pairs for name, targets in self._targets.items()},
+            self._options,
+            {name: targets.negatives for name, targets in self._targets.items()},
         )
-        if isinstance(pairs, LinkPart):
-            pairs = {pairs.edge_set: pairs}
-        declared = {name: edges for name, edges in graph.edges.items() if not edges.reverse_of}
-        given = by_set(
-            pairs, graph.edges if isinstance(pairs, Mapping) else declared, "edge set", "pairs"
-        )
-        ends = [(graph.edges[name].src_set, graph.edges[name].dst_set) for name in given]
-        plan = plan_of(sampler, graph, dict.fromkeys(chain.from_iterable(ends)))
-        self._targets = {name: LinkTargets(graph, name, value) for name, value in given.items()}
-        self._sections = Sections({name: len(each.src) for name, each in self._targets.items()})
-        labels = per_target(labels, given, "labels")
-        self._labels = {
-            name: PerExample(value, *self._targets[name].source(value), "labels")
-            for name, value in labels.items()
-            if value is not None
+
+    def _find_mirrors(self, graph: Graph, given: MirrorNames | None) -> dict[str, dict[str, bool]]:
+        found = {}
+        for name, declared in declared_mirrors(given, self._targets).items():
+            part = self._targets[name].part
+            if declared is None and (part is not None or not self._hides_targets):
+                declared = [] if part is None else list(part.mirrors)
+            found[name] = mirrors_of(graph, name, declared)
+        return found
+
+    def _set_negatives(self, name: str, given: Any) -> None:
+        twins = {
+            other: Twin(self._targets[other], swapped)
+            for other, swapped in self._mirrors[name].items()
+            if other in self._targets and other != name
         }
-        times = per_target(time, given, "time")
-        times = {name: self._targets[name].time if t is None else t for name, t in times.items()}
-        sources = {name: self._targets[name].source(value) for name, value in times.items()}
-        self._timing = Timing(graph, plan, times, sources, unit, timeless)
-        hide_targets = as_flag(hide_targets, "hide_targets")
-        all_mirrors = {}
-        for name, names in declared_mirrors(mirrors, given).items():
-            known = self._targets[name].mirrors if hide_targets else ()
-            all_mirrors[name] = mirrors_of(graph, name, known if names is None else names)
-        for name, value in per_target(negatives, given, "negatives").items():
-            swaps = all_mirrors[name]
-            twins = {
-                other: (self._targets[other], swaps[other])
-                for other in swaps
-                if other in given and other != name
-            }
-            self._targets[name].set_negatives(value, self._timing, twins)
-            labelled = self._labels.get(name)
-            if (
-                value is not None
-                and labelled
-                and not isinstance(labelled.column.values, np.ndarray)
-            ):
-                raise TypeError("negatives get the label 0, so give labels that are numbers")
-        self._mirrors = all_mirrors if hide_targets else {}
-        late = (
-            self._timing.precedes(
-                name, graph.nodes[getattr(graph.edges[name], f"{end}_set")], getattr(target, end)
-            )
-            for name, target in self._targets.items()
-            for end in ("src", "dst")
+        self._targets[name].set_negatives(given, self._timing, twins)
+        has_odd_labels = name in self._labels and self._labels[name].column.levels()
+        if given is not None and has_odd_labels:
+            raise TypeError("negatives get the label 0, so give labels that are numbers")
+
+    def _remake(self, pairs: Any, options: Options, negatives: Any) -> "partial[LinkTask]":
+        """The call that makes a task like this one, of these pairs."""
+        return partial(
+            LinkTask,
+            self.graph,
+            pairs,
+            self.sampler,
+            negatives=negatives,
+            hide_targets=self._hides_targets,
+            mirrors={name: list(own) for name, own in self._mirrors.items()},
+            **options._asdict(),
         )
-        self._disjoint = plan.disjoint or self._timing.varies or any(late)
-        secrets = [
-            Labels(name, self._targets[name].source(None)[0], labels[name]) for name in self._labels
-        ]
-        seed_tables = set(chain.from_iterable(all_mirrors.values()))
-        inputs = Inputs(graph, columns, secrets, withhold, seed_tables)
-        self._selection = selection = inputs.selection
-        self._visible_labels = {} if hide_targets else inputs.visible_labels
-        self._subgraphs = Subgraphs(graph, plan, selection, timed=self._timing.clock is not None)
-        chosen = {"context": selection.context, **selection.sets}
-        self._options: dict[str, Any] = {"sampler": sampler, "hide_targets": hide_targets}
-        self._options["mirrors"] = {name: list(each) for name, each in all_mirrors.items()}
-        self._options["timeless"] = timeless
-        self._options["columns"] = {name: list(each.columns) for name, each in chosen.items()}
-        self._only_end: str | None = None
-        # Where negatives are examples: each one's positive pair, and whether it is that pair.
-        self._origins: dict[str, tuple[Array, Array, Array]] = {}
-        self._subgraphs.walker.prepare_hiding({n for each in self._mirrors.values() for n in each})
-        self.takes_all_edges = plan.takes_all_edges
 
-    def apart(self) -> Self:
-        """The task with each example in a component of its own."""
-        return self._changed(_disjoint=True)
+    def _details(self) -> list[str]:
+        k = max(targets.k for targets in self._targets.values())
+        return [*super()._details(), f"negatives={k}"] if k else super()._details()
 
-    def around(self, end: str) -> Self:
-        """The task that samples round only the `"src"` or the `"dst"` of each pair, apart."""
+    def around(self, end: Literal["src", "dst"]) -> Self:
+        """The task that samples round only one end of each pair, apart."""
         return self._changed(_disjoint=True, _only_end=end)
 
-    def with_negatives_as_examples(self, keys: Streams) -> "LinkTask":
+    def with_negatives_as_examples(self, streams: Streams) -> "LinkTask":
         """The task whose examples are these positives and, after them, one epoch's negatives."""
-        pairs, labels, times, origins = {}, {}, {}, {}
-        for name, own, local, _ in self._sections.split(np.arange(len(self)), False):
-            given = self._timing.of(name, local) if self._timing.clock else None
-            src, dst, owners, mask = self._targets[name].rows(local, own, given, keys)
-            seeds, kept = (
-                self._seeds(name, own, local, given, src, dst, owners, mask),
-                np.flatnonzero(mask),
-            )
-            pairs[name], labels[name] = (src[kept], dst[kept]), seeds.column("label").take(kept)
-            origins[name] = src[owners[kept]], dst[owners[kept]], seeds["positive"][kept]
-            times[name] = "all" if given is None else seeds["time"][kept]
-        task = LinkTask(self.graph, pairs, labels=labels, time=times, **self._options)
-        return task._changed(_origins=origins, _visible_labels=self._visible_labels)
+        pairs, labels, times, positives = {}, {}, {}, {}
+        for section in self._sections.split(np.arange(len(self)), False):
+            name, drawn = section.name, self._draw(section, streams)
+            src, dst, owners, mask = drawn.links
+            seeds = self._seeds(drawn, src, dst).take(np.flatnonzero(mask))
+            pairs[name] = seeds["src"], seeds["dst"]
+            labels[name] = seeds.column(LABEL)
+            times[name] = ALL if drawn.times is None else seeds["time"]
+            positives[name] = _Positives(src[owners[mask]], dst[owners[mask]], seeds["positive"])
+        options = self._options._replace(labels=labels, time=times, unit=None)
+        return self._remake(pairs, options, None)()._changed(_positives=positives)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
-        return {name: batch_size * (1 + each.k) for name, each in self._targets.items()}
+        return {name: batch_size * (1 + targets.k) for name, targets in self._targets.items()}
+
+    def _most_seed_nodes(self, batch_size: int) -> dict[str, int]:
+        most: dict[str, int] = {}
+        for targets in self._targets.values():
+            ends = [nodes.node_set for nodes in targets.seed_nodes()]
+            for name in ends:
+                most[name] = max(most.get(name, 0), batch_size * (ends.count(name) + targets.k))
+        return most
 
     def most_components(self, batch_size: int) -> int:
         """One for each disjoint example; else every one that the pairs' ends may lie in."""
         if self._disjoint or self.graph.num_components == 1:
-            return batch_size if self._disjoint else 1
-        return batch_size * max(each.most_components() for each in self._targets.values())
-
-    def longest_rows(self, batch_size: int) -> dict[Axis, LongRows]:
-        """Those of the inputs and of the labels."""
-        seeds: dict[str, int] = {}
-        ends: dict[str, list[Array]] = {}
-        for name, target in self._targets.items():
-            edges = self.graph.edges[name]
-            for node_set, ids in ((edges.src_set, target.src), (edges.dst_set, target.dst)):
-                sides = 2 if edges.src_set == edges.dst_set else 1
-                seeds[node_set] = max(seeds.get(node_set, 0), batch_size * (sides + target.k))
-                ends.setdefault(node_set, []).append(ids)
-        repeated = {name: np.concatenate(ids) for name, ids in ends.items() if self._disjoint}
-        found = long_inputs(self._selection, batch_size, seeds, repeated)
-        for name, labels in self._labels.items():
-            found |= labels.long_rows(name, batch_size)
-        return found
+            return super().most_components(batch_size)
+        return batch_size * max(targets.most_components() for targets in self._targets.values())
 
     def settings(self) -> list[Any]:
-        """The graph's sizes, the plan, and the pairs with their negatives and times."""
-        sizes = {name: rows.size for name, rows in self.graph.sets.items()}
-        found = [sizes, self._subgraphs.walker.plan.settings(), self._mirrors]
-        for name, target in self._targets.items():
-            found += [name, target.src, target.dst, *target.negatives]
-        return [*found, *self._timing.times.values()]
+        """As for any sampled task, and what is hidden, and the negatives."""
+        negatives = [value for targets in self._targets.values() for value in targets.settings()]
+        return [*super().settings(), self._hides_targets, self._mirrors, *negatives]
 
-    def __len__(self) -> int:
-        return self._sections.total
+    def _labels_to_blank(self) -> Mapping[str | None, list[str]]:
+        return {} if self._hides_targets else super()._labels_to_blank()
 
-    def build(self, examples: Array, keys: Streams) -> Batch:
+    def _draw(self, section: Section, streams: Streams) -> _Drawn:
+        times = self._timing.of(section.name, section.numbers) if self._timing.clock else None
+        return _Drawn(section, times, self._targets[section.name].links(section, times, streams))
+
+    def _build(self, examples: Array, streams: Streams) -> Batch:
         """Draw negatives, then sample around every end with the targets hidden."""
+        parts = [self._draw(own, streams) for own in self._sections.split(examples, self._disjoint)]
         roots: dict[str, list[tuple[Array, Array]]] = {}
-        hidden: dict[str, list[Pairs]] = {}
-        tables, timed = {}, []
-        for name, own, local, places in self._sections.split(examples, self._disjoint):
-            target, edges = self._targets[name], self.graph.edges[name]
-            times = self._timing.of(name, local) if self._timing.clock else None
-            src, dst, owners, mask = target.rows(local, own, times, keys)
-            groups = places[owners] if len(places) else NO_ROWS
-            ends = [(edges.src_set, src), (edges.dst_set, dst)]
-            if self._only_end is not None:
-                ends = [ends[self._only_end == "dst"]] * 2
-            for node_set, ids in ends:
+        for part in parts:
+            groups = part.section.groups
+            groups = groups[part.links.positives] if len(groups) else NO_ROWS
+            for node_set, ids in self._ends(part):
                 roots.setdefault(node_set, []).append((ids, groups))
-            concealed = [(src[: len(own)], dst[: len(own)])]
-            if self._origins:  # or a degree one lower would tell a positive from its negatives
-                concealed.append((self._origins[name][0][local], self._origins[name][1][local]))
-            for (one, other), (mirror, swapped) in product(
-                concealed, self._mirrors.get(name, {}).items()
-            ):
-                both_ways = Pairs(one, other, places), Pairs(other, one, places)
-                ways = both_ways if edges.src_set == edges.dst_set else [both_ways[swapped]]
-                hidden.setdefault(mirror, []).extend(ways)
-            if times is not None:
-                timed.append((places, times, False))
-            tables[name] = self._seeds(name, own, local, times, src, dst, owners, mask)
-            tables[name].refs = {"src": ends[0][0], "dst": ends[1][0]}
-        moments = self._timing.moments(timed)
-        rules = Rules(
-            moments,
-            {name: Pairs(*_joined(parts)) for name, parts in hidden.items()},
-            self._only_end is None and not self._origins,
-        )
-        joined = {name: _joined(parts) for name, parts in roots.items()}
-        walk = self._subgraphs.walker.walk(joined, examples, keys.epoch, rules, keys.depth)
+        joined = {name: _joined(own) for name, own in roots.items()}
+        batch, seed_rows = self._sample(joined, examples, streams, self._rules(parts))
+        # Each node set's seed rows are those of its roots, in the order in which they were listed.
         used = dict.fromkeys(roots, 0)
-        for seeds in tables.values():
-            for end, node_set in seeds.refs.items():
-                start = used[node_set]
-                used[node_set] += seeds.size
-                seeds._columns[end] = Column.of(walk.seed_rows[node_set][start : used[node_set]])
-        batch = self._subgraphs.batch(walk, len(examples) * self._disjoint, tables)
-        return without_own_labels(batch, self._visible_labels) if self._visible_labels else batch
+        seeds = {}
+        for part in parts:
+            rows = []
+            for node_set, ids in self._ends(part):
+                rows.append(seed_rows[node_set][used[node_set] : used[node_set] + len(ids)])
+                used[node_set] += len(ids)
+            seeds[part.section.name] = self._seeds(part, *rows)
+        return self._with_seeds(batch, seeds)
 
-    def _seeds(
-        self,
-        name: str,
-        examples: Array,
-        local: Array,
-        times: Array | None,
-        src: Array,
-        dst: Array,
-        owners: Array,
-        mask: Array,
-    ) -> Seeds:
-        """A target set's seed table; its ends are still those of the source graph."""
-        edges, positive = self.graph.edges[name], np.arange(len(owners), dtype=INT32) < len(local)
-        label = Column.of(positive.astype(np.float32))
-        if name in self._labels:
-            label = self._labels[name].take(local[owners])
-            if isinstance(label.values, np.ndarray):
-                label.values[len(local) :] = 0
-            if label.valid is not None:
-                label.valid[len(local) :] = True
-            if label.may_lack_values:
-                mask = mask & label.present()
+    def _ends(self, part: _Drawn) -> list[tuple[str, Array]]:
+        """The node set and the ids to sample around, for `src` and for `dst`."""
+        edges = self._targets[part.section.name].edges
+        src, dst = (edges.src_set, part.links.src), (edges.dst_set, part.links.dst)
+        if self._only_end is None:
+            return [src, dst]
+        return [src, src] if self._only_end == "src" else [dst, dst]
+
+    def _rules(self, parts: list[_Drawn]) -> Rules:
+        hidden: dict[str, list[Pairs]] = {}
+        for section, _, links in parts if self._hides_targets else ():
+            edges, count = self._targets[section.name].edges, len(section.examples)
+            pairs = [(links.src[:count], links.dst[:count])]
+            if self._positives:  # hide the positive edge too; otherwise node degree leaks the label
+                positives = self._positives[section.name]
+                pairs.append((positives.src[section.numbers], positives.dst[section.numbers]))
+            for src, dst in pairs:
+                as_given, swapped = Pairs(src, dst, section.groups), Pairs(dst, src, section.groups)
+                for name, is_swapped in self._mirrors[section.name].items():
+                    if edges.src_set == edges.dst_set:
+                        hidden.setdefault(name, []).extend((as_given, swapped))
+                    else:
+                        hidden.setdefault(name, []).append(swapped if is_swapped else as_given)
+        timed = [
+            TimedSection(section.groups, times, False)
+            for section, times, _ in parts
+            if times is not None
+        ]
+        return Rules(
+            self._timing.moments(timed),
+            {name: Pairs(*_joined(own)) for name, own in hidden.items()},
+            between_seeds=self._only_end is None and not self._positives,
+        )
+
+    def _seeds(self, part: _Drawn, src_rows: Array, dst_rows: Array) -> Seeds:
+        (name, examples, numbers, _), times, links = part
+        targets = self._targets[name]
+        positive = np.arange(len(links.src)) < len(examples)
         columns = {
-            "src": Column.of(src),
-            "dst": Column.of(dst),
-            "positive": Column.of(self._origins[name][2][local] if self._origins else positive),
-            "label": label,
+            "src": Column.of(src_rows),
+            "dst": Column.of(dst_rows),
+            "positive": Column.of(
+                self._positives[name].is_own[numbers] if self._positives else positive
+            ),
+            LABEL: self._label(name, numbers[links.positives], positive),
         }
         if times is not None:
-            columns["time"] = Column.of(times[owners])
-        ends = (self.graph.nodes[edges.src_set], src), (self.graph.nodes[edges.dst_set], dst)
-        return Seeds.assemble(
-            {"keys": partial(_pair_keys, ends)},
-            size=len(owners),
-            example=examples[owners],
-            mask=mask,
+            columns["time"] = Column.of(times[links.positives])
+        (src_set, _), (dst_set, _) = self._ends(part)
+        nodes = self.graph.nodes[targets.edges.src_set], self.graph.nodes[targets.edges.dst_set]
+        return Seeds.of(
+            "link",
+            examples[links.positives],
+            columns,
+            refs={"src": src_set, "dst": dst_set},
+            keys=partial(_pair_keys, *nodes, links),
+            mask=links.mask,
             labelled=name in self._labels,
-            corrupted=self._targets[name].corrupted,
-            refs={"src": edges.src_set, "dst": edges.dst_set},
-            _columns=columns,
+            corrupted=targets.corrupted,
         )
 
+    def _label(self, name: str, numbers: Array, positive: Array) -> Column:
+        """A positive's own label or 1.0, and 0 for each negative."""
+        if name not in self._labels:
+            return Column.of(positive.astype(np.float32))
+        label = self._labels[name].take(numbers)
+        if isinstance(label.values, np.ndarray):
+            label.values[~positive] = 0
+        if label.valid is not None:
+            label.valid[~positive] = True
+        return label
 
-def _pair_keys(ends: Any) -> tuple[Any, ...]:
-    return tuple(seed_keys(*end) for end in ends)
+
+def _as_targets(graph: Graph, pairs: Any) -> dict[str, LinkTargets]:
+    if isinstance(pairs, LinkPart):
+        pairs = {pairs.edge_set: pairs}
+    sets = graph.edges
+    if not isinstance(pairs, Mapping):  # a derived reverse does not make bare pairs ambiguous
+        sets = {name: edges for name, edges in sets.items() if not edges.reverse_of}
+    given = by_set(pairs, sets, "edge set", "pairs")
+    return {name: LinkTargets(graph, name, own) for name, own in given.items()}
+
+
+def _pair_keys(sources: NodeSet, destinations: NodeSet, links: Links) -> tuple[Any, Any]:
+    return seed_keys(sources, links.src), seed_keys(destinations, links.dst)
 
 
 def _joined(parts: Any) -> Any:
+    """Tuples of arrays as one such tuple."""
     return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))

@@ -8,7 +8,7 @@ import numpy as np
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT64, pieces, take
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.pad import Axis, levels
+from graphfeed.ops.shapes import Axis
 
 
 class LongRows(NamedTuple):
@@ -26,7 +26,7 @@ def long_rows(
     `ids` are the rows that can occur, as often as they can; the default is each row once.
     """
     for name, column in columns.items():
-        offsets = list(levels(column.values))
+        offsets = column.levels()
         longest = [np.empty(0, INT64) for _ in offsets]
         for piece in pieces(len(column if ids is None else ids)) if offsets else ():
             starts = np.arange(piece.start, piece.stop) if ids is None else ids[piece].astype(INT64)
@@ -37,7 +37,7 @@ def long_rows(
                 longest[level] = _largest(lengths, max(seeds, 1))
         for level, lengths in enumerate(longest):
             among_seeds = int(lengths.sum()) if seeds else 0
-            yield (*table, name, level), LongRows(int(lengths.max(initial=0)), among_seeds)
+            yield table.values(name, level), LongRows(int(lengths.max(initial=0)), among_seeds)
 
 
 def _largest(values: Array, count: int) -> Array:

@@ -9,7 +9,7 @@ from graphfeed.arrays.checks import as_flag, as_int, one_of
 from graphfeed.arrays.dense import INT32, INT64, frozen, offsets_of
 from graphfeed.arrays.times import LATEST
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, draw_below, node_streams
 from graphfeed.kernels.segments import search_runs

@@ -9,13 +9,14 @@ import numpy as np
 from graphfeed.arrays.checks import as_int, named, one_of, only
 from graphfeed.arrays.dense import frozen
 from graphfeed.arrays.numbering import writable
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, shuffled
 from graphfeed.ops.edit import keeping_edges
 from graphfeed.sampling.cutoffs import graph_unit, ticks_of
 from graphfeed.sampling.pairs import PairSet
+from graphfeed.tasks.examples import as_source
 from graphfeed.tasks.mirrors import MirrorNames, declared_mirrors, mirrors_of
 
 TRAIN, VAL, TEST = range(3)
@@ -72,6 +73,7 @@ def split_links(
         mirrors: Other sets that hold these pairs, and must lose the held-out ones too. A declared
             reverse, or a set of exactly these pairs swapped, needs no mention.
     """
+    graph = as_source(graph)
     if edge_set is None:
         declared = {name: name for name, edges in graph.edges.items() if edges.reverse_of is None}
         edge_set = only(declared, "edge set", "name the one to split")

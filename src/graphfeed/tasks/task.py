@@ -1,74 +1,89 @@
 """What every task offers."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from graphfeed.arrays.checks import as_int, as_integers, as_rows
 from graphfeed.arrays.dense import INT64, digest
-from graphfeed.arrays.frozen import Deferring, deferred
+from graphfeed.arrays.frozen import cached
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
-from graphfeed.kernels.random import derive_key
-from graphfeed.ops.pad import Axis, Shape
+from graphfeed.ops.shapes import Axis, Shape
 from graphfeed.sampling.backend import backend_of
 from graphfeed.tasks.long_rows import LongRows
+from graphfeed.tasks.streams import BuildRng, Streams, streams_of
 
 
-class Streams(NamedTuple):
-    """The keys of a pass's random streams."""
+class Task(ABC):
+    """Numbered examples, and the way to build a batch of any of them.
 
-    epoch: int  # for what changes from one epoch to the next
-    run: int  # for what does not
-    depth: float = math.inf  # the hops to draw; a fraction keeps that share of the last one's draws
+    A task of your own needs `__len__` and `build`.
+    """
 
-    @staticmethod
-    @lru_cache(64)
-    def of(seed: int, epoch: int) -> "Streams":
-        """The keys of one epoch."""
-        return Streams(derive_key(seed, epoch), derive_key(seed))
-
-
-class Task(Deferring, ABC):
-    """Numbered examples, and the way to build a batch of any of them."""
-
+    graph: Graph | None = None  # that it reads, if it reads one
+    runs_users_build: ClassVar[bool] = True
     takes_all_edges = False  # whether a fanout is -1
 
-    graph: Graph | None = None  # that it reads, unless it reads records
-    _recipe: "partial[Any] | None" = None  # the call that made it
-    _changes: Mapping[str, Any] = {}
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def build(self, examples: Array, rng: np.random.Generator) -> Batch:
+        """The batch of these example numbers. Many threads call this at once.
+
+        Draw from `rng` alone, and batches are the same at any thread count.
+        """
+
+    def take(self, indices: Any, seed: int = 0, epoch: int = 0) -> Batch:
+        """The batch of these examples, as a loader with this seed builds it in this epoch."""
+        examples = self.checked(indices)
+        streams = Streams.of(as_int(seed, "seed", least=None), as_int(epoch, "epoch"))
+        return self.build_batch(examples, streams).with_rng(streams.epoch, examples, "batch")
+
+    def __repr__(self) -> str:
+        details = "".join(f", {detail}" for detail in self._details())
+        return f"{type(self).__name__}({len(self):,} examples{details})"
+
+    def _details(self) -> list[str]:
+        return []
+
+    # What follows is for loaders and writers.
+
+    def checked(self, indices: Any) -> Array:
+        """Example numbers as `build` takes them: an int64 array of its own."""
+        examples = as_integers(indices, "indices").astype(INT64)
+        if find_outside(examples, len(self)) != OK:
+            as_rows(examples, len(self), "indices", "the task")
+        return examples
+
+    def build_batch(self, examples: Array, streams: Streams) -> Batch:
+        """The batch of some checked examples, in a pass with these streams."""
+        batch = self.build(examples, BuildRng(streams, examples))
+        if not isinstance(batch, Batch):
+            raise TypeError(
+                f"{type(self).__name__}.build gave a {type(batch).__name__}; it must give a "
+                "gf.Batch, such as graph.subgraph(...).with_seeds(...)"
+            )
+        return batch
 
     @property
     def threads(self) -> int | None:
         """Batches to keep under way, where that is not one a core."""
         return backend_of(self.graph).threads if isinstance(self.graph, Graph) else None
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """As the call that made it, so that a store travels as its path and no index is copied."""
-        subclassed = not type(self).__module__.startswith("graphfeed.")
-        if self._recipe is None or subclassed:
-            return super().__reduce_ex__(protocol)
-        return self._recipe, (), dict(self._changes, _changes=self._changes)
-
-    def _changed(self, **changes: Any) -> Self:
-        return self.replace(_changes={**self._changes, **changes}, **changes)
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def build(self, examples: Array, keys: Streams) -> Batch:
-        """The batch of these checked int64 example numbers. Threads call this at once."""
-
     def run_length(self, batch_size: int) -> int:
         """How many batches of this size are best built at once."""
         return 1
 
-    def build_run(self, steps: list[Array], shape: Shape | None) -> Iterator[Batch] | None:
+    def build_run(
+        self, steps: list[Array], streams: Streams, shape: Shape | None
+    ) -> Iterator[Batch] | None:
         """The batches of several steps, where that is quicker. They may be padded to `shape`."""
         return None
 
@@ -92,22 +107,47 @@ class Task(Deferring, ABC):
         """For the ragged columns of sampled batches, what trial batches may never meet."""
         return {}
 
-    @deferred
-    def fingerprint(self) -> str:
-        """A hash of what its examples and their draws depend on, for a loader's state."""
-        return digest(len(self), *self.settings())
-
     def settings(self) -> list[Any]:
         """The arrays and plain values that tell it from other tasks of its length."""
         return []
 
-    def checked(self, indices: Any) -> Array:
-        """Example numbers as `build` takes them."""
-        examples = as_integers(indices, "indices").astype(INT64)
-        if find_outside(examples, len(self)) != OK:
-            as_rows(examples, len(self), "indices", "the task")
-        return examples
+    @cached
+    def fingerprint(self) -> str:
+        """A hash of what its examples and their draws depend on, for a loader's state."""
+        return digest(len(self), *self.settings())
 
-    def take(self, indices: Any, seed: int = 0) -> Batch:
-        """The batch of these examples, as a loader with this seed builds it in epoch 0."""
-        return self.build(self.checked(indices), Streams.of(as_int(seed, "seed", least=None), 0))
+
+class BuiltInTask(Task):
+    """A task of ours. It draws from keyed streams, and so a loader need not make a generator."""
+
+    runs_users_build: ClassVar[bool] = False
+    _recipe: "partial[Any] | None" = None  # a call that makes it again
+    _changes: Mapping[str, Any] = {}  # and what was changed after that call
+
+    def __init_subclass__(cls) -> None:
+        cls.runs_users_build = cls.build is not BuiltInTask.build
+
+    @abstractmethod
+    def _build(self, examples: Array, streams: Streams) -> Batch: ...
+
+    def build(self, examples: Array, rng: np.random.Generator) -> Batch:
+        """The batch of these example numbers. A subclass may override this, and call it."""
+        return self._build(self.checked(examples), streams_of(rng)).replace(rng=rng)
+
+    def build_batch(self, examples: Array, streams: Streams) -> Batch:
+        if self.runs_users_build:
+            return super().build_batch(examples, streams)
+        return self._build(examples, streams)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """As the call that made it, so that a store travels as its path and no index is copied."""
+        is_users_subclass = not type(self).__module__.startswith("graphfeed.")
+        if self._recipe is None or is_users_subclass:
+            return super().__reduce_ex__(protocol)
+        return self._recipe, (), dict(self._changes, _changes=self._changes)
+
+    def _changed(self, **changes: Any) -> Self:
+        task = object.__new__(type(self))
+        task.__dict__.update(self.__dict__, **changes, _changes={**self._changes, **changes})
+        task.__dict__.pop("fingerprint", None)
+        return task

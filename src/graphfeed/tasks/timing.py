@@ -1,7 +1,7 @@
 """The examples' times, checked against the graph and the sampler."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from graphfeed.arrays.times import (
     floor_to,
 )
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.sampling.cutoffs import Clock, Moments, graph_unit, ticks_of
 from graphfeed.sampling.plan import Plan
-from graphfeed.tasks.examples import PerExample
+from graphfeed.tasks.examples import ExampleRows, PerExample
 
 ALL = "all"
 
@@ -28,6 +28,14 @@ ALL = "all"
 def is_all(value: Any) -> bool:
     """Whether `time=` asks to ignore the graph's times."""
     return isinstance(value, str) and value == ALL
+
+
+class TimedSection(NamedTuple):
+    """The times of a batch's examples in one target set."""
+
+    groups: Array  # their places in the batch if it is disjoint, else none
+    times: Array
+    at_own_time: bool  # whether those are the seeds' own times
 
 
 class Timing:
@@ -38,11 +46,10 @@ class Timing:
         graph: Graph,
         plan: Plan,
         given: Mapping[str, Any],
-        sources: Mapping[str, Any],
+        sources: Mapping[str, ExampleRows],
         unit: TimeUnit | None,
         timeless: str | Iterable[str],
     ) -> None:
-        """`sources` has, for each target set, the first three arguments of `PerExample`."""
         self.clock: Clock | None = None
         self.varies = False
         self.times: dict[str, Array] = {}
@@ -58,12 +65,12 @@ class Timing:
         _check_times_declared(graph, plan, timeless)
         self.clock = Clock(tick, plan.window, plan.inclusive)
         for name, value in given.items():
-            rows, ids, count = sources[name]
+            count = sources[name].size
             if not isinstance(value, str) and np.ndim(value := as_moment(value)) == 0:
                 value = np.full(count, value)
             elif isinstance(value, list | tuple):
                 value = [as_moment(each) for each in value] or np.empty(0, int if unit else tick)
-            column = PerExample(value, rows, ids, count, "time").take(np.arange(count))
+            column = PerExample(value, sources[name], "time").take(np.arange(count))
             if unit is not None:
                 column = Column.of(as_datetimes(column.values, unit, "time"), column.valid)
             check_times(column, "time")
@@ -94,20 +101,22 @@ class Timing:
             return False
         return bool((ticks[ids] >= self.clock.moments(self.times[name]).before).any())
 
-    def moments(self, parts: list[tuple[Array, Array, bool]]) -> Moments | None:
-        """A batch's limits, from each target set's places, times and whether they are its own."""
+    def moments(self, sections: list[TimedSection]) -> Moments | None:
+        """A batch's time cut-offs: one per example if it is disjoint, else one for all."""
         if self.clock is None:
             return None
-        any_own = any(own for _, _, own in parts)
-        each = [
-            self.clock.moments(t, np.full(len(t), own) if any_own else None) for _, t, own in parts
-        ]
+        any_at_own_time = any(section.at_own_time for section in sections)
+        each = []
+        for _, times, at_own_time in sections:
+            own = np.full(len(times), at_own_time) if any_at_own_time else None
+            each.append(self.clock.moments(times, own))
         if len(each) == 1:
             return each[0]
-        places = np.concatenate([part[0] for part in parts])
-        order = places.argsort() if len(places) else slice(None)
+        groups = np.concatenate([section.groups for section in sections])
+        order = groups.argsort() if len(groups) else slice(None)
         merged: list[Any] = [
-            None if f[0] is None else np.concatenate(f)[order] for f in zip(*each, strict=True)
+            None if field[0] is None else np.concatenate(field)[order]
+            for field in zip(*each, strict=True)
         ]
         return Moments(*merged)
 

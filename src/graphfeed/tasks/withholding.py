@@ -5,6 +5,7 @@ Values are never compared.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from graphfeed.arrays.dense import INT32, INT64, offsets_of, row_width
 from graphfeed.arrays.numbering import find_rows, writable
 from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames, Selection, Table, names_by_table, tables_in
 
@@ -81,52 +83,57 @@ def _label_secrets(graph: Graph, labels: Labels) -> Iterator[_Secret]:
             yield _Secret.of(name, column if in_graph is None else in_graph)
 
 
+@dataclass(frozen=True)
 class Inputs:
     """The columns that a task's batches carry.
 
-    Args:
-        graph: The task's graph.
-        columns: The task's `columns=`.
-        labels: The task's labels.
-        withhold: The task's `withhold=`.
-        seed_tables: The tables whose rows are seeds. Where `columns` asks for the labels there,
-            a batch has them on other rows, and must blank the seeds' own: see `visible_labels`.
+    A pickled task keeps this, since its labels and its graph no longer share memory afterwards.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        columns: ColumnNames | None,
-        labels: Iterable[Labels],
-        withhold: ColumnNames | None,
-        seed_tables: Collection[Table],
-    ) -> None:
-        tables = {table: rows.unread_columns() for table, rows in tables_in(graph).items()}
-        withheld = names_by_table(graph, () if withhold is None else withhold, "withhold")
-        secrets = [secret for each in labels for secret in _label_secrets(graph, each)]
-        label_names = {secret.name for secret in secrets}
-        for table, names in withheld.items():
-            for name in names:
-                column = tables[table][name]
-                if len(column.origins) <= 1:  # leaving a matrix out makes no secret of its parts
-                    secrets.append(_Secret.of(name, column))
+    names: Mapping[Table, list[str]]
+    # Those that are the labels. A batch has them on other rows, and must blank the seeds' own.
+    visible_labels: Mapping[Table, list[str]]
 
-        # The label columns that the user asked for among the inputs.
-        self.visible_labels: dict[Table, list[str]] = {}
-        chosen = names_by_table(graph, columns, "columns")
-        for table, names in chosen.items():
-            for name in list(names):
-                found = {secret.found_in(tables[table][name]) for secret in secrets} - {None}
-                is_withheld = name in withheld[table]
-                if columns is None and (is_withheld or name in label_names or "copy" in found):
-                    names.remove(name)
-                elif "copy" in found and table in seed_tables:
-                    self.visible_labels.setdefault(table, []).append(name)
-                elif is_withheld:
-                    names.remove(name)
-                elif found:
-                    raise ValueError(_leak_message(table, name, "copy" in found))
-        self.selection = Selection(graph, chosen, on_host=self.visible_labels)
+    def selection(self, graph: Graph) -> Selection:
+        """The columns themselves."""
+        return Selection(graph, self.names, on_host=self.visible_labels)
+
+
+def choose_inputs(
+    graph: Graph,
+    columns: ColumnNames | Inputs | None,
+    labels: Iterable[Labels],
+    withhold: ColumnNames | None,
+    seed_tables: Collection[Table],
+) -> Inputs:
+    """The inputs that a task's arguments ask for. `seed_tables` are those whose rows are seeds."""
+    if isinstance(columns, Inputs):
+        return columns
+    tables = {table: rows.unread_columns() for table, rows in tables_in(graph).items()}
+    withheld = names_by_table(graph, () if withhold is None else withhold, "withhold")
+    secrets = [secret for each in labels for secret in _label_secrets(graph, each)]
+    label_names = {secret.name for secret in secrets}
+    for table, names in withheld.items():
+        for name in names:
+            column = tables[table][name]
+            if len(column.origins) <= 1:  # leaving a matrix out makes no secret of its parts
+                secrets.append(_Secret.of(name, column))
+
+    visible_labels: dict[Table, list[str]] = {}
+    chosen = names_by_table(graph, columns, "columns")
+    for table, names in chosen.items():
+        for name in list(names):
+            found = {secret.found_in(tables[table][name]) for secret in secrets} - {None}
+            is_withheld = name in withheld[table]
+            if columns is None and (is_withheld or name in label_names or "copy" in found):
+                names.remove(name)
+            elif "copy" in found and table in seed_tables:
+                visible_labels.setdefault(table, []).append(name)
+            elif is_withheld:
+                names.remove(name)
+            elif found:
+                raise ValueError(_leak_message(table, name, "copy" in found))
+    return Inputs(chosen, visible_labels)
 
 
 def _leak_message(table: Table, name: str, is_copy: bool) -> str:
@@ -158,12 +165,9 @@ def without_own_labels(batch: Batch, visible_labels: Mapping[Table, list[str]]) 
             own = np.zeros(rows.size, bool)
             own[seeds[table]["node"]] = True
         blanks = {name: _blanked(rows.column(name), own) for name in names}
-        return rows.replace(_columns={**rows.columns, **blanks})
+        return rows.replace(columns={**rows.columns, **blanks})
 
-    return batch.with_sets(
-        lambda sets: {name: blank(name, rows) for name, rows in sets.items()},
-        context=blank(None, batch.context),
-    )
+    return batch.map_sets(blank).replace(context=blank(None, batch.context))
 
 
 def _joins_seed_pairs(edges: EdgeSet, seed_tables: Iterable[Rows]) -> Array:
@@ -187,10 +191,9 @@ def _blanked(column: Column, own: Array) -> Column:
         values[own] = -1 if kind in "biu" else "NaT" if kind in "mM" else np.nan
     else:
         others = values.take(np.flatnonzero(~own))
-        field = "offsets" if isinstance(others, Ragged) else "indptr"
         lengths = np.zeros(len(own), INT64)
-        lengths[~own] = np.diff(getattr(others, field))
-        values = others.replace(**{field: offsets_of(lengths)})
+        lengths[~own] = others.lengths
+        values = others.rebuilt(offsets_of(lengths), others.inner)
     valid = column.valid
     if valid is None and column.vocabulary is not None:  # -1 is no category's code
         valid = np.ones(values.shape if isinstance(values, np.ndarray) else len(own), bool)

@@ -5,9 +5,12 @@ from typing import Any
 
 from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, as_tensor, dense_tensors, moved_to, named_tensors
-from graphfeed.graph.batch import Batch, Block
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.blocks import Block
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet, Rows
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Rows
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.ops.stack import per_device

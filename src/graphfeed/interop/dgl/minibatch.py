@@ -10,8 +10,10 @@ from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, dense_tensors, moved_to
 from graphfeed.graph.adjacency import group_by
-from graphfeed.graph.batch import Batch, Block, BlockEdges, Seeds
-from graphfeed.graph.sets import EdgeSet
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.blocks import Block, BlockEdges
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
 from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.ops.stack import per_device
@@ -200,13 +202,9 @@ def _blocks(batch: Batch, layers: int | None) -> tuple[Block, ...]:
     counts = {name: rows.size for name, rows in batch.nodes.items()}
 
     def by_destination(rows: EdgeSet) -> BlockEdges:
-        indptr, src, order = group_by(rows.dst, rows.src, counts[rows.dst_set])
+        indptr, _, order = group_by(rows.dst, rows.src, counts[rows.dst_set])
         assert order is not None
-        columns = {name: column.take(order) for name, column in rows.columns.items()}
-        fields = {"src_set": rows.src_set, "dst_set": rows.dst_set, "ids": rows.ids[order]}
-        return BlockEdges.assemble(
-            {}, size=rows.size, indptr=indptr, src=src, _columns=columns, **fields
-        )
+        return BlockEdges.sorted_as(rows.take(order), indptr)
 
     edges = {name: by_destination(rows) for name, rows in batch.edges.items()}
     return (Block(edges, counts, counts),) * as_int(layers, "layers", least=1)

@@ -14,7 +14,8 @@ from graphfeed.arrays.ragged import Ragged
 from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.interop.pyg.dropin import DropIn
 from graphfeed.kernels.jit import Array
-from graphfeed.tasks.task import Streams, Task
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import BuiltInTask, Task
 
 
 class _Irregular(Exception):
@@ -63,7 +64,7 @@ def _join(
     return _Joined(rows, dim, increments if increments.any() else None)
 
 
-class _Collated(Task):
+class _Collated(BuiltInTask):
     """PyG's `Batch.from_data_list`, with every graph's attributes joined beforehand."""
 
     def __init__(self, graphs: Sequence[Any], follow_batch: Any, exclude_keys: Any) -> None:
@@ -95,7 +96,7 @@ class _Collated(Task):
     def __len__(self) -> int:
         return self._count
 
-    def build(self, examples: Array, keys: Streams) -> Any:
+    def _build(self, examples: Array, streams: Streams) -> Any:
         out, slices, increments = (
             self._class(_base_cls=type(self._like)),
             dict[Any, Any](),
@@ -158,7 +159,7 @@ def _picked(joined: _Joined, examples: Array) -> tuple[Any, Array, Array | None]
     return as_tensor(values), rows.offsets, shifts
 
 
-class _ByPyG(Task):
+class _ByPyG(BuiltInTask):
     """Fetch each graph and let PyG collate them: for datasets that make graphs as they are
     asked."""
 
@@ -171,7 +172,7 @@ class _ByPyG(Task):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def build(self, examples: Array, keys: Streams) -> Any:
+    def _build(self, examples: Array, streams: Streams) -> Any:
         return self._collate([self._dataset[at] for at in examples.tolist()])
 
 

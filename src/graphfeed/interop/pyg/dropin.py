@@ -8,10 +8,11 @@ from graphfeed.arrays.checks import as_int, is_tensor, listed, one_of
 from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.interop.pyg.ingest import Stores
 from graphfeed.loading.loader import Loader
 from graphfeed.sampling.plan import Neighbors
+from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Task
 
 # Options with which PyG says how to run its workers. Threads need none, and give the same batches.
@@ -88,7 +89,8 @@ class DropIn:
     def __call__(self, index: Any) -> Any:
         """The batch of these inputs."""
         self._follow_data()
-        return self._finish(self._convert(self._task.take(index, self._next_seed())))
+        batch = self._task.build_batch(self._task.checked(index), Streams.of(self._next_seed(), 0))
+        return self._finish(self._convert(batch))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -8,9 +8,11 @@ import numpy as np
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, as_tensor, tensors_by_suffix
-from graphfeed.graph.batch import Batch, Seeds
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.index_sets import split_index_sets
 from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.interop.pyg.offsets import collated_columns

@@ -8,8 +8,9 @@ import numpy as np
 from graphfeed.arrays.checks import as_numpy, is_tensor
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import EdgeSet, NodeSet
+from graphfeed.graph.nodes import NodeSet
 from graphfeed.interop.names import Triple, check_times_found, names_of
 from graphfeed.interop.pyg.datasets import check_in_all, from_dataset
 from graphfeed.interop.pyg.frames import split_frames

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.checks import as_numpy
-from graphfeed.arrays.dense import INT32, offsets_of, take
+from graphfeed.arrays.dense import INT32, offsets_of
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.device.tensors import as_long, as_tensor
@@ -108,15 +108,7 @@ def _with_repeated_seeds(batch: Batch, name: str) -> Batch:
     ).astype(INT32)
 
     def picked(rows: Any, order: Any, first_hop: int, **fields: Any) -> Any:
-        columns = {key: column.take(order) for key, column in rows.columns.items()}
-        hop_sizes = (first_hop, *rows.hop_sizes[1:])
-        return rows.replace(
-            size=len(order),
-            ids=take(rows.ids, order),
-            hop_sizes=hop_sizes,
-            _columns=columns,
-            **fields,
-        )
+        return rows.take(order).replace(hop_sizes=(first_hop, *rows.hop_sizes[1:]), **fields)
 
     edges = {}
     for key, rows in batch.edges.items():

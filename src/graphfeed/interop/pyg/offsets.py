@@ -18,7 +18,7 @@ from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.sets import Rows
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
 OFFSET_COLUMN = re.compile(r"(?P<attribute>.+)#inc,dim=(?P<dim>\d+)")
@@ -137,5 +137,5 @@ def _collated(column: Column, rows: Rows, steps: Array, dim: int) -> Column:
         values = values + shifts.reshape(shifts.shape + (1,) * (values.ndim - shifts.ndim))
     values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
     if isinstance(given, Ragged):
-        return column.replace(values=given.replace(values=values))
+        return column.replace(values=given.rebuilt(given.offsets, [values]))
     return column.replace(values=values)

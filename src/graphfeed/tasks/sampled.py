@@ -1,0 +1,206 @@
+"""The base of the tasks that sample around seeds: it keeps the promises that all of them make."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from graphfeed.arrays.checks import listed
+from graphfeed.arrays.times import TimeUnit
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.seeds import LABEL, Seeds
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.selection import ColumnNames
+from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
+from graphfeed.sampling.backend import Roots
+from graphfeed.sampling.eligible import Rules
+from graphfeed.sampling.plan import Plan, Sampler
+from graphfeed.sampling.subgraphs import Sampled, Subgraphs
+from graphfeed.tasks.examples import ExampleRows, PerExample, Sections, own_copy, per_target
+from graphfeed.tasks.long_rows import LongRows, long_rows
+from graphfeed.tasks.streams import Streams
+from graphfeed.tasks.task import BuiltInTask
+from graphfeed.tasks.timing import Timing
+from graphfeed.tasks.withholding import Inputs, Labels, choose_inputs, without_own_labels
+
+
+class SeedNodes(NamedTuple):
+    """A node for each example of a target set."""
+
+    node_set: str
+    ids: Array
+
+
+class Targets(Protocol):
+    """The examples of one target set."""
+
+    @property
+    def default_time(self) -> Any:
+        """Their `time=`, if none is given."""
+
+    def __len__(self) -> int: ...
+
+    def seed_nodes(self) -> list[SeedNodes]:
+        """What each example samples around: its node, or its two ends."""
+
+    def rows_for(self, given: Any) -> ExampleRows:
+        """Where their values are, if `given` names a column."""
+
+
+class Options(NamedTuple):
+    """The arguments that every sampled task takes."""
+
+    labels: Any
+    time: Any
+    columns: ColumnNames | Inputs | None
+    withhold: ColumnNames | None
+    unit: TimeUnit | None
+    timeless: str | Iterable[str]
+
+
+class SampledTask(BuiltInTask):
+    """Examples of some target sets, with their labels and times, and a sampler.
+
+    `seed_tables` are the sets in which a row may hold a seed's own label.
+    """
+
+    graph: Graph
+
+    def __init__(
+        self,
+        graph: Graph,
+        sampler: Sampler,
+        targets: Mapping[str, Targets],
+        options: Options,
+        seed_tables: Collection[str],
+    ) -> None:
+        self.graph = graph
+        self.sampler = sampler
+        self._seed_nodes = {name: each.seed_nodes() for name, each in targets.items()}
+        self._sections = Sections({name: len(each) for name, each in targets.items()})
+        node_sets = [nodes.node_set for own in self._seed_nodes.values() for nodes in own]
+        self._plan = _plan_of(sampler, graph, dict.fromkeys(node_sets))
+        self.takes_all_edges = self._plan.takes_all_edges
+
+        given = per_target(options.labels, targets, "labels")
+        given = {name: labels for name, labels in given.items() if labels is not None}
+        # Copies of the labels are known by their memory, so this looks at the user's own arrays.
+        secrets = [Labels(n, targets[n].rows_for(None).table, own) for n, own in given.items()]
+        self._inputs = choose_inputs(graph, options.columns, secrets, options.withhold, seed_tables)
+        self._options = options = Options(
+            labels=own_copy(options.labels),
+            time=own_copy(options.time),
+            columns=self._inputs,
+            withhold=None,
+            unit=options.unit,
+            timeless=own_copy(options.timeless),
+        )
+        self._labels = {
+            name: PerExample(labels, targets[name].rows_for(labels), "labels")
+            for name, labels in per_target(options.labels, targets, "labels").items()
+            if labels is not None
+        }
+
+        self._given_times = {
+            name: targets[name].default_time if time is None else time
+            for name, time in per_target(options.time, targets, "time").items()
+        }
+        sources = {name: targets[name].rows_for(time) for name, time in self._given_times.items()}
+        self._timing = Timing(
+            graph, self._plan, self._given_times, sources, options.unit, options.timeless
+        )
+        # Examples with different cut-off times cannot share neighbors. Nor can seeds that are
+        # too late for their own times, which are eligible for their own examples alone.
+        self._disjoint = self._plan.disjoint or self._timing.varies or self._has_late_seeds()
+        self._selection = self._inputs.selection(graph)
+        timed = self._timing.clock is not None
+        self._subgraphs = Subgraphs(graph, self._plan, self._selection, timed)
+
+    def _has_late_seeds(self) -> bool:
+        return any(
+            self._timing.precedes(name, self.graph.nodes[node_set], ids)
+            for name, own in self._seed_nodes.items()
+            for node_set, ids in own
+        )
+
+    def __len__(self) -> int:
+        return self._sections.total
+
+    def _details(self) -> list[str]:
+        details = [f"of {listed(self._seed_nodes)}", repr(self.sampler)]
+        labels = self._options.labels
+        if labels is not None:
+            details.append(f"labels={labels!r}" if isinstance(labels, str) else "labelled")
+        if self._timing.clock is not None:
+            details.append("timed")
+        if self._disjoint:
+            details.append("disjoint")
+        return details
+
+    def _sample(
+        self, roots: Roots, examples: Array, streams: Streams, rules: Rules | None
+    ) -> Sampled:
+        groups = len(examples) if self._disjoint else 0
+        return self._subgraphs.sample(roots, examples, groups, streams.epoch, rules, streams.depth)
+
+    def _with_seeds(self, batch: Batch, seeds: dict[str, Seeds]) -> Batch:
+        count = batch.context.size
+        if count != 1:
+            seeds = {name: table.located(batch.nodes, count) for name, table in seeds.items()}
+        batch = batch.replace(seeds=seeds)
+        visible = self._labels_to_blank()
+        return without_own_labels(batch, visible) if visible else batch
+
+    def _labels_to_blank(self) -> Mapping[str | None, list[str]]:
+        return self._inputs.visible_labels
+
+    def apart(self) -> Self:
+        """The task with each example in a component of its own."""
+        return self._changed(_disjoint=True)
+
+    def most_components(self, batch_size: int) -> int:
+        """One for each example, unless all are of one graph and share it."""
+        return batch_size if self._disjoint or self.graph.num_components > 1 else 1
+
+    @abstractmethod
+    def _most_seed_nodes(self, batch_size: int) -> dict[str, int]:
+        """The most seeds that a batch has in each node set."""
+
+    def longest_rows(self, batch_size: int) -> dict[Axis, LongRows]:
+        """Those of the inputs and of the labels."""
+        seeds = self._most_seed_nodes(batch_size)
+        found = dict(long_rows(CONTEXT, self._selection.context.columns, batch_size))
+        for name, chosen in self._selection.sets.items():
+            found.update(long_rows(set_axis(name), chosen.columns, seeds.get(name, 0)))
+            if self._disjoint and name in seeds:  # a node then counts once for each of its examples
+                every = [n for own in self._seed_nodes.values() for n in own if n.node_set == name]
+                ids = np.concatenate([nodes.ids for nodes in every])
+                for axis, own in long_rows(set_axis(name), chosen.columns, seeds[name], ids):
+                    most = max(found[axis].among_seeds, own.among_seeds)
+                    found[axis] = found[axis]._replace(among_seeds=most)
+        for name, labels in self._labels.items():
+            rows = self.most_seeds(batch_size)[name]
+            found.update(long_rows(Axis("seeds", name), {LABEL: labels.column}, rows, labels.ids))
+        return found
+
+    def settings(self) -> list[Any]:
+        """The graph's sizes, the plan, and the seeds with their times."""
+        sizes = {name: rows.size for name, rows in self.graph.sets.items()}
+        ids = [nodes.ids for own in self._seed_nodes.values() for nodes in own]
+        times = self._timing.times.values()
+        return [sizes, self._plan.settings(), list(self._seed_nodes), *ids, *times]
+
+
+def _plan_of(sampler: Any, graph: Graph, seed_sets: Collection[str]) -> Plan:
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
+    plan = sampler.lower(graph)
+    if plan.misses(graph, seed_sets):
+        raise ValueError(
+            f"the sampler draws no edge for seeds of {listed(seed_sets)}, since none of its edge "
+            "sets leads there; follow edges the other way with direction=, or make an edge set "
+            "with reverse='a_name'"
+        )
+    return plan
