@@ -209,3 +209,33 @@ def recorded(kind, form, folder):
         task = gf.LinkTask(graph, pairs, sampler, columns={"node": ["x"]}, negatives=2)
     getattr(gf, f"write_{form}")(task, folder / "r")
     return graph, getattr(gf, f"read_{form}")(folder / "r")
+
+
+def rich_graph(rng, undirected=False):
+    """Atoms, bonds and angles, with refs, text, lists, a sparse column and gaps."""
+    atoms = int(rng.integers(0, 5))
+    bonds = int(rng.integers(0, 6)) * bool(atoms)
+    angles = int(rng.integers(0, 4)) * bool(bonds)
+    lengths = rng.integers(0, 3, atoms)
+    data = {
+        "name": gf.Ragged.from_rows([f"a{rng.integers(99)}" for _ in range(atoms + 1)])[:atoms],
+        "ring": gf.Ragged(
+            rng.integers(0, max(atoms, 1), lengths.sum()), np.r_[0, lengths.cumsum()]
+        ),
+        "bits": scipy.sparse.csr_array(rng.integers(0, 2, (atoms, 4))),
+        "charge": np.ma.MaskedArray(rng.integers(0, 3, atoms), rng.random(atoms) < 0.3),
+    }
+    ends = rng.integers(0, max(atoms, 1), (2, bonds))
+    notes = {
+        "notes": gf.Ragged.from_rows([["x" * n] * n for n in (1, *rng.integers(0, 3, bonds))])[1:]
+    }
+    return gf.Graph(
+        {
+            "atom": gf.NodeSet(atoms, data, refs={"ring": "atom"}),
+            "angle": gf.NodeSet(
+                angles, {"of": rng.integers(0, max(bonds, 1), (angles, 2))}, refs={"of": "bond"}
+            ),
+        },
+        {"bond": gf.EdgeSet("atom", ends[0], "atom", ends[1], notes, undirected=undirected)},
+        {"smiles": ["C" * int(rng.integers(1, 5))], "y": rng.random(1)},
+    )

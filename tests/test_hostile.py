@@ -107,7 +107,7 @@ def renumbering(a):
     nodes, pairs = gf.unique_and_compact_node_pairs(
         (a["src"], a["src"][::-1] if np.ndim(a["src"]) else a["dst"])
     )
-    rows = gf.NodeSet(6, keys=a["keys"]).lookup(np.asarray(a["keys"])[::-1])
+    rows = gf.NodeSet(6, keys=a["keys"]).lookup(np.atleast_1d(a["keys"])[::-1])
     return [np.asarray(each).tolist() for each in (unique, positions, nodes, *pairs, rows)]
 
 

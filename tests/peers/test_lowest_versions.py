@@ -48,10 +48,9 @@ def run_tests(python, *arguments, path=()):
 
 def test_the_core_with_tables_and_clusters(tmp_path):
     python = environment(tmp_path, "cluster", "delta", "excel")
-    files = ["cli", "layouts", "released_files", "record_files", "system_limits", "store"]
-    tables = sorted(ROOT.glob("tests/test_table*.py"))
-    run_tests(python, *tables, *(f"test_{name}.py" for name in files))
-    run_tests(python, "test_cluster.py", "-k", "whole_graphs or take_a_scheduler")
+    run_tests(python, "cli", "store", "records/test_record_files.py")
+    run_tests(python, "tables", "--ignore", "tables/test_beyond_memory.py")
+    run_tests(python, "cluster/test_cluster.py", "-k", "whole_graphs or take_a_scheduler")
 
 
 def test_tensorflow_keras_and_jax(tmp_path):
@@ -92,4 +91,4 @@ def test_torch_and_pyg(tmp_path):
     (bound,) = Requirement(torch).specifier
     assert run_python("-c", VERSIONS, "torch", python=python).startswith(f"{bound.version}.")
     uv("pip", "install", "--python", python, "--target", tmp_path, *lowest([pyg]), "numpy<2")
-    run_tests(python, "test_torch.py", "test_dropins.py", path=[tmp_path])
+    run_tests(python, "interop/test_torch.py", "interop/test_dropins.py", path=[tmp_path])

@@ -169,7 +169,7 @@ def decoded(found: Mapping[str, wire.Messages], key: str, feature: Feature, offs
     values, bounds = listed(found[key], feature.kind)
     found[key].require_counts(bounds, offsets * math.prod(shape[lists:]))
     if feature.kind is bytes:
-        values.kind = "text" if feature.note.get("text") else "bytes"
+        values = values.as_kind("text" if feature.note.get("text") else "bytes")
     else:
         cast = values.astype(feature.dtype, copy=False)
         if cast.dtype.kind in "iu" and cast.itemsize < 8:

@@ -103,8 +103,7 @@ def as_ragged(cells: pa.Array) -> Ragged:
     if len(cells):
         offsets = np.frombuffer(offset_buffer, INT64, len(cells) + 1, 8 * cells.offset)
     values = np.frombuffer(data or b"", BYTE)[offsets[0] : offsets[-1]]
-    kind = "text" if text else "bytes"
-    return Ragged.of(values=values, offsets=offsets - offsets[0], kind=kind)
+    return Ragged.of(values, offsets - offsets[0], "text" if text else "bytes")
 
 
 def as_arrow(keys: Array | Ragged) -> pa.Array:

@@ -3,10 +3,9 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import SEEDS, digest, molecule, molecules, random_graph, typed_graph
+from helpers import SEEDS, digest, molecule, molecules, random_graph, rich_graph, typed_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_small_graphs import rich_graph
 from torch_geometric.nn import GraphSAGE
 
 import graphfeed as gf

@@ -161,5 +161,5 @@ def test_seeds_and_columns_have_one_time_unit(tmp_path, unit):
 
 @each_format
 def test_a_time_that_does_not_fit_the_unit_stops(tmp_path, form):
-    with pytest.raises(ValueError, match=r"does not fit datetime64\[s\]"):
+    with pytest.raises(ValueError, match=r"integers that count datetime64\[s\]"):
         round_trip(timed_task(np.datetime64(300_000_500, "ms")), form, tmp_path)

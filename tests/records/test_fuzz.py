@@ -54,7 +54,12 @@ def fuzz(folder, rounds):
 
 def test_decoders_with_bounds_checks_on(tmp_path):
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"] + "-safe"}
-    assert "done" in run_python(__file__, str(tmp_path), "400", env=os.environ | checked)
+    assert "done" in run_python(
+        __file__,
+        str(tmp_path),
+        "400",
+        env=os.environ | checked | {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
 
 
 if __name__ == "__main__":
