@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import graphfeed as gf
-from graphfeed.arrays.frozen import deferred
+from graphfeed.arrays.frozen import cached
 from graphfeed.interop import agl, dgl, kgcnn, pyg, tfgnn
 
 INTEROP = {
@@ -33,7 +33,7 @@ MEMBERS = {
 
 
 def signature(value: Any) -> str:
-    if isinstance(value, property | deferred) or value in (gf.Task, gf.Batch, gf.DamagedError):
+    if isinstance(value, property | cached) or value in (gf.Task, gf.Batch, gf.DamagedError):
         return ""
     found = inspect.signature(value.__init__ if inspect.isclass(value) else value)
     kept = [p.replace(annotation=p.empty) for name, p in found.parameters.items() if name != "self"]

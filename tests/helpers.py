@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 from hypothesis import strategies as st
 
 import graphfeed as gf

@@ -268,3 +268,24 @@ def test_sample_withholds_columns(run):
     gf.Graph({"node": gf.NodeSet(2, {"x": [1, 2], "y": [0, 1]})}).save("t.gf")
     run("sample t.gf --fanouts 2 --withhold y -o out/r")
     assert list(gf.read_tfgnn("out/r").take([0]).nodes["node"]) == ["x"]
+
+
+def test_a_build_of_only_bad_rows_leaves_no_store(run):
+    Path("e.csv").write_text("a,b\nx,\ny,\n")
+    assert "error: " in run("build e.csv --src a --dst b --drop-bad-rows -o e.gf", code=1)
+    assert not list(Path().glob("*e.gf*"))
+
+
+def test_null_ends_and_time_units(run):
+    Path("e.csv").write_text("exported today\nid,boss,at\n1,NULL,0\n2,1,86400\n")
+    build = "build e.csv --src id --dst boss --skip 1 --time at --time-unit s -o e.gf"
+    assert "is --null" in run(build, code=1)
+    assert run(f"{build} --no-null --json")["edges"] == {"edge": 2}
+    table = "path: e.csv, src: id, dst: boss, skip: 1, time: at, time_unit: s"
+    Path("one.yaml").write_text(f"edges: {{edge: {{{table}, null: NULL}}}}")
+    Path("list.yaml").write_text(f"edges: {{edge: {{{table}, null: [NULL, -1]}}}}")
+    for command in (f"{build} --null NULL", "build one.yaml -o e.gf", "build list.yaml -o e.gf"):
+        run(command)
+        graph = gf.open("e.gf")
+        assert graph.node.keys.tolist() == ["1", "2"]
+        assert list(graph.edge["at"]) == [np.datetime64("1970-01-02")]

@@ -10,6 +10,7 @@ import typer
 
 import graphfeed as gf
 from graphfeed.arrays.checks import listed, named
+from graphfeed.arrays.times import UNITS
 from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.edge_table import ColumnFlags, build_edge_table, count_shared_keys
 from graphfeed.cli.output import AsJson, err, naming_flags, out, print_json
@@ -35,6 +36,7 @@ FLAGS = {
     "encoding=": "--encoding",
     "format=": "--time-format",
     "null=": "--null",
+    "null=[]": "--no-null",
     "quote=": "--quote",
     "reverse=": "--reverse",
     "sep=": "--sep",
@@ -80,18 +82,28 @@ def build(
         bool, _for_a_table("The file has no header: columns are positions from 0.", "--no-header")
     ] = False,
     skip: Annotated[int | None, _for_a_table("Lines to pass over at the top.")] = None,
+    sheet: Annotated[str | None, _for_a_table("The sheet of a spreadsheet.")] = None,
+    null: Annotated[
+        list[str] | None, _for_a_table("An end that means no edge, such as NULL. Repeatable.")
+    ] = None,
+    no_null: Annotated[bool, _for_a_table("Even NULL is a key.", "--no-null")] = False,
     comment: Annotated[str | None, _for_a_table("What comment lines start with.")] = None,
     sep: Annotated[str | None, _for_a_table("The separator, if it is not detected.")] = None,
     quote: Annotated[str | None, _for_a_table("The quote character; '' for none.")] = None,
     encoding: Annotated[str | None, _for_a_table("If it is not UTF-8.")] = None,
     decimal: Annotated[str | None, _for_a_table("'.' or ',', if cells leave it open.")] = None,
     time_format: Annotated[str | None, _for_a_table("A strptime pattern for --time.")] = None,
+    time_unit: Annotated[
+        str | None, _for_a_table(f"Makes datetimes of numbers in --time: {', '.join(UNITS)}.")
+    ] = None,
     drop_bad_rows: Annotated[
         bool, _for_a_table("Drop and count bad rows, and go on.", "--drop-bad-rows")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Build a store from tables, or from a published data set."""
+    if null and no_null:
+        raise ValueError("give --null or --no-null, not both")
     flags = ColumnFlags(
         src=src,
         dst=dst,
@@ -106,6 +118,9 @@ def build(
         "check_count": False if no_check_count else None,
         "reverse": reverse,
         "skip": skip,
+        "sheet": sheet,
+        "null": [] if no_null else null or None,
+        "time_unit": time_unit,
         "comment": comment,
         "sep": sep,
         "quote": quote,
