@@ -457,3 +457,9 @@ def test_ogb_link_splits(tmp_path):
         "valid": {"edge": [[0, 2]]},
         "test": {"edge": [[2, 0]], "edge_neg": [[1, 1]]},
     }
+
+
+def test_layouts_may_be_compressed_with_bzip2(tmp_path):
+    assert keyed_pairs(snap(tmp_path, "# Nodes: 2 Edges: 1\n1 2\n", "g.txt.bz2")) == [("1", "2")]
+    write(tmp_path, {"m.mtx.bz2": BANNER + "2 2 1\n2 1 7\n"})
+    assert gf.read_matrix_market(tmp_path / "m.mtx.bz2").edge["weight"].tolist() == [7]
