@@ -17,10 +17,12 @@ class BlockEdges(EdgeSet):
     MAIN_ARRAYS: ClassVar[tuple[str, ...]] = ("src",)
 
     @classmethod
-    def sorted_as(cls, edges: EdgeSet, indptr: Lazy[Array]) -> Self:
+    def sorted_as(cls, edges: EdgeSet, indptr: Lazy[Array], edge_rows: Lazy[Array]) -> Self:
         """From edges that are known to be sorted by destination."""
         block = new_object(cls)
-        set_field(block, "__dict__", {**edges._fields(), "_indptr": indptr})
+        set_field(
+            block, "__dict__", {**edges._fields(), "_indptr": indptr, "_edge_rows": edge_rows}
+        )
         return block
 
     @lazy
@@ -28,9 +30,16 @@ class BlockEdges(EdgeSet):
         """Where each destination's edges start, and their total."""
         raise NotImplementedError("every constructor gives this")
 
+    @lazy
+    def edge_rows(self) -> Array:
+        """Each edge's row in the batch's edge set; -1 on padding."""
+        raise NotImplementedError("every constructor gives this")
+
     def field_at(self, rows: Array, name: str) -> Array | None:
         """As for any edge set."""
-        return self.dst[rows] if name == "dst" else super().field_at(rows, name)
+        if name in ("dst", "edge_rows"):
+            return getattr(self, name)[rows]
+        return super().field_at(rows, name)
 
 
 @dataclass(frozen=True)

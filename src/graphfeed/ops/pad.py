@@ -102,7 +102,8 @@ class Padder:
         for name, rows in block.edges.items():
             edges = self._edges(Axis(number, name), rows, real)
             degrees = np.bincount(edges.dst, minlength=self._set_sizes[edges.dst_set])
-            found[name] = BlockEdges.sorted_as(edges, offsets_of(degrees))
+            edge_rows = partial(_padded_edge_rows, rows.without_columns(), edges.size)
+            found[name] = BlockEdges.sorted_as(edges, offsets_of(degrees), edge_rows)
         return found
 
     def _column(self, axis: Axis, rows: Rows, name: str, column: Column, real: _Real) -> Column:
@@ -132,6 +133,10 @@ def _padded_field(rows: Rows, size: int, real: int, components: int, name: str) 
         sizes[real] = size - rows.size
         return sizes
     return rows.hop_sizes if name == "hop_sizes" and is_set else None
+
+
+def _padded_edge_rows(edges: BlockEdges, size: int) -> Array:
+    return padded(edges.edge_rows, size, -1)
 
 
 def padded_keys(keys: Any, size: int) -> Any:

@@ -72,7 +72,7 @@ def _stacked_part(batches: Sequence[Batch], name: str) -> Any:
 
 
 def _stacked_field(tables: Sequence[Rows], name: str) -> Any:
-    if name in tables[0].ARRAYS or name == "component":
+    if name in tables[0].ARRAYS or name in ("component", "edge_rows"):
         return np.stack([getattr(rows, name) for rows in tables])
     if name in ("keys", "hop_sizes"):  # one for each device
         return [getattr(rows, name) for rows in tables]

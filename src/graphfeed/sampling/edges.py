@@ -68,6 +68,7 @@ class EdgeMaker:
 
     def layer(self, drawn: list[Drawn], hop: int, walk: Walk, nodes: Nodes) -> BlockEdges:
         """The edges that one hop of a layered walk drew."""
+        edge_rows = partial(self._edge_rows, drawn, hop)
         drawn = [part for part in drawn if part.hop == hop]
         ends = self._block_ends()
         src = drawn[0].reached if drawn else NO_ROWS
@@ -78,7 +79,20 @@ class EdgeMaker:
             importance = drawn[0].importance if drawn else None
             column = Column.of(np.empty(0, np.float32) if importance is None else importance)
             edges = edges.replace(columns={**edges.columns, IMPORTANCE: column})
-        return BlockEdges.sorted_as(edges, indptr)
+        return BlockEdges.sorted_as(edges, indptr, edge_rows)
+
+    def _edge_rows(self, drawn: list[Drawn], hop: int) -> Array:
+        """Where one hop's draws are in `edge_set`, which lists a repeated edge once."""
+        hops = np.repeat(
+            np.array([p.hop for p in drawn], int), [len(p.reached) for p in drawn] or 0
+        )
+        rows: Array = np.arange(len(hops), dtype=INT32)
+        if self._distinct and len(drawn) > 1:
+            dst = _expanded_rows(drawn, len(hops))
+            if self._directions == {"out"}:
+                dst = joined([part.reached for part in drawn], INT32)
+            rows = Numbering(self._id_dtype).add(self._ids(drawn), dst)
+        return rows[hops == hop]
 
     def first_hops(self, edges: EdgeSet, hops: int, walk: Walk, nodes: Nodes) -> BlockEdges:
         """The first `hops` hops of an edge set, pointed at the seeds."""
@@ -97,14 +111,13 @@ class EdgeMaker:
                     indptr[start + 1 : stop + 1] = indptr[start] + part.offsets[1:]
                     indptr[stop + 1 :] = indptr[stop]
             table = self._table(ends, src, dst, lambda: bare.ids[:size], nodes, hop_sizes, columns)
-            return BlockEdges.sorted_as(table, indptr)
+            return BlockEdges.sorted_as(table, indptr, partial(np.arange, size, dtype=INT32))
         indptr, src, order = group_by(dst, src, num_dst)
         assert order is not None
         columns = {name: column.take(order) for name, column in columns.items()}
         ids, owners = partial(bare.field_at, order, "ids"), partial(owners_of, indptr)
-        return BlockEdges.sorted_as(
-            self._table(ends, src, owners, ids, nodes, [size], columns), indptr
-        )
+        table = self._table(ends, src, owners, ids, nodes, [size], columns)
+        return BlockEdges.sorted_as(table, indptr, order)
 
     def _block_ends(self) -> tuple[str, str]:
         if len(self._directions) == 2:

@@ -9,10 +9,10 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
 from graphfeed.interop.index_sets import split_index_sets
-from graphfeed.interop.names import Triple, check_times_found, is_homogeneous, names_of, triple_of
 from graphfeed.ops.stack import per_device
 from graphfeed.ops.time_units import in_one_unit
 

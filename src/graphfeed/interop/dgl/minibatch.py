@@ -13,9 +13,9 @@ from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block, BlockEdges
 from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.dgl.convert import ID, UNTYPED, make_block
-from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.ops.stack import per_device
 from graphfeed.ops.time_units import in_one_unit
 
@@ -204,7 +204,7 @@ def _blocks(batch: Batch, layers: int | None) -> tuple[Block, ...]:
     def by_destination(rows: EdgeSet) -> BlockEdges:
         indptr, _, order = group_by(rows.dst, rows.src, counts[rows.dst_set])
         assert order is not None
-        return BlockEdges.sorted_as(rows.take(order), indptr)
+        return BlockEdges.sorted_as(rows.take(order), indptr, order)
 
     edges = {name: by_destination(rows) for name, rows in batch.edges.items()}
     return (Block(edges, counts, counts),) * as_int(layers, "layers", least=1)

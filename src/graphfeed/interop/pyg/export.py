@@ -11,10 +11,10 @@ from graphfeed.device.tensors import as_long, as_tensor, tensors_by_suffix
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import is_homogeneous, triple_of
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import Seeds
 from graphfeed.interop.index_sets import split_index_sets
-from graphfeed.interop.names import is_homogeneous, triple_of
 from graphfeed.interop.pyg.offsets import collated_columns
 from graphfeed.ops.stack import per_device
 from graphfeed.ops.time_units import in_one_unit

@@ -10,8 +10,8 @@ from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.names import Triple, check_times_found, names_of
 from graphfeed.graph.nodes import NodeSet
-from graphfeed.interop.names import Triple, check_times_found, names_of
 from graphfeed.interop.pyg.datasets import check_in_all, from_dataset
 from graphfeed.interop.pyg.frames import split_frames
 from graphfeed.interop.pyg.offsets import offset_column, rows_first

@@ -8,7 +8,7 @@ import numpy as np
 from graphfeed.arrays.checks import listed
 from graphfeed.arrays.literals import open_npy
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.names import names_of
+from graphfeed.graph.names import names_of
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.files import PathLike, as_ends, marked

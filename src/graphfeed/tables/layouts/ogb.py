@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.names import names_of
+from graphfeed.graph.names import names_of
 from graphfeed.store.publish import staging_beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.files import PathLike, opened

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.literals import open_npy
-from graphfeed.interop.names import Triple
+from graphfeed.graph.names import Triple
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.layouts.files import as_ends, read_integers
 from graphfeed.tables.specs import Field
