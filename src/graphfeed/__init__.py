@@ -23,12 +23,12 @@ from graphfeed.loading.budget import Budget
 from graphfeed.loading.inference import infer_layer
 from graphfeed.loading.loader import Loader
 from graphfeed.ops.compact import unique_and_compact, unique_and_compact_node_pairs
-from graphfeed.records.agl_read import read_agl
-from graphfeed.records.agl_tables import agl_task, read_agl_tables
-from graphfeed.records.agl_write import write_agl
-from graphfeed.records.tfgnn_read import read_tfgnn
-from graphfeed.records.tfgnn_write import write_tfgnn
-from graphfeed.records.unigraph import read_sampling_spec, read_unigraph
+from graphfeed.records.agl.read import read_agl
+from graphfeed.records.agl.tables import agl_task, read_agl_tables
+from graphfeed.records.agl.write import write_agl
+from graphfeed.records.tfgnn.read import read_tfgnn
+from graphfeed.records.tfgnn.unigraph import read_sampling_spec, read_unigraph
+from graphfeed.records.tfgnn.write import write_tfgnn
 from graphfeed.sampling.plan import Labor, Neighbors, Plan, Step
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables

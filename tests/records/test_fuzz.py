@@ -12,7 +12,7 @@ from test_agl import rows_of
 from test_tfgnn import raw_records, write_raw
 
 import graphfeed as gf
-from graphfeed.records.agl_read import AglRecords
+from graphfeed.records.agl.read import AglRecords
 
 
 def damaged(rng, message):

@@ -13,7 +13,7 @@ import pytest
 from helpers import digest, random_graph
 
 import graphfeed as gf
-from graphfeed.records.agl_samples import Samples
+from graphfeed.records.agl.samples import Samples
 
 each_format = pytest.mark.parametrize("form", ["tfgnn", "agl"])
 

@@ -22,8 +22,8 @@ from graphfeed.cli.main import app
 from graphfeed.interop.tfgnn import encode_subgraph_to_example
 from graphfeed.kernels.frames import claimed_crc, fill_shifts
 from graphfeed.records import protos
-from graphfeed.records.tfrecord import HEAD, TAIL, frame
-from graphfeed.records.unigraph import unigraph_task
+from graphfeed.records.tfgnn.tfrecord import HEAD, TAIL, frame
+from graphfeed.records.tfgnn.unigraph import unigraph_task
 
 GOLDEN = (
     "all_dtypes dense_multidim empty_sets gzip heterogeneous homogeneous missing_keys "

@@ -18,7 +18,7 @@ from graphfeed.cli.sampling import (
     node_task,
     seed_set,
 )
-from graphfeed.records.unigraph import read_seeds, unigraph_task
+from graphfeed.records.tfgnn.unigraph import read_seeds, unigraph_task
 from graphfeed.store.publish import staging_beside
 
 

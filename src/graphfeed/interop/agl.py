@@ -14,7 +14,7 @@ from graphfeed.device.tensors import as_long, as_tensor, moved_to
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
-from graphfeed.records.agl_message import (
+from graphfeed.records.agl.message import (
     DENSE,
     SPARSE_K,
     SPARSE_KV,

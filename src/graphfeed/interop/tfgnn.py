@@ -19,8 +19,8 @@ from graphfeed.kernels.jit import Array
 from graphfeed.ops.stack import per_device
 from graphfeed.ops.time_units import in_one_unit
 from graphfeed.records import protos
-from graphfeed.records.features import Feature, as_features
-from graphfeed.records.readout import READOUT, with_readout
+from graphfeed.records.tfgnn.features import Feature, as_features
+from graphfeed.records.tfgnn.readout import READOUT, with_readout
 
 LISTS = {bytes: "bytes_list", np.float32: "float_list", np.int64: "int64_list"}
 

@@ -1,1 +1,1 @@
-"""Subgraph records: TF-GNN's and Ant Graph Learning's, on one wire-format layer."""
+"""Subgraph records. This folder has what the formats share: wire format, shards and jobs."""

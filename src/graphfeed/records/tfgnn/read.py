@@ -20,12 +20,12 @@ from graphfeed.graph.rows import Context
 from graphfeed.graph.seeds import SeedKind, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
-from graphfeed.records.features import NOTE, Feature, as_columns, decoded, listed
-from graphfeed.records.readout import READOUT, seeds_from_readout
 from graphfeed.records.shards import shard_paths
 from graphfeed.records.task import RecordTask
-from graphfeed.records.tfgnn_write import SCHEMA_FILE, prefix_of
-from graphfeed.records.tfrecord import Records
+from graphfeed.records.tfgnn.features import NOTE, Feature, as_columns, decoded, listed
+from graphfeed.records.tfgnn.readout import READOUT, seeds_from_readout
+from graphfeed.records.tfgnn.tfrecord import Records
+from graphfeed.records.tfgnn.write import SCHEMA_FILE, prefix_of
 
 Table = tuple[str, str]  # "context", "nodes" or "edges"; and the set's name
 

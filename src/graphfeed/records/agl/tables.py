@@ -18,7 +18,7 @@ from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
-from graphfeed.records.agl_message import DENSE, SPARSE_K, SPARSE_KV, AglFeature, AglSpec
+from graphfeed.records.agl.message import DENSE, SPARSE_K, SPARSE_KV, AglFeature, AglSpec
 from graphfeed.sampling.plan import Sampler
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable

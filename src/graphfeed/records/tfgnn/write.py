@@ -19,11 +19,11 @@ from graphfeed.graph.refs import rewrite_refs, spread
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
-from graphfeed.records.features import NOTE, as_features, encoded
 from graphfeed.records.jobs import Job, Piece
-from graphfeed.records.readout import READOUT, with_readout
 from graphfeed.records.shards import Output, job_name
-from graphfeed.records.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, frame_checksums
+from graphfeed.records.tfgnn.features import NOTE, as_features, encoded
+from graphfeed.records.tfgnn.readout import READOUT, with_readout
+from graphfeed.records.tfgnn.tfrecord import HEAD, TAIL, WINDOW_BITS, frame, frame_checksums
 from graphfeed.store.publish import locked, staging_beside, written_whole
 from graphfeed.tasks.task import Task
 

@@ -17,10 +17,10 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
-from graphfeed.records.features import Feature, decoded
-from graphfeed.records.readout import READOUT
 from graphfeed.records.shards import table_source
-from graphfeed.records.tfrecord import Records
+from graphfeed.records.tfgnn.features import Feature, decoded
+from graphfeed.records.tfgnn.readout import READOUT
+from graphfeed.records.tfgnn.tfrecord import Records
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table

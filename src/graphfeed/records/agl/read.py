@@ -16,7 +16,7 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.rows import Context
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
-from graphfeed.records.agl_message import (
+from graphfeed.records.agl.message import (
     DENSE,
     SPARSE_K,
     SPARSE_KV,
@@ -25,8 +25,8 @@ from graphfeed.records.agl_message import (
     AglSpec,
     decode,
 )
-from graphfeed.records.agl_seeds import FIELDS, SeedReader
-from graphfeed.records.agl_tables import parse_spec
+from graphfeed.records.agl.seeds import FIELDS, SeedReader
+from graphfeed.records.agl.tables import parse_spec
 from graphfeed.records.shards import table_source
 from graphfeed.records.task import RecordTask
 from graphfeed.tables.specs import Table
@@ -154,7 +154,7 @@ def read_agl(
         spec: AGL's `subgraph_spec`. The default is what the first records show; a sparse feature's
             width is then its largest key plus one, which takes a pass over the table.
     """
-    from graphfeed.records.agl_samples import Samples, verified_files
+    from graphfeed.records.agl.samples import Samples, verified_files
     from graphfeed.tables.fields import make_column
     from graphfeed.tables.problems import Problems
 

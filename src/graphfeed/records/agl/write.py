@@ -14,8 +14,8 @@ import pybase64
 from graphfeed.arrays.checks import as_int, one_of
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
-from graphfeed.records.agl_message import encode
-from graphfeed.records.agl_seeds import as_table
+from graphfeed.records.agl.message import encode
+from graphfeed.records.agl.seeds import as_table
 from graphfeed.records.jobs import Job, Piece, as_records
 from graphfeed.records.shards import Output
 from graphfeed.store.publish import locked, staging_beside

@@ -16,7 +16,7 @@ from graphfeed.arrays.mapped_files import mapped
 from graphfeed.arrays.spool import Space, Spool
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
-from graphfeed.records.agl_message import unpacked
+from graphfeed.records.agl.message import unpacked
 from graphfeed.records.shards import verify
 from graphfeed.store.manifest import checksum
 from graphfeed.tables.cells import as_ragged, plain

@@ -1,0 +1,1 @@
+"""Ant Graph Learning's formats: sample tables, and the tables that its sampler reads."""

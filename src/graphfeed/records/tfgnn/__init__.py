@@ -1,0 +1,1 @@
+"""TF-GNN's formats: `tf.Example` records, and the unigraph tables that its sampler reads."""
