@@ -60,6 +60,16 @@ def test_only_bad_rows_stop():
         edges("a,b\n1,\n", bad_rows="drop")
 
 
+def test_a_wholly_bad_table_among_good_ones_is_reported():
+    tables = {
+        "good": gf.EdgeTable({"a": ["x"], "b": ["y"]}, "a", "b", bad_rows="drop"),
+        "bad": gf.EdgeTable({"a": ["x"], "b": [""]}, "a", "b", bad_rows="drop"),
+    }
+    with pytest.warns(gf.DroppedEdgesWarning, match="1 rows of 'bad'"):
+        graph = gf.from_tables(edges=tables)
+    assert (graph.edges["good"].size, graph.edges["bad"].size) == (1, 0)
+
+
 @pytest.mark.parametrize("suffix", ["zst", "gz", "bz2"])
 def test_compressed_files_are_read_whole_or_not_at_all(suffix):
     path = Path(f"n.csv.{suffix}")

@@ -18,6 +18,7 @@ from graphfeed.cli.sampling import (
     SeedSet,
     Timeless,
     Withhold,
+    as_direction,
     as_fanouts,
     node_task,
     seed_set,
@@ -65,7 +66,7 @@ def bench(
     if not graph.nodes[name].size:
         raise ValueError(f"{name!r} has no nodes to sample from")
     sampler = gf.Neighbors(
-        as_fanouts(fanouts), layered=layered, disjoint=disjoint, direction=direction
+        as_fanouts(fanouts), layered=layered, disjoint=disjoint, direction=as_direction(direction)
     )
     options = {"withhold": withhold, "timeless": timeless}
 

@@ -1,12 +1,13 @@
 """The options with which commands sample from a store."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 import graphfeed as gf
-from graphfeed.arrays.checks import named, only
+from graphfeed.arrays.checks import named, one_of, only
 from graphfeed.cli.output import naming_flags
+from graphfeed.graph import edges
 
 Fanouts = Annotated[str, typer.Option(help="Edges a node for each hop, such as 15,10; -1 for all.")]
 SeedSet = Annotated[
@@ -35,6 +36,11 @@ def as_fanouts(text: str) -> list[int]:
         return [int(part) for part in text.split(",")]
     except ValueError:
         raise ValueError(f"--fanouts is {text!r}; give whole numbers such as 15,10,5") from None
+
+
+def as_direction(text: str) -> edges.Direction:
+    """The value of `--direction`."""
+    return cast(edges.Direction, one_of(text, ("in", "out"), "--direction"))
 
 
 def seed_set(graph: gf.Graph, name: str | None) -> str:

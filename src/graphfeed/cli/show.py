@@ -14,6 +14,7 @@ from graphfeed.cli.sampling import (
     Fanouts,
     SeedSet,
     Timeless,
+    as_direction,
     as_fanouts,
     node_task,
     seed_set,
@@ -44,7 +45,7 @@ def show(
     if output.suffix.lower() != ".svg":
         raise ValueError(f"the picture is an SVG file; end {output} in .svg")
     name = seed_set(graph, node_set)
-    sampler = gf.Neighbors(as_fanouts(fanouts), direction=direction)
+    sampler = gf.Neighbors(as_fanouts(fanouts), direction=as_direction(direction))
     row = 0 if seed is None else _row(graph.nodes[name], seed)
     task = node_task(graph, name, [row], sampler, columns=[], timeless=timeless)
     batch = task.take([0])

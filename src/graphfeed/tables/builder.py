@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_int, as_integers, as_sizes
+from graphfeed.arrays.checks import as_int, as_integers, as_sizes, listed
 from graphfeed.arrays.columns import Column, as_columns
 from graphfeed.arrays.dense import INT32, id_dtype, offsets_of, pieces, some_pieces
 from graphfeed.arrays.keys import KeyIndex
@@ -188,6 +188,7 @@ class Builder:
         for named, columns, time in each(self._read_nodes, self._node_tables):
             self._nodes[named.name], parts[named.name] = named, (columns, time)
         edge_parts = [pair for pairs in each(self._read_edges, self._edge_tables) for pair in pairs]
+        self._refuse_only_bad_rows(edge_parts)
         source = None if context is None else self._open("context", context)
         inputs = Inputs(None, {})
         if context is not None:
@@ -195,6 +196,16 @@ class Builder:
             inputs = Inputs(own, self._name_beside("context", context))
         context = context if source is None else source.table
         return each(partial(self._assembled, parts, context, source, inputs), [edge_parts])[0]
+
+    def _refuse_only_bad_rows(self, edge_parts: list[tuple[str, EdgeSet]]) -> None:
+        """Stop if dropping left no edge at all. One bad table among good ones is only reported."""
+        drops = [each for each in self._workspace.warnings if isinstance(each, DroppedEdgesWarning)]
+        if drops and not any(edges.size for _, edges in edge_parts):
+            reasons = "; ".join(reason for drop in drops for reason in drop.reasons)
+            raise ValueError(
+                f"every row of {listed([drop.table for drop in drops])} is bad, so no edge is "
+                f"left: {reasons}. Check the columns and the node sets' keys"
+            )
 
     def _assembled(
         self,
@@ -308,11 +319,6 @@ class Builder:
         if table.relation is not None:
             names, relations = self._read_relations(table.relation, problems)
         if problems.dropped is not None and (count := int(np.count_nonzero(problems.dropped))):
-            if count == source.rows:
-                raise ValueError(
-                    f"every row of {name!r} is bad: {'; '.join(problems.reports)}. "
-                    "Check its columns and its node sets' keys"
-                )
             self._workspace.warnings.append(DroppedEdgesWarning(name, count, problems.reports))
         for each, picks in self._split(names, relations, problems, origins, dst):
             rows = picks if origins is None or picks is None else self._picked(origins, picks)
