@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
-from typing import Any, Protocol, Self, TypeVar, Unpack
+from typing import Any, Protocol, Self, TypeAlias, TypeVar, Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from graphfeed.arrays.checks import only
 from graphfeed.arrays.dense import NO_ROWS
 from graphfeed.arrays.frozen import FrozenDict, Lazy, lazy, new_object, set_field
 from graphfeed.arrays.random import RandomStream
-from graphfeed.graph.blocks import Block
+from graphfeed.graph.blocks import Block, BlockEdges
 from graphfeed.graph.directions import directed_sets
 from graphfeed.graph.display import Line
 from graphfeed.graph.edges import EdgeSet
@@ -24,6 +24,7 @@ from graphfeed.graph.validation import validated
 from graphfeed.kernels.jit import Array
 
 Table = TypeVar("Table", bound=Rows)
+BlockChange: TypeAlias = Callable[[str, BlockEdges], BlockEdges]  # it gets the set's name too
 MOST_PICTURED = 150  # nodes, in a notebook
 
 
@@ -216,8 +217,7 @@ class Batch(Graph):
 
         Edges and blocks that are not worked out yet stay so until they are read.
         """
-        # What is lazy must not keep the node columns alive, so it holds a batch without them.
-        bare = self.replace(nodes={}, seeds={})
+        bare = self._without_nodes()
         edges = partial(_changed_edges, bare, change)
         blocks = partial(_changed_blocks, bare, change)
         return self.replace(
@@ -225,6 +225,16 @@ class Batch(Graph):
             edges=edges() if self.is_ready("edges") else edges,
             blocks=blocks() if self.is_ready("blocks") else blocks,
         )
+
+    def changed_blocks(self, change: BlockChange) -> Lazy[tuple[Block, ...]]:
+        """Its blocks with `change` applied to their edges. Lazy blocks stay lazy."""
+        if self.is_ready("blocks"):
+            return _changed_blocks(self, change)
+        return partial(_changed_blocks, self._without_nodes(), change)
+
+    def _without_nodes(self) -> Self:
+        """The batch for a lazy field to hold on to, so that node columns can be recycled first."""
+        return self.replace(nodes={}, seeds={})
 
     def map(self, function: Callable[[Array], Any]) -> Self:
         """The batch with `function` applied to each array. Keys stay as they are."""
@@ -275,7 +285,7 @@ def _changed_edges(batch: Batch, change: SetChange) -> dict[str, EdgeSet]:
     return {name: change(name, edges) for name, edges in batch.edges.items()}
 
 
-def _changed_blocks(batch: Batch, change: SetChange) -> tuple[Block, ...]:
+def _changed_blocks(batch: Batch, change: BlockChange) -> tuple[Block, ...]:
     return tuple(
         Block(
             {name: change(name, edges) for name, edges in block.edges.items()},

@@ -94,7 +94,7 @@ class EdgeSet(Rows):
 
     ARRAYS: ClassVar[tuple[str, ...]] = (*Rows.ARRAYS, "src", "dst")
     MAIN_ARRAYS: ClassVar[tuple[str, ...]] = ("src", "dst")
-    ROLES: ClassVar[tuple[str, ...]] = (*Rows.ROLES, "src_set", "dst_set")
+    ROLES: ClassVar[tuple[str, ...]] = (*Rows.ROLES, "src_set", "dst_set", "reverse", "reverse_of")
 
     src_set: str
     dst_set: str
@@ -224,6 +224,11 @@ class EdgeSet(Rows):
         """The name of its reverse, or of the set whose reverse it is."""
         return self.reverse or self.reverse_of
 
+    def take(self, rows: Array, *, interleaved: bool = True) -> Self:
+        """As for any table. The rows no longer pair up with those of a twin."""
+        taken = super().take(rows, interleaved=interleaved)
+        return taken if self.twin is None else taken.replace(reverse=None, reverse_of=None)
+
     def adjacency(self, direction: Direction = "in") -> Adjacency:
         """The index of each node's incoming or outgoing edges, built on first use."""
         one_of(direction, ("in", "out"), "direction")
@@ -270,6 +275,8 @@ class EdgeSet(Rows):
             src=np.where(swapped, dst, src),
             dst=np.where(swapped, src, dst),
             ids=rows,
+            reverse=self.reverse,
+            reverse_of=self.reverse_of,
             shape=self.shape,
         )
         if self.interleaved:
@@ -278,13 +285,12 @@ class EdgeSet(Rows):
 
     def mirrored(self, own_name: str) -> Self:
         """The set that `reverse` names. It reads this set's arrays and indexes."""
-        assert self.shape is not None
         return self.replace(
             src_set=self.dst_set,
             dst_set=self.src_set,
             src=partial(getattr, self, "dst"),
             dst=partial(getattr, self, "src"),
-            shape=(self.shape[1], self.shape[0]),
+            shape=None if self.shape is None else (self.shape[1], self.shape[0]),
             indexes=self.indexes.reversed(),
             reverse=None,
             reverse_of=own_name,

@@ -2,20 +2,26 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypeAlias, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack, cast
 
-from graphfeed.arrays.checks import as_integers, as_offsets, as_rows, named, only
-from graphfeed.arrays.columns import as_column, as_columns
+import numpy as np
+
+from graphfeed.arrays.checks import as_integers, as_offsets, as_rows, only
+from graphfeed.arrays.columns import as_column
 from graphfeed.arrays.dense import frozen
 from graphfeed.arrays.frozen import Frozen, FrozenDict, Lazy, lazy, new_object, set_field
+from graphfeed.arrays.times import finest
 from graphfeed.graph.adjacency import Adjacency
 from graphfeed.graph.directions import directed_sets
 from graphfeed.graph.display import Line, as_html, as_text
-from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.edges import Direction, EdgeSet
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Context, Rows, checked_fields
-from graphfeed.graph.validation import validated
+from graphfeed.graph.validation import time_dtypes, validated
 from graphfeed.kernels.jit import Array
+
+if TYPE_CHECKING:
+    from graphfeed.graph.batch import Batch
 
 Data: TypeAlias = Mapping[str, Any] | None
 
@@ -157,17 +163,20 @@ class Graph(Frozen):
     @property
     def node(self) -> NodeSet:
         """The only node set, besides any that hold nothing but row numbers, such as angles."""
-        nodes = self.nodes
-        if len(nodes) > 1:
-            ends = {
-                name for edges in self.edges.values() for name in (edges.src_set, edges.dst_set)
-            }
-            nodes = {
-                name: rows
-                for name, rows in nodes.items()
-                if name in ends or not rows.refs or rows.refs.keys() != set(rows)
-            }
+        nodes = self.nodes if len(self.nodes) == 1 else self.main_node_sets()
         return only(nodes, "node set", "pick one with .nodes[name]")
+
+    def main_node_sets(self) -> Mapping[str, NodeSet]:
+        """The node sets, less those that have no edges and hold nothing but refs."""
+        if len(self.nodes) == 1:
+            return self.nodes
+        with_edges = {edges.src_set for edges in self.edges.values()}
+        with_edges |= {edges.dst_set for edges in self.edges.values()}
+        return {
+            name: nodes
+            for name, nodes in self.nodes.items()
+            if name in with_edges or not nodes.refs or nodes.refs.keys() != set(nodes)
+        }
 
     @property
     def edge(self) -> EdgeSet:
@@ -191,26 +200,66 @@ class Graph(Frozen):
         nodes, edges = directed_sets(self.nodes, self.edges)
         return self.replace(nodes=nodes, edges=edges, backend=None)
 
-    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> "Graph":
-        """The graph with `{set: {name: column}}` added or replaced. It shares all else."""
-        nodes, edges = dict(self.nodes), dict(self.edges)
-        for name, data in columns.items():
-            rows = named({**nodes, **edges}, name, "set")
-            if fixed := [column for column in data if column == rows.time or column in rows.refs]:
-                raise ValueError(
-                    f"{fixed[0]!r} holds the times or refs of {name!r}; make a new set"
-                )
-            merged = {**rows.unread_columns(), **as_columns(data, rows.size, repr(name))}
-            if name in nodes:
-                nodes[name] = nodes[name].replace(columns=merged)
-                continue
-            for twin in filter(None, (name, edges[name].twin)):
-                edges[twin] = edges[twin].replace(columns=merged)
-        # A back end knows the edges as they are stored.
-        backend = self.backend if columns.keys() <= nodes.keys() else None
-        return Graph.of(nodes, edges, self.context, backend=backend)
+    def base_of(self, name: str) -> str:
+        """The set whose rows a set has: the one that it is the reverse of, or else itself."""
+        edges = self.edges.get(name)
+        return name if edges is None or edges.reverse_of is None else edges.reverse_of
+
+    def finest_time_unit(self) -> np.dtype[Any] | None:
+        """The finest unit of the sets' time columns, or None if there are none."""
+        dtypes = time_dtypes(self.sets)
+        return finest(*dtypes.values()) if dtypes else None
 
     # The operations below are in layers above this one, and so are imported when they are called.
+
+    def subgraph(self, nodes: Any, edges: Any = None) -> "Batch":
+        """A batch of some nodes, with their columns, keys and `ids`. It has no seeds.
+
+        Args:
+            nodes: Rows or a boolean mask; or `{set: rows}`, where a set left out has none. They
+                keep their order, and none may repeat.
+            edges: Rows of edges among those nodes, in the same forms. The default is all among
+                them, in the order of their rows.
+        """
+        from graphfeed.ops.subgraph import subgraph
+
+        return subgraph(self, nodes, edges)
+
+    def degrees(self, edge_set: str | None = None, direction: Direction = "in") -> Array:
+        """Each node's number of incoming (`"in"`) or outgoing (`"out"`) edges in one set.
+
+        An undirected row counts in each direction that it can be used in. Padding does not count.
+        """
+        from graphfeed.ops.degrees import degrees
+
+        return degrees(self, edge_set, direction)
+
+    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Self:
+        """The graph with `{set: {name: column}}` added or replaced. It shares all else.
+
+        `"context"` stands for the context, and None drops a column.
+        """
+        from graphfeed.ops.edit_columns import with_columns
+
+        return with_columns(self, columns)
+
+    def with_edges(self, edges: Mapping[str, EdgeSet | None]) -> Self:
+        """The graph with `{name: EdgeSet}` added or replaced; None drops a set.
+
+        A batch's edges then count as one hop, and it has no blocks.
+        """
+        from graphfeed.ops.edit_sets import with_edges
+
+        return with_edges(self, edges)
+
+    def filter_edges(self, mask: Any) -> Self:
+        """The graph with only the edges that a boolean mask, or `{set: mask}`, marks.
+
+        Their `ids` lead back. Reverse sets, refs, and a batch's blocks and `hop_sizes` follow.
+        """
+        from graphfeed.ops.edit import filter_edges
+
+        return filter_edges(self, mask)
 
     @staticmethod
     def concat(graphs: Iterable["Graph"]) -> "Graph":

@@ -1,6 +1,6 @@
 """Declared refs: columns of row numbers, which move with the rows that they point at."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -57,13 +57,22 @@ def check_refs(what: str, rows: Rows, name: str, target: Rows, target_name: str)
         refuse(refs, present & (homes != spread(rows.component, column)), what, mend)
 
 
-def rewrite_refs(rows: Table, rewrite: Callable[[str, Array, Column], Array]) -> Table:
-    """Replace each ref column by `rewrite(target set, its int64 values, the column)`."""
+def rewrite_refs(
+    rows: Table,
+    rewrite: Callable[[str, Array, Column], Array],
+    targets: Collection[str] | None = None,
+) -> Table:
+    """Replace each ref column by `rewrite(target set, its int64 values, the column)`.
+
+    With `targets`, only the columns that point at those sets. No other column is read.
+    """
     if not rows.refs:
         return rows
-    columns = rows.columns
+    columns = dict(rows.unread_columns())
     for name, target in rows.refs.items():
-        column = columns[name]
+        if targets is not None and target not in targets:
+            continue
+        column = columns[name].opened()
         refs, offsets = innermost(column)
         moved = np.where(_present(column), rewrite(target, refs.astype(np.int64), column), ABSENT)
         # Batch rows outgrow the narrow dtypes that number one molecule's atoms.

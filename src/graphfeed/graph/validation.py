@@ -30,24 +30,47 @@ def validated(given_nodes: Any, given_edges: Any, given_context: Any) -> Tables:
     nodes = as_sets(given_nodes, NodeSet, "nodes")
     declared = as_sets(given_edges, EdgeSet, "edges")
     count = _count_components(nodes, declared)
+    edges = checked_edge_sets(declared, nodes, count)
+    sets: dict[str, Rows] = {**nodes, **edges}
+    check_all_refs(sets, sets)
+    check_same_kind(time_dtypes(sets))
+    if isinstance(given_context, Rows):
+        given_context = given_context.unread_columns()
+    columns = as_columns(given_context, count, "the context, with a row per component,")
+    return Tables(nodes, edges, Context.of(count, columns))
+
+
+def checked_edge_sets(
+    declared: Mapping[str, EdgeSet], nodes: Mapping[str, NodeSet], num_components: int
+) -> dict[str, EdgeSet]:
+    """The edge sets, checked against these nodes; each is followed by its reverse."""
+    _count_components(nodes, declared)
     edges: dict[str, EdgeSet] = {}
     for name, edge_set in declared.items():
         base = declared.get(edge_set.reverse_of or "")
         if base is not None and base.reverse == name:
             continue  # derived again from its base
-        checked = _checked_edges(name, edge_set, nodes, count)
+        checked = _checked_edges(name, edge_set, nodes, num_components)
         _add(edges, name, checked, nodes)
         if checked.reverse is not None:
             _add(edges, checked.reverse, checked.mirrored(name), nodes)
-    sets: dict[str, Rows] = {**nodes, **edges}
-    for name, rows in sets.items():
+    return edges
+
+
+def check_all_refs(tables: Mapping[str, Rows], sets: Mapping[str, Rows]) -> None:
+    """Check each column of refs in `tables` against the one of `sets` that it points at."""
+    for name, rows in tables.items():
         for column, target in rows.refs.items():
             check_refs(f"{name}[{column!r}]", rows, column, named(sets, target, "set"), target)
-    check_same_kind({repr(name): rows[rows.time].dtype for name, rows in sets.items() if rows.time})
-    if isinstance(given_context, Rows):
-        given_context = given_context.unread_columns()
-    columns = as_columns(given_context, count, "the context, with a row per component,")
-    return Tables(nodes, edges, Context.of(count, columns))
+
+
+def time_dtypes(sets: Mapping[str, Rows]) -> dict[str, np.dtype[Any]]:
+    """The dtype of each time column, by its set's name in quotes. No column is read."""
+    return {
+        repr(name): rows.unread_columns()[rows.time].values.dtype
+        for name, rows in sets.items()
+        if rows.time
+    }
 
 
 def as_sets(sets: Any, kind: type[Set], what: str) -> dict[str, Set]:
@@ -71,7 +94,7 @@ def _add(edges: dict[str, EdgeSet], name: str, edge_set: EdgeSet, nodes: Mapping
     edges[name] = edge_set
 
 
-def _count_components(nodes: dict[str, NodeSet], edges: dict[str, EdgeSet]) -> int:
+def _count_components(nodes: Mapping[str, NodeSet], edges: Mapping[str, EdgeSet]) -> int:
     counts = {name: rows.num_components for name, rows in nodes.items()}
     for name, rows in edges.items():
         if rows.num_components != 1 or rows.was_given("sizes"):
@@ -82,7 +105,7 @@ def _count_components(nodes: dict[str, NodeSet], edges: dict[str, EdgeSet]) -> i
     return next(iter(counts.values()), 1)
 
 
-def _checked_edges(name: str, edges: EdgeSet, nodes: dict[str, NodeSet], count: int) -> EdgeSet:
+def _checked_edges(name: str, edges: EdgeSet, nodes: Mapping[str, NodeSet], count: int) -> EdgeSet:
     src_nodes = named(nodes, edges.src_set, "node set")
     dst_nodes = named(nodes, edges.dst_set, "node set")
     shape = src_nodes.size, dst_nodes.size

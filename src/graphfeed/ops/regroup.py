@@ -45,6 +45,8 @@ def regroup(graph: AnyGraph) -> AnyGraph:
         edges[name] = table.replace(
             src=take(new_rows[rows.src_set], table.src),
             dst=take(new_rows[rows.dst_set], table.dst),
+            reverse=rows.reverse,
+            reverse_of=rows.reverse_of,
             undirected=rows.undirected,
             shape=rows.shape,
         )

@@ -1,7 +1,7 @@
 """Open a store."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,42 +20,10 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Context, RowsChanges
 from graphfeed.kernels.jit import Array
 from graphfeed.store import manifest
+from graphfeed.store.edited import FromStore
 from graphfeed.store.files import Files
 
 Entry = dict[str, Any]
-
-
-class _Extended(Graph):
-    """A store with other columns. It pickles as the store and those."""
-
-    _store: "StoredGraph"
-
-    @classmethod
-    def on(cls, store: "StoredGraph", graph: Graph) -> Self:
-        extended = new_object(cls)
-        extended.__dict__.update(graph.__dict__, _store=store)
-        return extended
-
-    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
-        return _Extended.on(self._store, super().with_columns(columns))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        added: dict[str, dict[str, Column]] = {}
-        for name, rows in self.sets.items():
-            stored = self._store.sets[name].unread_columns()
-            own = {
-                key: column
-                for key, column in rows.unread_columns().items()
-                if key not in stored or not _same(column, stored[key])
-            }
-            added |= {name: own} if own else {}
-        return self._store.with_columns, (added,)
-
-
-def _same(one: Column, other: Column) -> bool:
-    return all(
-        getattr(one, part) is getattr(other, part) for part in ("values", "valid", "vocabulary")
-    )
 
 
 class StoreIdentity(NamedTuple):
@@ -66,7 +34,7 @@ class StoreIdentity(NamedTuple):
     checksum: str
 
 
-class StoredGraph(Graph):
+class StoredGraph(FromStore):
     """A graph whose arrays are a store's files. It pickles as its path."""
 
     identity: StoreIdentity
@@ -91,10 +59,6 @@ class StoredGraph(Graph):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reopen, tuple(self.identity)
-
-    def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Graph:
-        """As for any graph."""
-        return _Extended.on(self, super().with_columns(columns))
 
     def _title(self) -> str:
         return f"{super()._title()} at {self.path}"

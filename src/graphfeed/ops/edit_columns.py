@@ -1,0 +1,142 @@
+"""Add, replace and drop columns. Every other column stays where it is, unread."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from graphfeed.arrays.checks import named
+from graphfeed.arrays.columns import Column, as_columns
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.blocks import BlockEdges
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.rows import Rows
+from graphfeed.ops.arguments import check_on_host
+
+AnyGraph = TypeVar("AnyGraph", bound=Graph)
+Table = TypeVar("Table", bound=Rows)
+Changes: TypeAlias = dict[str, Column | None]  # to one table; None drops a column
+
+CONTEXT = "context"  # unless a set has that name
+
+
+def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> AnyGraph:
+    """See `Graph.with_columns`."""
+    check_on_host(graph, "with_columns")
+    if not isinstance(columns, Mapping):
+        raise TypeError(f"columns is a {type(columns).__name__}; give {{set: {{name: column}}}}")
+    nodes = dict(graph.nodes)
+    context = graph.context
+    edge_changes: dict[str, Changes] = {}
+    for name, data in columns.items():
+        if name in nodes:
+            nodes[name] = _changed(nodes[name], _checked(graph, name, nodes[name], data))
+        elif name == CONTEXT and name not in graph.edges:
+            context = _changed(context, _checked(graph, name, context, data))
+        else:
+            named({**graph.sets, CONTEXT: context}, name, "set")
+            changes = _checked(graph, name, graph.edges[name], data)
+            for sharing in _sets_sharing_rows(graph, name):
+                _merge(edge_changes.setdefault(sharing, {}), changes, name)
+
+    if not edge_changes:
+        return graph.replace(nodes=nodes, context=context)
+    edges = dict(graph.edges)
+    for name, changes in edge_changes.items():
+        edges[name] = _changed(edges[name], changes)
+    if isinstance(graph, Batch):
+        blocks = graph.changed_blocks(partial(_changed_block, edge_changes, graph.padded))
+        return graph.replace(nodes=nodes, edges=edges, context=context, blocks=blocks)
+    # A back end knows the edges as they are stored.
+    return graph.replace(nodes=nodes, edges=edges, context=context, backend=None)
+
+
+def _checked(graph: Graph, name: str, table: Rows, data: Any) -> Changes:
+    if not isinstance(data, Mapping):
+        raise TypeError(
+            f"the columns of {name!r} are a {type(data).__name__}; give {{set: {{name: column}}}}"
+        )
+    changes: Changes = {}
+    for key, values in data.items():
+        if values is None:
+            named(table.unread_columns(), key, f"column in {name!r} called")
+            if key == table.time and not isinstance(graph, Batch):
+                raise ValueError(
+                    f"{key!r} holds the times of {name!r}, without which a task would see the "
+                    "future; leave it out of batches with the task's columns=, or make a new set"
+                )
+            changes[key] = None
+            continue
+        if key == table.time or key in table.refs:
+            raise ValueError(f"{key!r} holds the times or refs of {name!r}; make a new set")
+        column = as_columns({key: values}, table.size, repr(name))[key]
+        changes[str(key)] = _writable(column, values) if isinstance(graph, Batch) else column
+    return changes
+
+
+def _writable(column: Column, given: Any) -> Column:
+    """The column as a batch holds it: the caller's own array where that will do, else a copy."""
+    is_writable = type(given) is np.ndarray and given.flags.carray
+    if is_writable and column.is_plain and column.values.dtype == given.dtype:
+        return column.replace(values=given)
+    return column.opened().map(np.array)
+
+
+def _sets_sharing_rows(graph: Graph, name: str) -> list[str]:
+    twin = graph.edges[name].twin
+    if twin is None or graph.edges[twin].size != graph.edges[name].size:  # padded differently
+        return [name]
+    return [name, twin]
+
+
+def _merge(known: Changes, changes: Changes, set_name: str) -> None:
+    for key, column in changes.items():
+        if key in known and not _equal(known[key], column):
+            raise ValueError(
+                f"{set_name!r} shares its columns with its reverse, but the two were given "
+                f"different values for {key!r}; use two names"
+            )
+        known[key] = column
+
+
+def _equal(one: Column | None, other: Column | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    if one.values is other.values and one.valid is other.valid:
+        return True
+    ours = [array.tobytes() for array in one.opened().arrays()]
+    theirs = [array.tobytes() for array in other.opened().arrays()]
+    return one.layout() == other.layout() and ours == theirs
+
+
+def _changed(table: Table, changes: Changes) -> Table:
+    merged = {**table.unread_columns(), **changes}
+    return table.with_only({name: each for name, each in merged.items() if each is not None})
+
+
+def _changed_block(
+    edge_changes: Mapping[str, Changes], padded: bool, name: str, edges: BlockEdges
+) -> BlockEdges:
+    if name not in edge_changes:
+        return edges
+    rows = edges.edge_rows[edges.mask] if padded else edges.edge_rows
+    changes: Changes = {}
+    for key, column in edge_changes[name].items():
+        if column is None:
+            changes[key] = None
+        elif padded:
+            changes[key] = _padded_like(column.take(rows), column, edges)
+        else:
+            changes[key] = column.take(rows)
+    return _changed(edges, changes)
+
+
+def _padded_like(real: Column, whole: Column, block: EdgeSet) -> Column:
+    """A block's real rows and then zeros. Lists get as much room as in the whole edge set."""
+    room = [
+        max(int(ours[-1]), int(theirs[-1]))
+        for ours, theirs in zip(real.levels(), whole.levels(), strict=True)
+    ]
+    return real.padded([block.size, *room])
