@@ -75,18 +75,18 @@ def test_filtering_a_graph(seed):
 def sampled_task(graph, rng):
     """A task with any of the ways in which blocks come about."""
     kind = rng.choice(["default", "layered", "replace", "layered replace", "plan", "labor"])
-    direction = str(rng.choice(["in", "out"]))
+    direction = "in" if kind == "labor" else str(rng.choice(["in", "out"]))
     options = {"disjoint": bool(rng.random() < 0.5)}
     first = graph.edges["e"]
     start = first.dst_set if direction == "in" else first.src_set
     if kind == "plan":
         far = first.src_set if direction == "in" else first.dst_set
-        steps = [gf.Step("one", "seeds", "e", 2, direction=direction)]
+        steps = [gf.Step("e", 2, name="one", direction=direction)]
         if far == start:
-            steps.append(gf.Step("two", ["seeds", "one"], "e", 2, direction=direction))
+            steps.append(gf.Step("e", 2, inputs=["seeds", "one"], direction=direction))
         sampler = gf.Plan(steps, **options)
     elif kind == "labor":
-        sampler = gf.Labor([2, 2], direction=direction)
+        sampler = gf.Labor([2, 2])
     else:
         options |= {"layered": "layered" in kind, "replace": "replace" in kind}
         sampler = gf.Neighbors([2, 3, 2], direction=direction, **options)
@@ -144,7 +144,7 @@ def test_filtering_a_batch_filters_its_blocks(seed):
 def test_new_edge_columns_reach_the_blocks(seed):
     rng = np.random.default_rng(seed)
     task, direction = sampled_task(full_graph(rng), rng)
-    batch = next(iter(gf.Loader(task, 3, pad=bool(rng.random() < 0.5), threads=0)))
+    batch = next(iter(gf.Loader(task, 3, pad=bool(rng.random() < 0.5), transform=lambda b: b)))
     edges = batch.edges["e"]
     changes = {"w": rng.random(edges.size), "x": None, "more": edges["list"]}
     edited = batch.with_columns({"e": changes, "a": {"n": range(batch.nodes["a"].size)}})
