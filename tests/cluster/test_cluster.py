@@ -185,7 +185,7 @@ def test_loader_options_whole_graphs_and_pickling(whole, client, tmp_path):
         task = pickle.loads(pickle.dumps(tasks_of(gf.open(whole.path, client=given))["uniform"]))
         assert (task.graph.backend is None) == (given is None)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("graphfeed.loading.budget.TRIAL_BATCHES", 8)
+            patch.setattr("graphfeed.loading.trials.TRIAL_BATCHES", 8)
             loaders = gf.Loader(graphs, 9, **options), gf.Loader(task, 12, **options)
         found.append([digest(loader) for loader in loaders])
         assert loaders[1].trimmed

@@ -193,7 +193,7 @@ def test_ctrl_c_in_the_callers_own_thread_does_not_wait_its_turn():
 
 def test_ctrl_c_stops_the_threads():
     script = (
-        "import test_loader as t, graphfeed as gf\n"
+        "import loading.test_loader as t, graphfeed as gf\n"
         "task = gf.NodeTask(t.GRAPH, [0] * 10**6, gf.Neighbors([9, 9]))\n"
         "for step, _ in enumerate(gf.Loader(task, 1, transform=lambda b: t.time.sleep(0.05))):\n"
         "    print(step, flush=True)"

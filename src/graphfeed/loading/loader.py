@@ -1,38 +1,56 @@
-"""The loader: epochs, ranks and resuming."""
+"""The loader: its options, its epochs, and resuming."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import asdict
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 from graphfeed.arrays.buffers import plain_bytes
 from graphfeed.arrays.checks import as_flag, as_int
 from graphfeed.graph.batch import Batch
-from graphfeed.kernels.jit import Array
-from graphfeed.kernels.random import derive_key
-from graphfeed.loading.budget import Budget, StaticShape
+from graphfeed.loading.budget import Budget
 from graphfeed.loading.modes import TorchModes
-from graphfeed.loading.order import Epoch, Order
+from graphfeed.loading.order import Order, Schedule, lanes_of
 from graphfeed.loading.passes import Pass
 from graphfeed.loading.prefetch import Prefetcher, usable_cores
-from graphfeed.ops.shapes import Shape
-from graphfeed.ops.stack import StackedBatch
+from graphfeed.loading.state import Place, hash_of, place_in
+from graphfeed.loading.static_shape import StaticShape
+from graphfeed.loading.steps import Delivery, StepBuilder
+from graphfeed.loading.weights import Weights
+from graphfeed.tasks.mapped import name_of
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Task
 
-MOST_THREADS, MOST_DEVICES, MOST_RANKS = 4096, 4096, 1 << 20
+if TYPE_CHECKING:  # the default lets a bare `Loader` annotate any loader; Python 3.13 has it too
+    from typing_extensions import TypeVar
+
+    Item = TypeVar("Item", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    Item = TypeVar("Item", covariant=True)
+
+MOST_THREADS = 4096
+MOST_DEVICES = 4096
+MOST_RANKS = 1 << 20
 
 
-def _hash_of(shape: Shape) -> str:
-    """A padded shape as a state records it. Stored states depend on this very text."""
-    entries = [(tuple(axis[: 2 if axis.column is None else 4]), n) for axis, n in shape.items()]
-    return f"{derive_key(repr(sorted(map(repr, entries)))):x}"
+class LoaderOptions(TypedDict, total=False):
+    """The options that have no bearing on the type of what a loader yields."""
+
+    shuffle: bool | None
+    weights: Any
+    seed: int
+    drop_last: bool
+    pad: bool | Budget | None
+    threads: int | None
+    rank: int
+    world_size: int
+    devices: int | None
+    device: Any
 
 
-class Loader:
+class Loader(Generic[Item]):
     """Delivers a task's batches. Each pass over it is the next epoch.
 
     A batch depends only on the task, these options, the epoch and the step: never on threads.
@@ -41,6 +59,8 @@ class Loader:
         task: Such as a `gf.NodeTask`.
         batch_size: Examples a batch, on each rank.
         shuffle: Take the examples in a new order each epoch.
+        weights: One for each example. An epoch is then `len(task)` draws with replacement, in
+            proportion to them. It implies `shuffle`.
         seed: The key to every random choice.
         drop_last: Leave out the examples that do not fill a last step.
         pad: Give every batch one shape: True finds it from the data, and a `Budget` sets it.
@@ -56,12 +76,31 @@ class Loader:
         transform: Applied to each batch on its thread, such as `gf.to_pyg`.
     """
 
+    @overload
+    def __init__(
+        self: "Loader[Batch]",
+        task: Task,
+        batch_size: int,
+        *,
+        transform: None = None,
+        **options: Unpack[LoaderOptions],
+    ) -> None: ...
+    @overload
     def __init__(
         self,
         task: Task,
         batch_size: int,
         *,
-        shuffle: bool = False,
+        transform: Callable[[Batch], Item] | None,
+        **options: Unpack[LoaderOptions],
+    ) -> None: ...
+    def __init__(
+        self,
+        task: Task,
+        batch_size: int,
+        *,
+        shuffle: bool | None = None,
+        weights: Any = None,
         seed: int = 0,
         drop_last: bool = False,
         pad: bool | Budget | None = None,
@@ -76,56 +115,67 @@ class Loader:
             raise TypeError(f"task is a {type(task).__name__}; give one such as gf.NodeTask(...)")
         if transform is not None and not callable(transform):
             raise TypeError(f"transform is {transform!r}; give a function, such as gf.to_pyg")
-        self.task, self.transform = task, transform
+        self.task = task
+        self.transform = transform
         self.seed = as_int(seed, "seed", least=None)
         self.rank = as_int(rank, "rank")
-        self.threads = (
-            (task.threads or usable_cores())
-            if threads is None
-            else as_int(threads, "threads", most=MOST_THREADS)
-        )
-        self._order = Order(
-            len(task),
-            as_int(batch_size, "batch_size", least=1),
-            as_flag(shuffle, "shuffle"),
-            as_flag(drop_last, "drop_last"),
-            as_int(world_size, "world_size", least=1, most=MOST_RANKS),
-            1 if devices is None else as_int(devices, "devices", least=1, most=MOST_DEVICES),
-        )
-        if self.rank >= world_size:
-            raise ValueError(f"rank is {rank}; with world_size={world_size} it must be below that")
-        if len(task) and not self._order.kept:
-            raise ValueError(
-                f"the task's {len(task):,} examples do not fill one step, so drop_last=True would "
-                "leave no batches; leave it out, or give a smaller batch_size"
-            )
-        self._stacked = devices is not None
-        self.padded = isinstance(pad, Budget) or (
-            self._stacked if pad is None else as_flag(pad, "pad")
-        )
-        if self._stacked and not self.padded:
-            raise ValueError("devices= stacks batches of one shape; leave pad=False out")
-        budget = pad if isinstance(pad, Budget) else Budget()
-        self._static = StaticShape(task, self._order, budget) if self.padded else None
-        self._schedule = self._order if self._static is None else self._static.schedule
+        self.threads = _thread_count(task, threads)
         self.trimmed = 0  # batches delivered that took fewer draws, to fit the budget
-        self._delivery: Any = None
-        if device is not None:
-            from graphfeed.device.delivery import Delivery
 
-            if self._stacked:
-                raise ValueError("devices= stacks NumPy arrays, for JAX; leave device= out")
-            self._delivery = Delivery(device)
-        allocate = plain_bytes if device is None else self._delivery.allocate
-        self._prefetcher = Prefetcher(self.threads, task.run_length(batch_size), allocate)
-        self._next = 0, 0  # the epoch and step at which the next pass starts
-        self._place = 0, 0  # what a checkpoint holds: the epoch, and its steps delivered
-        self._resumed: int | None = None  # the epoch of a loaded state that no pass has used
-        self._pass: object = None
+        self._order = Order(
+            size=len(task),
+            batch_size=as_int(batch_size, "batch_size", least=1),
+            shuffle=_is_shuffled(shuffle, weights),
+            drop_last=as_flag(drop_last, "drop_last"),
+            world_size=as_int(world_size, "world_size", least=1, most=MOST_RANKS),
+            devices=1 if devices is None else as_int(devices, "devices", 1, MOST_DEVICES),
+            weights=None if weights is None else Weights(weights, len(task)),
+        )
+        _check_order(self._order, self.rank)
+        self._stacked = devices is not None
+        self._delivery = _delivery_to(device, self._stacked)
+
+        budget = _budget_of(pad, self._stacked)
+        self.padded = budget is not None
+        self._static: StaticShape | None = None
+        self._schedule: Schedule = self._order
+        # Without an example a user's code cannot be tried; nor is there a batch to pad.
+        if budget is not None and (len(task) or not task.runs_users_code):
+            self._static = StaticShape(task, self._order, budget, self.threads)
+            self._schedule = self._static.schedule
+
+        allocate = plain_bytes if self._delivery is None else self._delivery.allocate
+        run_steps = task.run_length(self._order.batch_size)
+        self._prefetcher = Prefetcher(self.threads, run_steps, allocate)
+        self._next_start = Place(epoch=0, step=0)  # where the next pass starts
+        self._place = Place(epoch=0, step=0)  # what a checkpoint holds
+        self._resumed_epoch: int | None = None  # that of a loaded state which no pass has used
+        self._newest_pass: object = None  # only that one moves the place
 
     def __len__(self) -> int:
         """The steps of an epoch. Every epoch has as many."""
         return self._schedule.steps
+
+    def __repr__(self) -> str:
+        order = self._order
+        details = [repr(self.task), f"{len(self):,} steps", f"batch_size={order.batch_size}"]
+        if order.weights is not None:
+            details.append("weighted")
+        elif order.shuffle:
+            details.append("shuffled")
+        if self.seed:
+            details.append(f"seed={self.seed}")
+        if order.drop_last:
+            details.append("drop_last=True")
+        if order.world_size > 1:
+            details.append(f"rank {self.rank} of {order.world_size}")
+        if self._stacked:
+            details.append(f"devices={order.devices}")
+        if self.budget is not None:
+            details.append(f"pad={self.budget!r}")
+        if self.transform is not None:
+            details.append(f"transform={name_of(self.transform)}")
+        return f"Loader({', '.join(details)})"
 
     @property
     def budget(self) -> Budget | None:
@@ -135,117 +185,137 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming a loaded state's epoch keeps its place."""
         epoch = as_int(epoch, "epoch")
-        if epoch != self._resumed:
-            self._next = self._place = epoch, 0
-            self._resumed = self._pass = None
+        if epoch != self._resumed_epoch:
+            self._place = Place(epoch, 0)
+            self._next_start = self._place
+            self._resumed_epoch = None
+            self._newest_pass = None
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, as small JSON. It is the same on every rank."""
-        return {"epoch": self._place[0], "step": self._place[1], **self._settings()}
+        return {"epoch": self._place.epoch, "step": self._place.step, **self._settings()}
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Make the next pass go on from a `state_dict()` of a loader with the same task and
         settings. With `strict=False` they may differ, and only the epoch and step are taken."""
-        settings = self._settings() if as_flag(strict, "strict") else {}
-        required = {"epoch", "step", *settings} - {"task"}  # version 0.1.0 did not record that
-        if not isinstance(state, Mapping) or required - state.keys():
-            raise ValueError(f"{state!r} is not a loader's state; give what state_dict() returned")
-        for name, value in settings.items():
-            if state.get(name, value) == value:
-                continue
-            cause = f"with {name}={state[name]!r}, but this loader has {name}={value!r}"
-            if name == "task":
-                cause = "for another task: its graph, seeds, times, sampler or negatives differ"
+        place = place_in(state, self._settings() if as_flag(strict, "strict") else {})
+        if place.step > len(self):
             raise ValueError(
-                f"the state was saved {cause}; use the same, start afresh with set_epoch(), or "
-                "give strict=False to take the position alone"
+                f"the state is at step {place.step}, but an epoch has {len(self)} steps"
             )
-        epoch, step = as_int(state["epoch"], "epoch"), as_int(state["step"], "step")
-        if step > len(self):
-            raise ValueError(f"the state is at step {step}, but an epoch has {len(self)} steps")
-        self._place, self._resumed, self._pass = (epoch, step), epoch, None
-        self._next = (epoch + 1, 0) if step and step == len(self) else (epoch, step)
+        epoch_is_over = 0 < place.step == len(self)
+        self._place = place
+        self._next_start = Place(place.epoch + 1, 0) if epoch_is_over else place
+        self._resumed_epoch = place.epoch
+        self._newest_pass = None
 
     def _settings(self) -> dict[str, Any]:
-        shape = None if self._static is None else _hash_of(self._static.shape)
-        options = {"seed": self.seed, **asdict(self._order)}
-        return {**options, "task": self.task.fingerprint, "pad": shape}
+        return {
+            "seed": self.seed,
+            **self._order.settings(),
+            "task": self.task.fingerprint,
+            "pad": None if self._static is None else hash_of(self._static.shape),
+        }
 
-    def __iter__(self) -> Iterator[Any]:
-        epoch, first = self._place = self._next
-        self._next, self._resumed, self._pass = (epoch + 1, 0), None, object()
-        modes = None if self.transform is None else TorchModes.current()
-        deliver = partial(self._deliver, epoch, self._pass, modes)
-        return Pass(deliver, first, len(self), threaded=self.threads > 0)
+    def __iter__(self) -> Iterator[Item]:
+        start = self._next_start
+        self._place = start
+        self._next_start = Place(start.epoch + 1, 0)
+        self._resumed_epoch = None
+        self._newest_pass = object()
+        modes = TorchModes.current() if self._runs_users_code() else None
+        deliver = partial(self._deliver, start.epoch, self._newest_pass, modes)
+        return Pass(deliver, start.step, len(self), threaded=self.threads > 0)
+
+    def _runs_users_code(self) -> bool:
+        return self.transform is not None or self.task.runs_users_code
 
     def _deliver(
-        self, epoch: int, this_pass: object, modes: TorchModes | None, first: int
-    ) -> Generator[Any, None, None]:
-        keys, steps = Streams.of(self.seed, epoch), range(first, len(self))
-        examples = self._schedule.epoch(keys.epoch)
-        # A user's function may read any state of its thread, so it must not change threads.
-        home = getattr(self.transform, "__module__", None) or ""
-        may_inline = self.transform is None or home.startswith("graphfeed.")
+        self, epoch: int, this_pass: object, modes: TorchModes | None, first_step: int
+    ) -> Generator[Item, None, None]:
+        builder = self._builder(epoch)
+        examples = self._schedule.epoch(builder.streams.epoch)
+        steps = range(first_step, len(self))
         results = self._prefetcher.run(
-            lambda own: self._finished(self._build_steps(examples, keys, own)),
+            lambda some: builder.planned(examples.lanes(some, self.rank)),
             steps,
             modes,
-            may_inline,
+            may_inline=self._may_change_threads(),
         )
         with closing(results):
-            for step in steps:
-                ready = next(results)
-                self.trimmed += ready[0]
-                if self._pass is this_pass:
-                    self._place = epoch, step + 1
-                if self._delivery is not None:
-                    ready[1] = ready[1].claim()
-                yield ready.pop()  # this frame must not keep the batch from being recycled
-            next(results, None)
+            for delivered, finished in enumerate(results, first_step + 1):
+                self.trimmed += finished.trimmed
+                if self._newest_pass is this_pass:
+                    self._place = Place(epoch, delivered)
+                yield finished.hand_over()
 
-    def take(self, indices: Any) -> Any:
-        """These examples as the loader would deliver them in epoch 0: padded and transformed."""
-        examples, size = self.task.checked(indices), self._order.batch_size
-        if self.padded and len(examples) > size * self._order.devices:
-            raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
-        lanes = [examples[at * size : (at + 1) * size] for at in range(self._order.devices)]
-        steps = (
-            self._build(each, Streams.of(self.seed, 0), True)
-            for each in [lanes if self.padded else [examples]]
+    def _may_change_threads(self) -> bool:
+        """A user's function may read any state of its thread, so it stays off the caller's."""
+        if self.task.runs_users_code:
+            return False
+        module = getattr(self.transform, "__module__", None) or ""
+        return self.transform is None or module.startswith("graphfeed.")
+
+    def _builder(self, epoch: int) -> StepBuilder:
+        return StepBuilder(
+            task=self.task,
+            streams=Streams.of(self.seed, epoch),
+            static=self._static,
+            devices=self._order.devices if self._stacked else None,
+            transform=self.transform,
+            delivery=self._delivery,
         )
-        result = next(self._finished(steps))[1]
-        return result if self._delivery is None else result.claim()
 
-    def _build_steps(self, epoch: Epoch, keys: Streams, steps: range) -> Iterator[list[Any]]:
-        lanes, static, devices = epoch(steps, self.rank), self._static, self._order.devices
-        shape = static.shape if static and not static.budget.fill else None
-        run = self.task.build_run(lanes, keys, shape) if all(map(len, lanes)) else None
-        if run is None:
-            return (
-                self._build(lanes[at : at + devices], keys) for at in range(0, len(lanes), devices)
-            )
-        if static is not None:
-            run = (batch if batch.padded else static.padder.pad(batch) for batch in run)
-        return ([0, batches] for batches in zip(*[run] * devices, strict=True))
+    def take(self, indices: Any, epoch: int = 0) -> Item:
+        """These examples as the loader would deliver them in this epoch: padded and transformed."""
+        examples = self.task.checked(indices)
+        if self.padded and len(examples) > self._order.batch_size * self._order.devices:
+            raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
+        lanes = lanes_of(examples, self._order) if self.padded else [examples]
+        return self._builder(as_int(epoch, "epoch")).unplanned(lanes).hand_over()
 
-    def _build(self, lanes: list[Array], keys: Streams, given: bool = False) -> list[Any]:
-        """How many of a step's batches were trimmed, and those batches."""
-        if self._static is not None:
-            batches, trimmed = zip(
-                *[self._static.build(each, keys, given) for each in lanes], strict=True
-            )
-            return [sum(trimmed), batches]
-        if len(lanes[0]) or given:
-            return [0, [self.task.build_batch(lanes[0], keys)]]
-        return [0, [self.task.build_batch(np.zeros(1, np.int64), keys).as_filler()]]
 
-    def _finished(self, steps: Iterator[list[Any]]) -> Iterator[list[Any]]:
-        """In each step, what the caller gets in place of its batches."""
-        delivery, transform = self._delivery, self.transform
-        for step in steps:
-            step[1] = StackedBatch.stacking(step[1]) if self._stacked else step[1][0]
-            if delivery is not None:
-                step[1] = delivery.send(step[1], transform)
-            elif transform is not None:
-                step[1] = transform(step[1])
-            yield step
+def _thread_count(task: Task, threads: int | None) -> int:
+    if threads is None:
+        return task.threads or usable_cores()
+    return as_int(threads, "threads", most=MOST_THREADS)
+
+
+def _is_shuffled(shuffle: bool | None, weights: Any) -> bool:
+    if shuffle is None:
+        return weights is not None
+    if not as_flag(shuffle, "shuffle") and weights is not None:
+        raise ValueError("weights= draws examples at random; leave shuffle=False out")
+    return bool(shuffle)
+
+
+def _check_order(order: Order, rank: int) -> None:
+    if rank >= order.world_size:
+        raise ValueError(
+            f"rank is {rank}; with world_size={order.world_size} it must be below that"
+        )
+    if order.size and not order.kept:
+        raise ValueError(
+            f"the task's {order.size:,} examples do not fill one step, so drop_last=True would "
+            "leave no batches; leave it out, or give a smaller batch_size"
+        )
+
+
+def _budget_of(pad: bool | Budget | None, stacked: bool) -> Budget | None:
+    """None if batches are not padded."""
+    if isinstance(pad, Budget):
+        return pad
+    padded = stacked if pad is None else as_flag(pad, "pad")
+    if stacked and not padded:
+        raise ValueError("devices= stacks batches of one shape; leave pad=False out")
+    return Budget() if padded else None
+
+
+def _delivery_to(device: Any, stacked: bool) -> Delivery | None:
+    if device is None:
+        return None
+    if stacked:
+        raise ValueError("devices= stacks NumPy arrays, for JAX; leave device= out")
+    from graphfeed.device.delivery import Delivery as TorchDelivery
+
+    return TorchDelivery(device)

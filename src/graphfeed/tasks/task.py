@@ -1,7 +1,7 @@
 """What every task offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -29,6 +29,8 @@ class Task(ABC):
     graph: Graph | None = None  # that it reads, if it reads one
     runs_users_build: ClassVar[bool] = True
     takes_all_edges = False  # whether a fanout is -1
+    num_maps = 0  # that a batch has been through; it tells their random streams apart
+    __iter__ = None  # `task[0]` is no batch, so Python must not loop by it; a `Loader` loops
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -46,6 +48,28 @@ class Task(ABC):
         streams = Streams.of(as_int(seed, "seed", least=None), as_int(epoch, "epoch"))
         return self.build_batch(examples, streams).with_rng(streams.epoch, examples, "batch")
 
+    def map(self, function: Callable[[Batch], Batch]) -> "Task":
+        """A task whose batches are `function(batch)`. It runs before padding, on many threads.
+
+        Draw from `batch.rng` alone, and batches are the same at any thread count.
+        """
+        from graphfeed.tasks.mapped import MappedTask
+
+        return MappedTask(self, function)
+
+    def __getitem__(self, indices: Any) -> "Task":
+        """A task of these examples, numbered from 0."""
+        from graphfeed.tasks.subset import SubsetTask
+
+        return SubsetTask(self, indices)
+
+    @staticmethod
+    def concat(tasks: Iterable["Task"]) -> "Task":
+        """A task of the examples of all these, in order. They need the same sets and columns."""
+        from graphfeed.tasks.joined import JoinedTask
+
+        return JoinedTask(tasks)
+
     def __repr__(self) -> str:
         details = "".join(f", {detail}" for detail in self._details())
         return f"{type(self).__name__}({len(self):,} examples{details})"
@@ -53,7 +77,29 @@ class Task(ABC):
     def _details(self) -> list[str]:
         return []
 
-    # What follows is for loaders and writers.
+    # What follows is for loaders and writers. A task that wraps others forwards:
+    #   as they are     `graph`, `threads`, `run_length`
+    #   the greatest    `runs_users_code`, `takes_all_edges`, `num_maps`
+    #   wrapped alike   `apart`, `unmapped`
+    #   renumbered      `build_batch` (with the same streams), `build_run`, and the four methods
+    #                   from `sizes` to `longest_rows`, which loaders ask only of a task that runs
+    #                   no user's code
+    # Its `settings` hold their fingerprints.
+
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether a user's `build` or `map` has a hand in its batches.
+
+        Only trial batches can then tell their sizes, and a batch of no examples is a filler.
+        """
+        return self.runs_users_build
+
+    def unmapped(self) -> "Task":
+        """The same examples and draws without any `map`. Packing and trimming go by its sizes.
+
+        A wrapping task that has no such form gives itself, and is padded as a user's task is.
+        """
+        return self
 
     def checked(self, indices: Any) -> Array:
         """Example numbers as `build` takes them: an int64 array of its own."""
@@ -64,6 +110,8 @@ class Task(ABC):
 
     def build_batch(self, examples: Array, streams: Streams) -> Batch:
         """The batch of some checked examples, in a pass with these streams."""
+        if not len(examples):
+            return self.filler(streams)
         batch = self.build(examples, BuildRng(streams, examples))
         if not isinstance(batch, Batch):
             raise TypeError(
@@ -71,6 +119,12 @@ class Task(ABC):
                 "gf.Batch, such as graph.subgraph(...).with_seeds(...)"
             )
         return batch
+
+    def filler(self, streams: Streams) -> Batch:
+        """Example 0 with its seeds masked, where a batch of no examples will not do."""
+        if not len(self):
+            raise ValueError("the task has no examples, so it can give no batch")
+        return self.build_batch(np.zeros(1, INT64), streams).as_filler()
 
     @property
     def threads(self) -> int | None:
