@@ -8,6 +8,7 @@ from graphfeed.arrays.columns import Column, take_columns
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.offset_columns import offset_columns
 
 Table: TypeAlias = str | None  # a set's name, or None for the context
 # As users name columns: wherever they occur, or by set.
@@ -44,7 +45,12 @@ class Selection:
         columns: ColumnNames | Mapping[Table, Iterable[str]] | None,
         on_host: Mapping[Table, Collection[str]] | None = None,
     ) -> None:
-        wanted, on_host = names_by_table(graph, columns, "columns"), on_host or {}
+        on_host = on_host or {}
+        wanted = names_by_table(graph, columns, "columns")
+        for offsets in offset_columns(graph):
+            is_needed = any(column in wanted[table] for table, column in offsets.places)
+            if is_needed and offsets.name not in wanted[None]:
+                wanted[None].append(offsets.name)
         self.context = _choose(graph.context, wanted[None], on_host.get(None, ()))
         self.sets = {
             name: _choose(rows, wanted[name], on_host.get(name, ()))

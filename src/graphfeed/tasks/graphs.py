@@ -1,6 +1,6 @@
 """Predict something of whole graphs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.offset_columns import Place, offset_columns
 from graphfeed.ops.regroup import regroup
 from graphfeed.ops.selection import ColumnNames, tables_in
 from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
@@ -29,7 +30,7 @@ from graphfeed.tasks.examples import (
     as_source,
     own_copy,
 )
-from graphfeed.tasks.withholding import Labels, choose_inputs, without_own_labels
+from graphfeed.tasks.withholding import Inputs, Labels, choose_inputs, without_own_labels
 
 # Seed tables and adapters give these names a meaning of their own.
 RESERVED_NAMES = (GRAPH, "node", "src", "dst", "positive", "time", "example", "mask", "index")
@@ -46,7 +47,8 @@ class GraphTask(ComponentsTask):
             node or edge set that does. For several, `{"graph": labels, set: name}`. Named columns
             are kept out of the inputs.
         targets: Columns to predict, of any level, such as `["energy", "forces"]`. They are kept
-            out of the inputs, and reach every adapter under their own names.
+            out of the inputs, and reach every adapter under their own names. Where several sets
+            have a name, give `{"graph": names, set: names}`.
         columns: As for `NodeTask`, and so is `withhold`.
     """
 
@@ -58,27 +60,20 @@ class GraphTask(ComponentsTask):
         ids: Any = None,
         *,
         labels: Any = None,
-        targets: str | Iterable[str] = (),
-        columns: ColumnNames | None = None,
+        targets: ColumnNames = (),
+        columns: ColumnNames | Inputs | None = None,
         withhold: ColumnNames | None = None,
     ) -> None:
         source = as_source(graph)
         self._ids = as_ids(ids, source.num_components, "the context").astype(INT64)
-        targets = [targets] if isinstance(targets, str) else list(targets)
-        # For each seed table, its columns of labels: by name there, what was given for them.
-        given = _labels_by_table(source, labels, targets)
-        secrets = [
-            Labels(None, source.context, own)
-            if name == GRAPH
-            else Labels(name, source.sets[name], own)
-            for name, table in given.items()
-            for own in table.values()
-        ]
+        targets = _targets_by_table(source, targets)
+        secrets = _secrets(source, _labels_by_table(source, labels, targets))
         self._inputs = choose_inputs(source, columns, secrets, withhold, tables_in(source))
 
         self.graph = graph = regroup(source)
         labels = own_copy(labels)
         given = _labels_by_table(graph, labels, targets)
+        self._targets = targets
         self._has_graph_seeds = GRAPH in given
         examples = ExampleRows(graph.context, self._ids, len(self))
         self._graph_labels = {
@@ -88,8 +83,15 @@ class GraphTask(ComponentsTask):
             name: {key: graph.sets[name].column(column) for key, column in table.items()}
             for name, table in given.items()
         }
-        self._options = {"labels": labels, "targets": targets, "columns": self._inputs}
-        self._recipe = partial(GraphTask, graph, KnownRows(self._ids), **self._options)
+        self._labels = labels
+        self._recipe = partial(
+            GraphTask,
+            graph,
+            KnownRows(self._ids),
+            labels=labels,
+            targets=targets,
+            columns=self._inputs,
+        )
         self._selection = self._inputs.selection(graph)
         self._taker = ComponentTaker(graph, self._selection)
         self._time_unit = graph_unit(graph)
@@ -104,11 +106,11 @@ class GraphTask(ComponentsTask):
         return len(self._ids)
 
     def _details(self) -> list[str]:
-        labels, targets = self._options["labels"], self._options["targets"]
-        details = [f"targets={targets!r}"] if targets else []
-        if labels is not None:
-            details.append(f"labels={labels!r}" if isinstance(labels, str) else "labelled")
-        return details
+        if self._targets:
+            return [f"targets={[name for names in self._targets.values() for name in names]!r}"]
+        if self._labels is None:
+            return []
+        return [f"labels={self._labels!r}" if isinstance(self._labels, str) else "labelled"]
 
     def fetch(self, examples: Array) -> tuple[Batch, None]:
         """These examples' graphs, end to end."""
@@ -118,7 +120,8 @@ class GraphTask(ComponentsTask):
         if self._has_graph_seeds:
             seeds[GRAPH] = self._graph_seeds(examples, components)
         for name, labels in self._row_labels.items():
-            seeds[name] = _row_seeds(name, nodes.get(name) or edges[name], labels, examples)
+            rows = nodes[name] if name in nodes else edges[name]
+            seeds[name] = _row_seeds(name, rows, labels, self._targets.get(name, ()), examples)
         batch = Batch.of(
             nodes, edges, context, seeds, disjoint=True, whole=True, time_unit=self._time_unit
         )
@@ -138,7 +141,7 @@ class GraphTask(ComponentsTask):
             keys=components,
             component=places,
             num_components=len(examples),
-            targets=_target_names(self._graph_labels),
+            targets=self._targets.get(GRAPH, ()),
         )
 
     def settings(self) -> list[Any]:
@@ -153,10 +156,14 @@ class GraphTask(ComponentsTask):
             rows = np.arange(len(self)) if labels.ids is None else labels.ids
             sizes.update(_value_counts(Axis("seeds", GRAPH), {name: labels.column}, rows, rows + 1))
         for name, source in self._taker.sets.items():
-            runs = source.offsets[ids], source.offsets[ids + 1], source.stored_rows
-            sizes[set_axis(name)] = runs[1] - runs[0]
-            sizes.update(_value_counts(set_axis(name), source.chosen.columns, *runs))
-            sizes.update(_value_counts(Axis("seeds", name), self._row_labels.get(name, {}), *runs))
+            starts = source.offsets[ids]
+            stops = source.offsets[ids + 1]
+            sizes[set_axis(name)] = stops - starts
+            for axis, columns in (
+                (set_axis(name), source.chosen.columns),
+                (Axis("seeds", name), self._row_labels.get(name, {})),
+            ):
+                sizes.update(_value_counts(axis, columns, starts, stops, source.stored_rows))
         return sizes
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
@@ -188,21 +195,66 @@ def _value_counts(
             yield table.values(name, level), counts
 
 
-def _labels_by_table(graph: Graph, labels: Any, targets: list[str]) -> dict[str, dict[str, Any]]:
+def _targets_by_table(graph: Graph, given: ColumnNames) -> dict[str, tuple[str, ...]]:
+    """The names of each seed table's targets."""
+    tables: dict[str, str] = {}  # of each target
+    by_table = given.items() if isinstance(given, Mapping) else [(None, given)]
+    for given_table, names in by_table:
+        for name in [names] if isinstance(names, str) else names:
+            table = given_table or _table_with(graph, name, "targets")
+            _check_target(graph, table, name)
+            if tables.setdefault(str(name), table) != table:
+                raise ValueError(
+                    f"{name!r} is a target of both {tables[name]!r} and {table!r}, and adapters "
+                    "know targets by name alone; rename one, or give labels={set: name}"
+                )
+    return {
+        table: tuple(name for name in tables if tables[name] == table) for table in tables.values()
+    }
+
+
+def _check_target(graph: Graph, table: str, name: str) -> None:
+    rows = graph.context if table == GRAPH else named(graph.sets, table, "set")
+    named(rows.unread_columns(), name, "column")
+    if name in RESERVED_NAMES:
+        raise ValueError(
+            f"a target cannot be called {listed(RESERVED_NAMES)}; rename the column, or give "
+            f"labels={name!r}"
+        )
+    if name in rows.refs:
+        raise ValueError(
+            f"the target {name!r} holds row numbers, which differ from batch to batch; give each "
+            "graph's own numbers, in a column that is not among the refs"
+        )
+
+
+def _secrets(graph: Graph, tables: Mapping[str, Mapping[str, Any]]) -> list[Labels]:
+    """What must be kept out of the inputs."""
+    with_offsets = [place for offsets in offset_columns(graph) for place in offsets.places]
+    secrets = []
+    for name, columns in tables.items():
+        table = None if name == GRAPH else name
+        for given in columns.values():
+            if isinstance(given, str) and Place(table, given) in with_offsets:
+                raise ValueError(
+                    f"{given!r} is an index that PyG collates by its own rule, which labels and "
+                    "targets would lose; leave it among the inputs and read it from gf.to_pyg's "
+                    "result, or, for each graph's own numbers, copy it to a column of another name"
+                )
+            secrets.append(Labels(table, tables_in(graph)[table], given))
+    return secrets
+
+
+def _labels_by_table(
+    graph: Graph, labels: Any, targets: Mapping[str, tuple[str, ...]]
+) -> dict[str, dict[str, Any]]:
+    """For each seed table's columns of labels, what was given: a column's name, or values."""
     if labels is not None and targets:
         raise ValueError("give labels or targets, not both")
     if targets:
-        tables: dict[str, dict[str, Any]] = {}
-        for name in targets:
-            if name in RESERVED_NAMES:
-                raise ValueError(
-                    f"a target cannot be called {listed(RESERVED_NAMES)}; rename the column, or "
-                    f"give labels={name!r}"
-                )
-            tables.setdefault(_table_with(graph, name), {})[str(name)] = name
-        return tables
+        return {table: {name: name for name in names} for table, names in targets.items()}
     if isinstance(labels, str):
-        labels = {_table_with(graph, labels): labels}
+        labels = {_table_with(graph, labels, "labels"): labels}
     elif not isinstance(labels, Mapping) or not labels:
         labels = {GRAPH: None if isinstance(labels, Mapping) else labels}
     for name, given in labels.items():
@@ -215,23 +267,24 @@ def _labels_by_table(graph: Graph, labels: Any, targets: list[str]) -> dict[str,
     return {name: {} if given is None else {LABEL: given} for name, given in labels.items()}
 
 
-def _table_with(graph: Graph, column: str) -> str:
+def _table_with(graph: Graph, column: str, argument: str) -> str:
     """The seed table for a column: that of graphs if the context has it, else of its one set."""
     if column in graph.context:
         return GRAPH
     every = dict.fromkeys(name for rows in tables_in(graph).values() for name in rows)
     named(every, column, "column")
     derived = {name for name, edges in graph.edges.items() if edges.reverse_of}
-    owners = {n: n for n, rows in graph.sets.items() if column in rows and n not in derived}
-    return only(owners, f"{column!r} column", "give labels as {set: name}")
-
-
-def _target_names(labels: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for name in labels if name != LABEL)
+    owners = [name for name, rows in graph.sets.items() if column in rows and name not in derived]
+    mend = f"give {argument} as {{set: name}}"
+    return only({name: name for name in owners}, f"{column!r} column", mend)
 
 
 def _row_seeds(
-    name: str, rows: NodeSet | EdgeSet, labels: Mapping[str, Column], examples: Array
+    name: str,
+    rows: NodeSet | EdgeSet,
+    labels: Mapping[str, Column],
+    targets: tuple[str, ...],
+    examples: Array,
 ) -> Seeds:
     """A seed for each node or edge."""
     keys = None
@@ -252,5 +305,5 @@ def _row_seeds(
         keys=rows.ids if keys is None else keys,
         component=rows.component,
         num_components=rows.num_components,
-        targets=_target_names(labels),
+        targets=targets,
     )

@@ -1,6 +1,6 @@
 """A PyG dataset as one graph with a component for each of its graphs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,10 @@ from graphfeed.arrays.dense import INT64, offsets_of
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.dicts import check_local
-from graphfeed.interop.pyg.frames import is_frame, split_frames
-from graphfeed.interop.pyg.offsets import cat_dim, may_have_offsets, offset_column
+from graphfeed.interop.adapters.pyg.frames import is_frame, split_frames
+from graphfeed.interop.adapters.pyg.offsets import cat_dim, may_have_offsets, offset_column
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.concat import GraphJoiner, Indices
 
 
 class _Joined(NamedTuple):
@@ -23,65 +23,99 @@ class _Joined(NamedTuple):
     sizes: Array  # rows per graph
 
 
+class _Columns(NamedTuple):
+    """The attributes, by the table that they belong to."""
+
+    nodes: dict[str, Any]
+    edges: dict[str, Any]
+    context: dict[str, Any]
+
+
 def from_dataset(dataset: Any, node_time: str | None, edge_time: str | None) -> Graph:
-    """An attribute is of the nodes or the edges if it has a row for each in every graph."""
+    """A graph from a list or a dataset of `Data`."""
     pyg = require("torch_geometric.data", "pyg")
     if isinstance(dataset, pyg.InMemoryDataset) and dataset.transform is None and len(dataset) > 1:
         graphs = dataset if dataset._indices is None else dataset.copy()
-        joined, counts = _as_stored(graphs)
+        joined = _as_stored(graphs)
+        counts = _stored_node_counts(graphs, joined)
     else:
         graphs = list(dataset)
         joined = _from_list(graphs)
         counts = [graph.num_nodes for graph in graphs]
-    no_edges = _Joined(np.zeros((0, 2), INT64), np.zeros(len(graphs), INT64))
-    pairs, edge_sizes = joined.pop("edge_index", no_edges)
-    pairs = as_numpy(pairs, "edge_index")
     node_sizes = np.array([count or 0 for count in counts], INT64)
+    no_edges = _Joined(np.zeros((0, 2), INT64), np.zeros(len(graphs), INT64))
+    edges = joined.pop("edge_index", no_edges)
     _check_edge_offsets(graphs, node_sizes)
-    check_local(pairs, edge_sizes, node_sizes, "edge_index")
+    columns = _by_table(joined, node_sizes, edges.sizes)
+    columns.context.update(_offset_columns(graphs, joined, node_sizes))
 
-    columns: dict[str, dict[str, Any]] = {"node_data": {}, "edge_data": {}, "context": {}}
+    src, dst = as_numpy(edges.values, "edge_index").T
+    joiner = GraphJoiner()
+    joiner.add_nodes("node", node_sizes, columns.nodes, time=node_time)
+    joiner.add_edges(
+        "edge",
+        edges.sizes,
+        "node",
+        Indices(src, "edge_index"),
+        "node",
+        Indices(dst, "edge_index"),
+        columns.edges,
+        time=edge_time,
+    )
+    return joiner.graph(columns.context)
+
+
+def _by_table(joined: Mapping[str, _Joined], node_sizes: Array, edge_sizes: Array) -> _Columns:
+    """An attribute is of the nodes or the edges if it has a row for each in every graph."""
+    columns = _Columns({}, {}, {})
     for key, (values, sizes) in joined.items():
-        by_edge, by_node = np.array_equal(sizes, edge_sizes), np.array_equal(sizes, node_sizes)
+        fits_nodes = np.array_equal(sizes, node_sizes)
+        fits_edges = np.array_equal(sizes, edge_sizes)
         for name, part in split_frames(key, values).items():
-            if by_edge and ("edge" in key or not by_node):
-                columns["edge_data"][name] = part
-            elif by_node:
-                columns["node_data"][name] = part
+            if fits_edges and ("edge" in key or not fits_nodes):  # PyG breaks the tie so
+                columns.edges[name] = part
+            elif fits_nodes:
+                columns.nodes[name] = part
             elif (sizes == 1).all():
-                columns["context"][name] = part
+                columns.context[name] = part
             else:
-                columns["context"][name] = Ragged(part, offsets_of(sizes))
+                columns.context[name] = Ragged(part, offsets_of(sizes))
+    return columns
+
+
+def _offset_columns(graphs: Any, keys: Iterable[str], node_sizes: Array) -> dict[str, Array]:
     # Fetching each graph of a stored dataset is slow, so it is done only where it may matter.
     largest = graphs[int(node_sizes.argmax())]
-    if indices := [key for key in joined if may_have_offsets(largest, key)]:
+    index_keys = [key for key in keys if may_have_offsets(largest, key)]
+    columns: dict[str, Array] = {}
+    if index_keys:
         graphs = list(graphs)
         stores = [graph.stores[0] for graph in graphs]
-        for key in indices:
-            columns["context"].update(offset_column(key, key, graphs, stores))
-    src, dst = pairs.T + offsets_of(node_sizes)[:-1].repeat(edge_sizes)
-    options: dict[str, Any] = {"node_time": node_time, "edge_time": edge_time, **columns}
-    return Graph.from_edges(src, dst, node_sizes=node_sizes, edge_sizes=edge_sizes, **options)
+        for key in index_keys:
+            columns |= offset_column(key, key, graphs, stores)
+    return columns
 
 
-def _as_stored(dataset: Any) -> tuple[dict[str, _Joined], Any]:
-    """The attributes that an `InMemoryDataset` has joined already, and each graph's nodes."""
-    like, stored = dataset[0], dataset._data
+def _as_stored(dataset: Any) -> dict[str, _Joined]:
+    """The attributes that an `InMemoryDataset` has joined already."""
+    like = dataset[0]
     joined = {}
     for key, slices in dataset.slices.items():
-        values = stored[key]
+        values = dataset._data[key]
         if is_tensor(like[key]):
             values = values.movedim(cat_dim(like, key, like.stores[0]) or 0, 0)
         joined[key] = _Joined(values, np.diff(slices))
-    counts = getattr(stored, "_num_nodes", None)
-    if counts is None:
-        known = [
-            each.sizes
-            for key, each in joined.items()
-            if key in ("x", "pos", "feat") or "node" in key
-        ]
-        counts = known[0] if known else [graph.num_nodes for graph in dataset]
-    return joined, counts
+    return joined
+
+
+def _stored_node_counts(dataset: Any, joined: Mapping[str, _Joined]) -> Any:
+    """Each graph's `num_nodes`, without fetching the graphs if PyG's own rules tell it."""
+    if (counts := getattr(dataset._data, "_num_nodes", None)) is not None:
+        return counts
+    for key, attribute in joined.items():
+        if key in ("x", "pos", "feat") or "node" in key:
+            return attribute.sizes
+    return [graph.num_nodes for graph in dataset]
 
 
 def _from_list(graphs: list[Any]) -> dict[str, _Joined]:
@@ -107,7 +141,8 @@ def _join(like: Any, key: str, values: list[Any]) -> _Joined:
         )
     dim = cat_dim(like, key, like.stores[0])
     if dim is None:
-        values, dim = [value[None] for value in values], 0
+        values = [value[None] for value in values]
+        dim = 0
     try:
         return _Joined(
             torch.cat(values, dim).movedim(dim, 0),
@@ -123,11 +158,11 @@ def _join(like: Any, key: str, values: list[Any]) -> _Joined:
 def check_in_all(names: Sequence[Collection[str]]) -> None:
     """Refuse an attribute that only some graphs have. `names` has those of each graph."""
     every = {name for own in names for name in own}
-    for at, own in enumerate(names):
+    for number, own in enumerate(names):
         if missing := every.difference(own):
             raise ValueError(
-                f"graph {at} has no {min(missing)}, but another graph has; give it to every graph "
-                "(NaN can stand for an unknown label), or to none"
+                f"graph {number} has no {min(missing)}, but another graph has; give it to every "
+                "graph (NaN can stand for an unknown label), or to none"
             )
 
 
@@ -136,10 +171,11 @@ def _check_edge_offsets(graphs: Any, node_sizes: Array) -> None:
     pyg = require("torch_geometric.data", "pyg")
     if type(graphs[0]).__inc__ is pyg.Data.__inc__ or "edge_index" not in graphs[0]:
         return
-    for at, graph in enumerate(graphs):
+    for number, graph in enumerate(graphs):
         step = np.asarray(graph.__inc__("edge_index", graph.edge_index, graph.stores[0]))
-        if (step != node_sizes[at]).any():
+        if (step != node_sizes[number]).any():
             raise ValueError(
-                f"__inc__ moves the edge_index after graph {at} by {step.tolist()}, and not by its "
-                f"{node_sizes[at]} nodes; give a graph with two kinds of nodes as a HeteroData"
+                f"__inc__ moves the edge_index after graph {number} by {step.tolist()}, and not by "
+                f"its {node_sizes[number]} nodes; give a graph with two kinds of nodes as a "
+                "HeteroData"
             )

@@ -1,18 +1,34 @@
 """What Keras gets for each batch: `(inputs, labels, weights)`."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphfeed.graph.batch import Batch
-from graphfeed.interop.dicts import seed_prefix, to_dict
-from graphfeed.interop.kgcnn import KgcnnBatch
-from graphfeed.interop.labels import dense_labels
+from graphfeed.interop.adapters.dicts import seed_prefix, to_dict
+from graphfeed.interop.adapters.kgcnn import KgcnnBatch
+from graphfeed.interop.adapters.labels import (
+    dense_labels,
+    goes_by_name,
+    label_columns,
+    label_mask,
+    outputs_of,
+)
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.loader import Loader
 
 MOST_COUNTED = 2048  # examples that are looked at, to learn how many seeds have labels
+
+
+class _Parts(NamedTuple):
+    """A batch's inputs; and its labels and their masks, by the names of the model's outputs."""
+
+    inputs: Any
+    labels: Mapping[str, Array | None]
+    masks: dict[str, Array]
+    by_name: bool  # whether Keras gets those as dicts
 
 
 class Elements:
@@ -35,50 +51,57 @@ class Elements:
         Each new shape is compiled anew, so that is only where just the last batch is short.
         """
         counts = self._seed_counts()
-        has_one_table = len(counts.rows) == 1
-        return self._loader.padded and has_one_table and counts.fills_batches
+        return self._loader.padded and len(counts.rows) == 1 and counts.fills_batches
 
     def of(self, item: Any) -> Any:
         """The element for what the loader gave. A transform's own result stays as it is."""
         if isinstance(item, Batch):
-            inputs, labels, masks = self._split(item)
+            parts = self._parts_of_batch(item)
         elif isinstance(item, KgcnnBatch):
-            inputs, labels, masks = item.inputs, self._named(item.labels), self._named(item.mask)
+            parts = self._parts_of_kgcnn(item)
         else:
             return item
-        labels = {name: own for name, own in labels.items() if own is not None}
-        weights = {name: self._weights(name, masks[name]) for name in labels}
+        labels = {name: own for name, own in parts.labels.items() if own is not None}
         if not labels:
-            return (inputs,)
-        if len(masks) > 1:
-            return inputs, labels, weights
+            return (parts.inputs,)
+        weights = {name: self._weights(name, parts.masks[name]) for name in labels}
+        if parts.by_name:
+            return parts.inputs, labels, weights
         (name,) = labels
-        return inputs, labels[name], weights[name]
+        return parts.inputs, labels[name], weights[name]
 
-    def _named(self, targets: Any) -> dict[str, Any]:
-        """A field of a `KgcnnBatch`, by seed table."""
-        if isinstance(targets, dict):
-            return targets
-        return dict.fromkeys(self._seed_counts().rows, targets)
+    def _parts_of_kgcnn(self, item: KgcnnBatch) -> _Parts:
+        if isinstance(item.labels, dict):
+            assert isinstance(item.mask, dict)
+            return _Parts(item.inputs, item.labels, item.mask, by_name=True)
+        assert not isinstance(item.mask, dict)
+        names = self._seed_counts().rows  # one, or none
+        labels = dict.fromkeys(names, item.labels)
+        return _Parts(item.inputs, labels, dict.fromkeys(names, item.mask), by_name=False)
 
-    def _split(self, batch: Batch) -> tuple[Any, dict[str, Array | None], dict[str, Array]]:
-        """The inputs; and the labels and the masks, by seed table."""
+    def _parts_of_batch(self, batch: Batch) -> _Parts:
         inputs = to_dict(batch)
-        labels, masks = {}, {}
+        tables = {}
         for name, seeds in batch.seeds.items():
             prefix = seed_prefix(batch, name)
+            for column in label_columns(seeds):
+                inputs.pop(f"{prefix}.{column}", None)
+                inputs.pop(f"{prefix}.{column}.valid", None)
             if self.cuts_seeds and seeds.example.ndim == 1:
                 real = np.flatnonzero(seeds.example >= 0)
                 if 0 < len(real) < seeds.size:  # a filler step keeps its rows, all masked
                     seeds = seeds.take(real)
                     own = [key for key in inputs if key.startswith(f"{prefix}.")]
                     inputs.update({key: inputs[key][real] for key in own})
-            inputs.pop(f"{prefix}.label", None)
-            inputs.pop(f"{prefix}.label.valid", None)
-            labels[name], masks[name] = dense_labels(seeds), seeds.mask
             # Keras averages an epoch's losses by the length of the input whose name sorts first.
             inputs.setdefault("#example", seeds.example)
-        return inputs, labels, masks
+            tables[name] = seeds
+        labels = {}
+        masks = {}
+        for output in outputs_of(batch):
+            labels[output.name] = dense_labels(tables[output.table], output.column)
+            masks[output.name] = label_mask(tables[output.table], output.column)
+        return _Parts(inputs, labels, masks, goes_by_name(batch))
 
     def _weights(self, name: str, mask: Array) -> Array:
         counts = self._seed_counts()
@@ -104,7 +127,7 @@ class Elements:
 
 
 class _SeedCounts:
-    """The rows of each seed table, and the unmasked ones, in examples from all over a task."""
+    """The rows of each output, and the unmasked ones, in examples from all over a task."""
 
     def __init__(self, loader: Loader, batch_size: int) -> None:
         task = loader.task
@@ -117,8 +140,9 @@ class _SeedCounts:
         for start in range(0, max(self.examples, 1), batch_size):
             batch = task.take(picks[start : start + batch_size])
             whole = batch.whole
-            for name, seeds in batch.seeds.items():
-                self.rows[name] += seeds.size
-                self.unmasked[name] += int(seeds.mask.sum())
+            for output in outputs_of(batch):
+                seeds = batch.seeds[output.table]
+                self.rows[output.name] += seeds.size
+                self.unmasked[output.name] += int(label_mask(seeds, output.column).sum())
         # Examples of known sizes are packed, so any of their batches may be short.
         self.fills_batches = not whole and task.sizes() is None

@@ -1,7 +1,7 @@
 """A graph from PyG's `Data` or `HeteroData`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,41 +12,39 @@ from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple, check_times_found, names_of
 from graphfeed.graph.nodes import NodeSet
-from graphfeed.interop.pyg.datasets import check_in_all, from_dataset
-from graphfeed.interop.pyg.frames import split_frames
-from graphfeed.interop.pyg.offsets import offset_column, rows_first
+from graphfeed.interop.adapters.pyg.datasets import check_in_all, from_dataset
+from graphfeed.interop.adapters.pyg.frames import split_frames
+from graphfeed.interop.adapters.pyg.offsets import offset_column, rows_first
 
 STRUCTURE = ("edge_index", "adj", "adj_t", "num_nodes")
 Fields = dict[str, Any]
 
 
 class Stores:
-    """The stores of a `Data` or `HeteroData` by set name, and the attributes that belong to
-    each."""
+    """The stores of a `Data` or `HeteroData` by set name, and the attributes of each set."""
 
     def __init__(self, data: Any) -> None:
         pyg = require("torch_geometric.data", "pyg")
         self.typed = isinstance(data, pyg.HeteroData)
         self.triples: dict[str, Triple] = {"edge": ("node", "edge", "node")}
         if self.typed:
-            self.triples = {n: t for t, n in names_of(data.edge_types, data.node_types).items()}
+            names = names_of(data.edge_types, data.node_types)
+            self.triples = {name: triple for triple, name in names.items()}
             self.nodes = dict(data.node_items())
             self.edges = {name: data[triple] for name, triple in self.triples.items()}
         elif isinstance(data, pyg.Data):
-            self.nodes, self.edges = {"node": data.stores[0]}, {"edge": data.stores[0]}
+            self.nodes = {"node": data.stores[0]}
+            self.edges = {"edge": data.stores[0]}
         else:
             raise TypeError(f"give a PyG Data or HeteroData, not a {type(data).__name__}")
-        left = {id(s): {k: v for k, v in s.items() if k not in STRUCTURE} for s in data.stores}
+        self.sets = self.nodes | self.edges
         self.owned: dict[str, Fields] = {}
-        for name, store in {**self.nodes, **self.edges}.items():
-            belongs, rest = (
-                store.is_node_attr if name in self.nodes else store.is_edge_attr,
-                left[id(store)],
-            )
-            self.owned[name] = {key: rest.pop(key) for key in list(rest) if belongs(key)}
-        self.others = left[id(data.stores[0])]
-        for name, store in {**self.nodes, **self.edges}.items() if self.typed else ():
-            self.others.update({f"{name}.{key}": value for key, value in left[id(store)].items()})
+        for name, store in self.nodes.items():
+            self.owned[name] = _attributes_where(store, store.is_node_attr)
+        # The two sets of a `Data` share one store, and the nodes choose first.
+        taken = () if self.typed else self.owned["node"]
+        for name, store in self.edges.items():
+            self.owned[name] = _attributes_where(store, store.is_edge_attr, taken)
 
     def graph(
         self,
@@ -56,17 +54,34 @@ class Stores:
         context: Fields | None = None,
     ) -> Graph:
         """The graph with these columns. A set has times if it has the column so named."""
-        nodes, edges = {}, {}
+        nodes = {}
         for name, store in self.nodes.items():
             time = node_time if node_time in columns[name] else None
             nodes[name] = NodeSet(store.num_nodes or 0, columns[name], time=time)
+        edges = {}
         for name, (src_set, _, dst_set) in self.triples.items():
-            (src, dst), time = (
-                _ends(self.edges[name]),
-                edge_time if edge_time in columns[name] else None,
-            )
+            src, dst = _ends(self.edges[name])
+            time = edge_time if edge_time in columns[name] else None
             edges[name] = EdgeSet(src_set, src, dst_set, dst, columns[name], time=time)
         return Graph(nodes, edges, context)
+
+
+def _attributes_where(
+    store: Any, belongs: Callable[[str], bool], taken: Collection[str] = ()
+) -> Fields:
+    return {
+        key: value
+        for key, value in store.items()
+        if key not in STRUCTURE and key not in taken and belongs(key)
+    }
+
+
+class _Attribute(NamedTuple):
+    """One attribute of several graphs."""
+
+    key: str
+    set_name: str | None  # the set that may own it
+    stores: list[Any]  # its store in each graph
 
 
 def from_pyg(data: Any, *, node_time: str | None = None, edge_time: str | None = None) -> Graph:
@@ -95,50 +110,58 @@ def _one_by_one(datas: Sequence[Any], node_time: str | None, edge_time: str | No
     stores = [Stores(data) for data in datas]
     _check_same_attributes(datas)
     contexts: list[Fields] = [{} for _ in datas]
-    for name, key, own_stores in _attributes(datas, stores):
-        # One graph may have as many triplets as nodes by chance, so all must agree on the owner.
-        owned = name is not None and all(key in each.owned[name] for each in stores)
-        label = f"{name}.{key}" if name is not None and stores[0].typed else key
-        offsets = offset_column(label, key, datas, own_stores)
-        values = [store[key] for store in own_stores]
-        if offsets or (owned and is_tensor(values[0])):
-            values = [
-                rows_first(data, key, store) for data, store in zip(datas, own_stores, strict=True)
-            ]
-        as_lists = bool(offsets) and any(len(value) != 1 for value in values)
-        for at, value in enumerate(values):
-            contexts[at].update({column: each[at : at + 1] for column, each in offsets.items()})
-            if name is not None:
-                stores[at].owned[name].pop(key, None)
-            if name is not None and owned:
-                stores[at].owned[name].update(split_frames(key, value))
-            elif as_lists:
-                contexts[at][label] = Ragged(value, [0, len(value)])
-            else:
-                for column, each in split_frames(label, value).items():
-                    contexts[at][column] = _one_row(each)
+    for attribute in _list_attributes(datas, stores):
+        _place(attribute, datas, stores, contexts)
     graphs = []
-    for each, context in zip(stores, contexts, strict=True):
-        graph = each.graph(each.owned, node_time, edge_time, context)
+    for own, context in zip(stores, contexts, strict=True):
+        graph = own.graph(own.owned, node_time, edge_time, context)
         graphs.append(check_times_found(graph, node_time, edge_time))
     return graphs
 
 
-def _attributes(
-    datas: Sequence[Any], stores: Sequence[Stores]
-) -> list[tuple[str | None, str, list[Any]]]:
-    """For each attribute: the set that may own it, its key, and its store in each graph."""
+def _place(
+    attribute: _Attribute, datas: Sequence[Any], stores: Sequence[Stores], contexts: list[Fields]
+) -> None:
+    """Make an attribute a column of its set in every graph, or of the context in every graph."""
+    key, set_name, own_stores = attribute
+    owned = [] if set_name is None else [each.owned[set_name] for each in stores]
+    # One graph may have as many triplets as nodes by chance, so all must agree on the owner.
+    is_of_set = bool(owned) and all(key in columns for columns in owned)
+    for columns in owned:
+        columns.pop(key, None)
+    name = f"{set_name}.{key}" if owned and stores[0].typed else key
+    offsets = offset_column(name, key, datas, own_stores)
+    values = [store[key] for store in own_stores]
+    if offsets or (is_of_set and is_tensor(values[0])):
+        values = [
+            rows_first(data, key, store) for data, store in zip(datas, own_stores, strict=True)
+        ]
+    is_ragged = bool(offsets) and any(len(value) != 1 for value in values)
+    for number, (value, context) in enumerate(zip(values, contexts, strict=True)):
+        for column, steps in offsets.items():
+            context[column] = steps[number : number + 1]
+        if is_of_set:
+            owned[number].update(split_frames(key, value))
+        elif is_ragged:
+            context[name] = Ragged(value, [0, len(value)])
+        else:
+            for column, part in split_frames(name, value).items():
+                context[column] = _one_row(part)
+
+
+def _list_attributes(datas: Sequence[Any], stores: Sequence[Stores]) -> list[_Attribute]:
     if not datas:
         return []
-    found: list[tuple[str | None, str, list[Any]]] = []
     first = stores[0]
-    by_name = [{**each.nodes, **each.edges} for each in stores]
-    for name, store in by_name[0].items():
+    found = []
+    for name, store in first.sets.items():
+        own_stores = [each.sets[name] for each in stores]
         keys = store.keys() if first.typed else first.owned[name]
-        found += [(name, key, [each[name] for each in by_name]) for key in keys]
+        found += [_Attribute(key, name, own_stores) for key in keys]
     shared = [data.stores[0] for data in datas]
-    found += [(None, key, shared) for key in first.others if key in shared[0]]
-    return [(name, key, own) for name, key, own in found if key not in STRUCTURE]
+    taken = set() if first.typed else {attribute.key for attribute in found}
+    found += [_Attribute(key, None, shared) for key in shared[0] if key not in taken]
+    return [attribute for attribute in found if attribute.key not in STRUCTURE]
 
 
 def _check_same_attributes(datas: Sequence[Any]) -> None:

@@ -1,17 +1,20 @@
 """A batch as JAX arrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphfeed.arrays.checks import refuse
 from graphfeed.arrays.extras import require
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.dicts import to_dict
+from graphfeed.interop.adapters.dicts import to_dict
 from graphfeed.kernels.jit import Array
 
+if TYPE_CHECKING:
+    import jax  # type: ignore[import, unused-ignore]
 
-def to_jax(batch: Graph) -> dict[str, Any]:
+
+def to_jax(batch: Graph) -> "dict[str, jax.Array]":
     """The arrays of `gf.to_dict` as JAX arrays, on JAX's default device.
 
     Unless `jax_enable_x64` is set, an integer that does not fit 32 bits is an error.

@@ -1,11 +1,9 @@
 """Attributes that PyG joins along another axis than the first, or offsets from graph to graph.
 
-A graph keeps such an attribute rows first, with each graph's own numbers. A context column named
-like `triplet_index#inc,dim=1` goes with it, and holds what each graph's `__inc__` gave. That is
-all `to_pyg` needs to collate as the data's class would, and a store keeps it as any column.
+A graph keeps such an attribute rows first, with each graph's own numbers, and an offset column
+beside it (ops/offset_columns.py). That is all `to_pyg` needs to collate as the data's class would.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +18,8 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
+from graphfeed.ops.offset_columns import offset_column_name, offset_columns
 
-OFFSET_COLUMN = re.compile(r"(?P<attribute>.+)#inc,dim=(?P<dim>\d+)")
 Columns = dict[str, Column]
 
 
@@ -73,11 +71,11 @@ def offset_column(
     dim = cat_dim(graphs[0], key, stores[0])
     steps = np.zeros(len(graphs), INT64)
     if _is_integer(stores[0][key]):
-        each = zip(graphs, stores, strict=True)
-        steps = np.stack(np.broadcast_arrays(*(_step(graph, key, store) for graph, store in each)))
+        by_graph = [_step(graph, key, store) for graph, store in zip(graphs, stores, strict=True)]
+        steps = np.stack(np.broadcast_arrays(*by_graph))
     if not dim and not steps.any():
         return {}
-    return {f"{name}#inc,dim={dim or 0}": steps}
+    return {offset_column_name(name, dim or 0): steps}
 
 
 def _step(graph: Any, key: str, store: Any) -> Array:
@@ -100,30 +98,20 @@ def collated_columns(graph: Graph) -> tuple[dict[str, Columns], Columns]:
     """Each set's columns and the context's, with those from PyG as PyG would collate them."""
     columns = {name: rows.columns for name, rows in graph.sets.items()}
     context = graph.context.columns
-    for name in [name for name in context if "#" in name]:
-        if (match := OFFSET_COLUMN.fullmatch(name)) is None:
-            continue
-        steps = np.asarray(context.pop(name).values)
+    for offsets in offset_columns(graph):
+        steps = np.asarray(context.pop(offsets.name).values)
         if isinstance(graph, Batch) and not graph.whole:
             steps = np.zeros_like(steps)  # samples keep the numbers of their source graph
-        attribute, dim = match["attribute"], int(match["dim"])
-        owner, key = _place_of(attribute, graph)
-        own = context if owner is None else columns[owner]
-        if attribute in context:
-            own[key] = _collated(context.pop(attribute), graph.context, steps, dim)
-            continue
-        for table in list(columns) if owner is None else [owner]:
-            if key in columns[table]:
-                columns[table][key] = _collated(columns[table][key], graph.sets[table], steps, dim)
+        for table, name in offsets.places:
+            if table is not None:
+                rows = graph.sets[table]
+                columns[table][name] = _collated(columns[table][name], rows, steps, offsets.dim)
+                continue
+            # It is in the context for lack of a row per item, and goes back to its own store.
+            owner, key = offsets.owner
+            store = context if owner is None else columns[owner]
+            store[key] = _collated(context.pop(name), graph.context, steps, offsets.dim)
     return columns, context
-
-
-def _place_of(attribute: str, graph: Graph) -> tuple[str | None, str]:
-    """The set and key of a `HeteroData`'s attribute `set.key`; no set for any other."""
-    for name in graph.sets:
-        if attribute.startswith(f"{name}."):
-            return name, attribute.removeprefix(f"{name}.")
-    return None, attribute
 
 
 def _collated(column: Column, rows: Rows, steps: Array, dim: int) -> Column:

@@ -12,7 +12,7 @@ from graphfeed.arrays.dense import INT64, offsets_of, owners_of
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.device.tensors import as_long, as_tensor
-from graphfeed.interop.pyg.dropin import DropIn
+from graphfeed.interop.dropins.pyg.base import DropIn
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask, Task

@@ -2,24 +2,31 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphfeed.arrays.extras import require
-from graphfeed.interop.jax import fit_for_jax
-from graphfeed.interop.keras_elements import Elements
+from graphfeed.interop.adapters.jax import fit_for_jax
+from graphfeed.interop.adapters.keras_elements import Elements
 from graphfeed.loading.loader import Loader
+
+if TYPE_CHECKING:
+    import keras  # type: ignore[import, unused-ignore]
+    import tensorflow  # type: ignore[import, unused-ignore]
+
+TRIAL_EXAMPLES = 64  # in the largest batch from which a signature is found
 
 
 def _map(function: Callable[..., Any], *items: Any, path: str = "") -> Any:
+    """Call `function(path, *arrays)` for each array, in containers of one structure."""
     like = items[0]
     if isinstance(like, Mapping):
         return {key: _map(function, *(item[key] for item in items), path=str(key)) for key in like}
     if isinstance(like, tuple | list):
         parts = [
-            _map(function, *each, path=f"{path}[{at}]")
-            for at, each in enumerate(zip(*items, strict=True))
+            _map(function, *each, path=f"{path}[{position}]")
+            for position, each in enumerate(zip(*items, strict=True))
         ]
         return type(like)(*parts) if hasattr(like, "_fields") else tuple(parts)
     return None if like is None else function(path, *map(np.asarray, items))
@@ -28,7 +35,7 @@ def _map(function: Callable[..., Any], *items: Any, path: str = "") -> Any:
 def _signature(loader: Loader, elements: Elements) -> Any:
     """An axis is open if a batch of other examples changes it; few are, for a padded loader."""
     tf = require("tensorflow", "tensorflow")
-    examples = np.arange(min(len(loader.task), 64))
+    examples = np.arange(min(len(loader.task), TRIAL_EXAMPLES))
     picks = [examples[:1]]
     if not loader.padded:
         picks += [examples[:0], examples]
@@ -37,23 +44,22 @@ def _signature(loader: Loader, elements: Elements) -> Any:
     trials = [elements.of(loader.take(each)) for each in picks]
 
     def spec(_: str, *arrays: Any) -> Any:
-        sizes = [
-            each[0] if len(set(each)) == 1 else None
-            for each in zip(*(a.shape for a in arrays), strict=True)
-        ]
-        return tf.TensorSpec(
-            [size if size or loader.padded else None for size in sizes], arrays[0].dtype
-        )
+        shape = []
+        for sizes in zip(*(array.shape for array in arrays), strict=True):
+            # Unpadded, an axis that was empty in every trial may still grow.
+            is_fixed = len(set(sizes)) == 1 and (sizes[0] > 0 or loader.padded)
+            shape.append(sizes[0] if is_fixed else None)
+        return tf.TensorSpec(shape, arrays[0].dtype)
 
     return _map(spec, *trials)
 
 
-def tf_dataset(loader: Loader) -> Any:
+def tf_dataset(loader: Loader) -> "tensorflow.data.Dataset":
     """A `tf.data.Dataset` with the loader's length. Each pass over it is the loader's next epoch.
 
     Its elements are `(inputs, labels, weights)`, where the inputs are those of `gf.to_dict` or
     `gf.to_kgcnn` and padding has weight 0; or else whatever arrays the loader's transform returns.
-    With several tables of seeds, the labels and the weights are dicts by their names.
+    With targets, or several tables of seeds, the labels and the weights are dicts by their names.
     """
     tf = require("tensorflow", "tensorflow")
     elements = Elements(loader)
@@ -64,7 +70,7 @@ def tf_dataset(loader: Loader) -> Any:
     return dataset.apply(tf.data.experimental.assert_cardinality(len(loader)))
 
 
-def keras_dataset(loader: Loader) -> Any:
+def keras_dataset(loader: Loader) -> "keras.utils.PyDataset | tensorflow.data.Dataset":
     """What `model.fit`, `evaluate` and `predict` take, on any backend; elements as in
     `tf_dataset`."""
     if require("keras", "keras").backend.backend() == "tensorflow":

@@ -9,7 +9,7 @@ from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
-from graphfeed.interop.pyg.ingest import Stores
+from graphfeed.interop.adapters.pyg.ingest import Stores
 from graphfeed.loading.loader import Loader
 from graphfeed.sampling.plan import Neighbors
 from graphfeed.tasks.streams import Streams

@@ -12,7 +12,7 @@ from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.batch import Batch
-from graphfeed.interop.pyg.dropin import Attributes, DropIn, fill, refuse_options
+from graphfeed.interop.dropins.pyg.base import Attributes, DropIn, fill, refuse_options
 from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.mirrors import likely_mirrors
 from graphfeed.tasks.negatives import Negatives

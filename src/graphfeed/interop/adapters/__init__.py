@@ -1,0 +1,1 @@
+"""`to_*` and `from_*` for each framework."""

@@ -1,0 +1,202 @@
+"""kgcnn's disjoint inputs, in which the padding graph comes first."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfeed.arrays.dense import INT64, offsets_of
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.refs import ABSENT
+from graphfeed.graph.rows import Rows
+from graphfeed.interop.adapters.index_sets import split_index_sets
+from graphfeed.interop.adapters.labels import (
+    Output,
+    dense_labels,
+    goes_by_name,
+    label_mask,
+    outputs_of,
+    table_in_step,
+)
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.regroup import regroup
+from graphfeed.ops.stack import per_device, stack
+from graphfeed.ops.time_units import in_one_unit
+
+
+class KgcnnBatch(NamedTuple):
+    """What a kgcnn model takes, and a label, a mask and an example number for each prediction.
+
+    With targets, those three are dicts by the targets' names; with several kinds of labels, by
+    `"graph"` or the name of a set.
+    """
+
+    inputs: tuple[Array, ...]
+    labels: Array | dict[str, Array | None] | None
+    mask: Array | dict[str, Array]
+    example: Array | dict[str, Array]
+
+
+class Membership(NamedTuple):
+    """How kgcnn says which graph each row of a set is in."""
+
+    graph_ids: Array
+    ids: Array  # each row's number within its graph
+    counts: Array  # the rows of each graph
+
+
+class _Labels(NamedTuple):
+    """Those of one output, with a row for each row of the model's result."""
+
+    labels: Array | None
+    mask: Array
+    example: Array
+
+
+class PaddingFirst:
+    """Moves a batch's padding rows, and the one component that holds them, to the front."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._real_graphs = int(graph.context.mask.sum())
+        self._padded = self._real_graphs < graph.num_components
+
+    def _padding_rows(self, rows: Rows) -> int:
+        return int(rows.sizes[self._real_graphs]) if self._padded else 0
+
+    def rows(self, rows: Rows, array: Array) -> Array:
+        """An array with an entry for each row of a set."""
+        count = self._padding_rows(rows)
+        return np.concatenate([array[-count:], array[:-count]]) if count else array
+
+    def pointers(self, rows: Rows, array: Array, target: Rows) -> Array:
+        """Likewise, one that holds row numbers of `target`."""
+        refs = self.rows(rows, array).astype(INT64)
+        moved = refs + self._padding_rows(target)
+        # Padding points at padding, which has gone from the end to the front.
+        moved[: self._padding_rows(rows)] %= max(target.size, 1)
+        if rows.refs:
+            moved[refs == ABSENT] = ABSENT
+        return moved
+
+    def graphs(self, array: Array) -> Array:
+        """An array with an entry for each component."""
+        if not self._padded:
+            return array
+        real = self._real_graphs
+        return np.concatenate([array[real : real + 1], array[:real], array[real + 1 :]])
+
+    def membership(self, rows: Rows) -> Membership:
+        """That of a set's rows, in their new order."""
+        counts = self.graphs(rows.sizes).astype(INT64)
+        graph_ids = np.arange(len(counts)).repeat(counts)
+        return Membership(graph_ids, np.arange(rows.size) - offsets_of(counts)[graph_ids], counts)
+
+
+@per_device(stack)
+def to_kgcnn(
+    batch: Graph,
+    nodes: str | Sequence[str] | None = None,
+    edges: str | Sequence[str] | None = None,
+    context: str | Sequence[str] | None = None,
+) -> KgcnnBatch:
+    """kgcnn's disjoint inputs as NumPy arrays, for any Keras backend.
+
+    `inputs` is the node columns, the edge columns, `edge_indices` (receivers in row 0), the graph
+    attributes, `graph_id_node`, `graph_id_edge`, `node_id`, `edge_id`, `count_nodes` and
+    `count_edges`. The arguments choose the columns and their order; the default is all.
+
+    Indices with rows of their own, such as angles, follow `edge_indices`, and their graph ids, ids
+    and counts follow those of the edges.
+    """
+    graph, index_sets = split_index_sets(regroup(in_one_unit(batch)))
+    order = PaddingFirst(graph)
+    node_set = graph.node
+    edge_set = graph.edge
+    inputs = [_column(graph, node_set, name, order) for name in _names(nodes, node_set)]
+    inputs += [_column(graph, edge_set, name, order) for name in _names(edges, edge_set)]
+    receivers = order.pointers(edge_set, edge_set.dst, node_set)
+    senders = order.pointers(edge_set, edge_set.src, node_set)
+    inputs.append(np.stack([receivers, senders]))
+    for name, rows in index_sets.items():
+        inputs.append(np.ascontiguousarray(_column(graph, rows, name, order).T))
+    inputs += [order.graphs(_array(graph.context, name)) for name in _names(context, graph.context)]
+    memberships = [order.membership(rows) for rows in (node_set, edge_set, *index_sets.values())]
+    inputs += [each.graph_ids for each in memberships]
+    inputs += [each.ids for each in memberships]
+    inputs += [each.counts for each in memberships]
+
+    if not isinstance(graph, Batch) or not graph.seeds:
+        return KgcnnBatch(tuple(inputs), None, graph.context.mask, graph.context.ids)
+    outputs = {output.name: _labels(graph, output, order) for output in outputs_of(graph)}
+    if not goes_by_name(graph):
+        (only,) = outputs.values()
+        return KgcnnBatch(tuple(inputs), only.labels, only.mask, only.example)
+    return KgcnnBatch(
+        tuple(inputs),
+        {name: each.labels for name, each in outputs.items()},
+        {name: each.mask for name, each in outputs.items()},
+        {name: each.example for name, each in outputs.items()},
+    )
+
+
+def _names(given: str | Sequence[str] | None, rows: Rows) -> list[str]:
+    if given is None:
+        return list(rows)
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _column(graph: Graph, rows: Rows, name: str, order: PaddingFirst) -> Array:
+    values = _array(rows, name)
+    if name in rows.refs and rows.refs[name] in graph.sets:
+        return order.pointers(rows, values, graph.sets[rows.refs[name]])
+    return order.rows(rows, values)
+
+
+def _array(rows: Rows, name: str) -> Array:
+    column = rows.column(name)
+    if not isinstance(column.values, np.ndarray) or column.valid is not None:
+        raise TypeError(
+            f"kgcnn takes only dense arrays without gaps, and {name!r} is {column.describe()}"
+        )
+    return column.values.view(INT64) if column.values.dtype.kind in "mM" else column.values
+
+
+def _labels(batch: Batch, output: Output, order: PaddingFirst) -> _Labels:
+    seeds = batch.seeds[output.table]
+    labels = dense_labels(seeds, output.column)
+    mask = label_mask(seeds, output.column)
+    if seeds.kind == "graph":  # a model drops the padding graph from its result
+        return _Labels(labels, mask, seeds.example)
+
+    # A model's result has a row for each node or edge. Those that are no seed are masked.
+    seed_rows, set_rows = _places(batch, output.table)
+    rows = batch.sets[output.table]
+
+    def by_row(values: Array, filler: int) -> Array:
+        placed = np.full((rows.size, *values.shape[1:]), filler, values.dtype)
+        placed[set_rows] = values[seed_rows]
+        return order.rows(rows, placed)
+
+    placed_labels = None if labels is None else by_row(labels, 0)
+    return _Labels(placed_labels, by_row(mask, False), by_row(seeds.example, -1))
+
+
+def _places(batch: Batch, name: str) -> tuple[Array | slice, Array | slice]:
+    """The rows of a seed table that count, and the row of its set that each is for."""
+    seeds = batch.seeds[name]
+    if table_in_step(batch, name) is not None:
+        return slice(seeds.size), slice(seeds.size)
+    if seeds.kind != "node":
+        raise ValueError(
+            "kgcnn predicts for graphs, or for their own nodes and edges, and these seeds are "
+            "other pairs of nodes; use a GraphTask, or gf.to_dict"
+        )
+    real = np.flatnonzero(seeds.example >= 0)
+    nodes = seeds["node"][real]
+    if len(np.unique(nodes)) < len(nodes):
+        raise ValueError(
+            "kgcnn has one label a node, and a node is a seed twice; sample with disjoint=True, "
+            "or use gf.to_dict"
+        )
+    return real, nodes

@@ -1,0 +1,142 @@
+"""TF-GNN's `GraphTensor`."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphfeed.arrays.dense import INT32, INT64
+from graphfeed.arrays.extras import require
+from graphfeed.arrays.ragged import Ragged
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.graph import Graph
+from graphfeed.graph.nodes import NodeSet
+from graphfeed.graph.rows import Rows
+from graphfeed.graph.seeds import Seeds
+from graphfeed.kernels.jit import Array
+from graphfeed.ops.stack import per_device
+from graphfeed.ops.time_units import in_one_unit
+from graphfeed.records.tfgnn.features import as_features
+from graphfeed.records.tfgnn.readout import READOUT, with_readout
+
+if TYPE_CHECKING:
+    import tensorflow_gnn  # type: ignore[import, unused-ignore]
+
+SEED_FIELDS = ("example", "mask")
+
+
+def _tensor(values: Array | Ragged) -> Any:
+    tf = require("tensorflow", "tfgnn")
+    if not isinstance(values, Ragged):
+        return tf.constant(values.view(INT64) if values.dtype.kind in "mM" else values)
+    if values.kind != "list":
+        return tf.constant(values.as_kind("bytes").tolist(), tf.string)
+    return tf.RaggedTensor.from_row_splits(_tensor(values.values), values.offsets, validate=False)
+
+
+def _layout(seeds: Seeds) -> dict[str, Any]:
+    """What seed tables must have in common to share a readout."""
+    return {
+        name: column.layout() for name, column in seeds.columns.items() if name not in seeds.refs
+    }
+
+
+def _with_readouts(batch: Graph) -> Graph:
+    """The graph with one `_readout`; or, if sets have labels of different kinds, with one each."""
+    if not isinstance(batch, Batch):
+        return with_readout(batch, *SEED_FIELDS)
+    of_sets = {name: seeds for name, seeds in batch.seeds.items() if seeds.kind != "graph"}
+    layouts = [_layout(seeds) for seeds in of_sets.values()]
+    if all(layout == layouts[0] for layout in layouts):
+        return with_readout(batch, *SEED_FIELDS)
+    of_graphs = {name: seeds for name, seeds in batch.seeds.items() if seeds.kind == "graph"}
+    graph = with_readout(batch.replace(seeds=of_graphs), *SEED_FIELDS)
+    nodes = dict(graph.nodes)
+    edges = dict(graph.edges)
+    for name, seeds in of_sets.items():
+        alone = with_readout(batch.replace(seeds={name: seeds}), *SEED_FIELDS)
+        readout = f"{READOUT}:{name}"
+        nodes[readout] = alone.nodes[READOUT]
+        for key, links in alone.edges.items():
+            if links.dst_set == READOUT:
+                edges[readout + key.removeprefix(READOUT)] = links.replace(dst_set=readout)
+    return graph.replace(nodes=nodes, edges=edges)
+
+
+@per_device(list)
+def to_tfgnn(batch: Graph) -> "tensorflow_gnn.GraphTensor":
+    """A scalar `GraphTensor`, with the batch's components and its edges as they are stored.
+
+    Seeds are the `_readout` nodes, with `"label"`, `"#example"` and `"#mask"`; for whole graphs,
+    the context has those. Sets whose labels differ in dtype or shape get a `_readout:NAME` each.
+    Each set of a padded batch has a `"#mask"` too.
+    """
+    tfgnn = require("tensorflow_gnn", "tfgnn")
+    graph = _with_readouts(in_one_unit(batch))
+
+    padded = isinstance(batch, Batch) and batch.padded
+
+    def features(name: str, rows: Rows) -> dict[str, Any]:
+        tensors = {key: _tensor(values) for key, _, values in as_features(rows.columns)}
+        if padded and not name.startswith(READOUT):
+            tensors.setdefault("#mask", _tensor(rows.mask))
+        return tensors
+
+    def sizes(rows: Rows) -> Any:
+        return _tensor(rows.sizes.astype(INT32))
+
+    node_sets = {
+        name: tfgnn.NodeSet.from_fields(features=features(name, nodes), sizes=sizes(nodes))
+        for name, nodes in graph.nodes.items()
+    }
+    edge_sets = {}
+    for name, edges in graph.edges.items():
+        adjacency = tfgnn.Adjacency.from_indices(
+            (edges.src_set, _tensor(edges.src)), (edges.dst_set, _tensor(edges.dst))
+        )
+        edge_sets[name] = tfgnn.EdgeSet.from_fields(
+            features=features(name, edges), sizes=sizes(edges), adjacency=adjacency
+        )
+    context = tfgnn.Context.from_fields(
+        features=features("", graph.context), sizes=sizes(graph.context)
+    )
+    return tfgnn.GraphTensor.from_pieces(context, node_sets, edge_sets)
+
+
+def _values(tensor: Any) -> Any:
+    if hasattr(tensor, "row_splits"):
+        return Ragged(_values(tensor.values), tensor.row_splits.numpy())
+    array = tensor.numpy()
+    if array.dtype != object:
+        return array
+    # Strings. One more, dropped again, makes them bytes even where there are none.
+    values = Ragged.from_rows([*array.ravel(), b""])[:-1]
+    for axis in range(array.ndim - 1, 0, -1):
+        values = Ragged(values, np.arange(math.prod(array.shape[:axis]) + 1) * array.shape[axis])
+    return values
+
+
+def from_tfgnn(tensor: Any) -> Graph:
+    """A graph with the sets and components of a `GraphTensor`; a batched one is merged first."""
+    tensor = tensor.merge_batch_to_components() if tensor.rank else tensor
+    nodes = {
+        name: NodeSet(int(piece.total_size), _columns(piece), sizes=piece.sizes.numpy())
+        for name, piece in tensor.node_sets.items()
+    }
+    edges = {}
+    for name, piece in tensor.edge_sets.items():
+        ends = piece.adjacency
+        edges[name] = EdgeSet(
+            ends.source_name,
+            ends.source.numpy(),
+            ends.target_name,
+            ends.target.numpy(),
+            _columns(piece),
+            sizes=piece.sizes.numpy(),
+        )
+    return Graph(nodes, edges, _columns(tensor.context))
+
+
+def _columns(piece: Any) -> dict[str, Any]:
+    return {name: _values(feature) for name, feature in piece.features.items()}
