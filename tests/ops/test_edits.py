@@ -144,7 +144,8 @@ def test_filtering_a_batch_filters_its_blocks(seed):
 def test_new_edge_columns_reach_the_blocks(seed):
     rng = np.random.default_rng(seed)
     task, direction = sampled_task(full_graph(rng), rng)
-    batch = next(iter(gf.Loader(task, 3, pad=bool(rng.random() < 0.5), transform=lambda b: b)))
+    batch = next(iter(gf.Loader(task, 3, pad=bool(rng.random() < 0.5))))
+    batch = batch.with_rng(seed, np.arange(3), "test")
     edges = batch.edges["e"]
     changes = {"w": rng.random(edges.size), "x": None, "more": edges["list"]}
     edited = batch.with_columns({"e": changes, "a": {"n": range(batch.nodes["a"].size)}})
