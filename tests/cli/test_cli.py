@@ -170,7 +170,9 @@ def test_a_seed_table_may_be_of_any_kind(run, suffix):
     seed = gf.agl_task(graph, f"s.{suffix}", gf.Neighbors([])).take([0, 1]).seed
     assert (seed.keys.tolist(), seed["label"].tolist()) == (["c", "a"], [1, 0])
     Path("s.xlsx").write_bytes(b"PK\x03\x04\x80")
-    assert "give CSV" in " ".join(run("sample keyed.gf --fanouts 2 --seeds s.xlsx -o o", 1).split())
+    assert "as a spreadsheet" in " ".join(
+        run("sample keyed.gf --fanouts 2 --seeds s.xlsx -o o", 1).split()
+    )
 
 
 def test_the_ends_of_one_table_may_be_two_node_sets(run):

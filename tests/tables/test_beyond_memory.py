@@ -40,6 +40,25 @@ print(sum(array.nbytes for array in graph.files.arrays.values()))
 """
 
 
+LEAVES_THE_ENVIRONMENT = f"""
+import importlib, os, pkgutil, resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, ({4 * CAP}, {4 * CAP}))
+before = dict(os.environ)
+import graphfeed as gf
+assert os.environ == before and "pyarrow" not in sys.modules
+gf.from_tables(edges={{"edge": gf.EdgeTable({{"a": [1], "b": [2]}}, "a", "b")}})
+for module in pkgutil.walk_packages(gf.tables.__path__, "graphfeed.tables."):
+    importlib.import_module(module.name)
+assert os.environ == before
+print(sys.modules["pyarrow"].default_memory_pool().backend_name)
+"""
+
+
+def test_under_a_cap_arrow_reserves_nothing_and_the_environment_stays(monkeypatch):
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
+    assert run_python("-c", LEAVES_THE_ENVIRONMENT).strip() == "system"
+
+
 def edge_chunks(count, step=1_000_000):
     for start in range(0, count, step):
         rows = np.arange(start, min(start + step, count))

@@ -378,7 +378,7 @@ def test_every_row_of_collab_goes_both_ways(years, stored, tmp_path):
 
 @pytest.mark.parametrize(
     ("edges", "message"),
-    [("0,1\n", "1 rows, not the 2 declared"), ("0,1\n1,x\n", "invalid value 'x'$")],
+    [("0,1\n", "1 rows, not the 2 declared"), ("0,1\n1,x\n", "row 2, column 1: 'x'")],
 )
 def test_bad_ogb_edges(edges, message, tmp_path):
     with pytest.raises(ValueError, match=message):

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphfeed as gf
+from graphfeed.arrays.times import as_datetimes
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +39,17 @@ def nodes(source, key="id", **options):
 def test_numbers_as_times(cell, unit, time):
     got = edges(f"a,b,t\n1,2,{cell}\n", time="t", time_unit=unit).edge["t"][0]
     assert got == (np.datetime64(time) if isinstance(time, str) else time)
+
+
+@pytest.mark.parametrize(
+    ("number", "unit"),
+    [(1289241911.72836, "s"), (-1500, "ms"), (43831 + 1 / 3, "excel"), (59, "excel"), (0.5, "D")],
+)
+def test_a_number_is_the_same_time_in_a_table_and_in_a_task(number, unit):
+    frame = {"a": [0], "b": [1], "t": [number]}
+    graph = gf.from_tables(edges={"edge": gf.EdgeTable(frame, "a", "b", time="t", time_unit=unit)})
+    assert as_datetimes(np.array([number]), unit, "time") == graph.edge["t"]
+    assert edges(f"a,b,t\n0,1,{number}\n", time="t", time_unit=unit).edge["t"] == graph.edge["t"]
 
 
 def test_a_null_end_is_no_edge_and_a_repeated_header_no_row():

@@ -127,7 +127,6 @@ class ColumnSpool:
             self._valid.append(present)
         self._rows += len(part)
         self._vocabulary = part.vocabulary
-        self._origins = part.origins
         if part.origins != self._origins:
             self._origins = tuple(dict.fromkeys(self._origins + part.origins))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,14 +11,18 @@ from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT64
 from graphfeed.kernels.jit import Array
 
-EARLIEST, LATEST = -(2**63), 2**63 - 1
+EARLIEST = -(2**63)
+LATEST = 2**63 - 1
 
 TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns", "D", "excel"]
 UNITS: tuple[str, ...] = get_args(TimeUnit)
 SPREADSHEET_1970 = 25_569  # the day number that spreadsheets give 1970-01-01
+SPREADSHEET_LEAP_DAY = 60  # they count a 29 February 1900, which never was
+NANOSECONDS = np.dtype("M8[ns]")
 
 # Integer times above this may be Unix time, whose units are a thousandfold apart.
-LEAST_UNIX_TIME, SUSPECT_RATIO = 10**8, 500
+LEAST_UNIX_TIME = 10**8
+SUSPECT_RATIO = 500
 FOREVER = 2**62  # a time from here on is no date in any unit, but a way to say "after everything"
 
 
@@ -62,21 +66,74 @@ def check_same_scale(times: Mapping[str, Array]) -> None:
         )
 
 
+class Counts(NamedTuple):
+    """Numbers that count a unit of time, in two parts: one float cannot hold all their digits."""
+
+    whole: Array  # int64, rounded down; LATEST for a number that is missing or too large
+    fraction: Array
+    from_floats: bool = False
+
+    def exact_dtype(self, unit: TimeUnit) -> np.dtype[Any]:
+        """The unit's own dtype; with fractions, microseconds, or nanoseconds if it takes them."""
+        own = _dtype_of(unit)
+        if not self.fraction.any():
+            return own
+        if (self._nanoseconds(own) % 1000).any():
+            return NANOSECONDS
+        return finest(own, np.dtype("M8[us]"))
+
+    def as_datetimes(self, unit: TimeUnit, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        """The times in `dtype`, which is `exact_dtype` or finer, and where they do not fit it."""
+        own = _dtype_of(unit)
+        ticks_a_unit = _ticks_in(own, dtype)
+        whole = self.whole
+        outside = (whole == LATEST) | (whole == EARLIEST)
+        if unit == "excel":
+            whole = whole + (whole < SPREADSHEET_LEAP_DAY) - SPREADSHEET_1970
+        outside |= abs(whole) >= LATEST // ticks_a_unit
+        ticks = whole * ticks_a_unit
+        if self.fraction.any():
+            ticks += self._nanoseconds(own) // _ticks_in(dtype, NANOSECONDS)
+        return ticks.view(dtype), outside
+
+    def _nanoseconds(self, own: np.dtype[Any]) -> Array:
+        """The fractions, less the digits that only come of rounding."""
+        step = 1
+        if own == "M8[D]":
+            step = 10**6  # 08:00 is 0.3333... of a day
+        elif self.from_floats and own in ("M8[s]", "M8[ms]"):
+            step = 10**3  # a float holds today's Unix time to a quarter of a microsecond
+        steps_a_unit = _ticks_in(own, NANOSECONDS) // step
+        return np.rint(self.fraction * steps_a_unit).astype(INT64) * step
+
+
+def _dtype_of(unit: TimeUnit) -> np.dtype[Any]:
+    return np.dtype("M8[D]" if unit == "excel" else f"M8[{unit}]")
+
+
+def split_numbers(numbers: Array) -> Counts:
+    """Integers or floats as whole parts and fractions."""
+    if numbers.dtype.kind != "f":
+        fitting = np.minimum(numbers, np.uint64(LATEST)) if numbers.dtype == np.uint64 else numbers
+        return Counts(fitting.astype(INT64, copy=False), np.zeros(numbers.shape))
+    numbers = numbers.astype(np.float64, copy=False)
+    fits = abs(numbers) < 2**63  # False for NaN too
+    numbers = np.where(fits, numbers, 0)
+    whole = np.floor(numbers)
+    return Counts(np.where(fits, whole.astype(INT64), LATEST), numbers - whole, from_floats=True)
+
+
 def as_datetimes(numbers: Any, unit: TimeUnit, what: str) -> Array:
-    """Datetimes from counts of `unit`. Fractions are kept to the microsecond."""
+    """Datetimes from counts of `unit`."""
     one_of(unit, UNITS, "unit")
     if not isinstance(numbers, np.ndarray) or numbers.dtype.kind not in "iuf":
         raise TypeError(f"unit= makes datetimes of numbers, and {what} holds none; leave it out")
-    own = np.dtype(f"M8[{'D' if unit == 'excel' else unit}]")
-    refuse(numbers, ~(abs(numbers.astype(float)) < 2**63), what, "give every row a time")
-    whole = numbers if numbers.dtype.kind != "f" else np.floor(numbers)
-    times = (whole.astype(INT64) - SPREADSHEET_1970 * (unit == "excel")).view(own)
-    if np.array_equal(whole, numbers):
-        return times
-    # A float's digits give a day number's fraction to the millisecond only.
-    fine = finest(own, np.dtype("M8[ms]" if own == "M8[D]" else "M8[us]"))
-    fractions = np.rint((numbers - whole) * _ticks_in(own, fine)).astype(INT64)
-    return (exact_ticks(times, fine, what) + fractions).view(fine)
+    counts = split_numbers(numbers)
+    refuse(numbers, counts.whole == LATEST, what, "give every row a time")
+    dtype = counts.exact_dtype(unit)
+    times, outside = counts.as_datetimes(unit, dtype)
+    refuse(numbers, outside, what, f"it does not fit {dtype}; check the unit")
+    return times
 
 
 def as_ticks(times: Array) -> Array:

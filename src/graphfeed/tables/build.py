@@ -15,6 +15,7 @@ from graphfeed.graph.partitions import MOST_PARTITIONS, joined_index, partition_
 from graphfeed.store.publish import staging
 from graphfeed.store.read import open_store
 from graphfeed.store.write import write_and_publish
+from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.specs import EdgeTable, NodeTable, Table
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def from_tables(
         progress: Whether to show it. By default it shows with `out`, on a terminal or in a
             notebook.
     """
+    import_arrow()
     from graphfeed.tables.builder import Builder
     from graphfeed.tables.progress import progress_bar
     from graphfeed.tables.workspace import Workspace, as_memory

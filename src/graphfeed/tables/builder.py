@@ -1,6 +1,7 @@
 """Build a graph from tables, a column at a time."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,12 +25,14 @@ from graphfeed.tables.joins import KeyColumn, Nodes, key_kind
 from graphfeed.tables.key_checks import refuse_float_twins, refuse_null_words
 from graphfeed.tables.origins import NamedTable, TableNames
 from graphfeed.tables.partitioned_keys import JoinedKeys, Use
+from graphfeed.tables.paths import files_of
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.sources import Source, files_of
+from graphfeed.tables.sources import Source
 from graphfeed.tables.specs import (
     DroppedEdgesWarning,
     EdgeTable,
     Field,
+    MultigraphTable,
     Name,
     NodeTable,
     SetTable,
@@ -269,27 +272,31 @@ class Builder:
             others = problems.source.other_columns(_wanted(table))
             fields = {name: Field(source) for name, source in others.items()}
         fields.update([time] if time else [])
-        columns = {}
         time_name = time[0] if time else None
         # The time comes first: the rows that it drops do not count in the other columns.
-        for name, field in sorted(fields.items(), key=lambda pair: pair[0] != time_name):
-            if field.values is not None:
-                column = as_columns({name: field.values}, rows, "its table")[name]
-                columns[name] = column.replace(
-                    origins=column.origins or inputs.beside[name].whole()
-                )
-            elif field.file is not None:
-                columns[name] = read_beside(name, field, rows, self._workspace, inputs.beside[name])
-            elif problems is None or inputs.own is None:
-                raise ValueError(f"column {name!r} needs a file, since its table has no source")
-            elif table.columns is None and problems.dropped is not None and name != time_name:
-                column = make_unnamed_column(name, field, problems)
-                origins = inputs.own.origins(problems.source, field.sources)
-                columns[name] = column.replace(origins=origins)
-            else:
-                with naming(f"column {name!r} of {problems.source.parts[0].label}"):
-                    column = make_column(name, field, problems, name == time_name)
-                origins = inputs.own.origins(problems.source, field.sources)
+        order = sorted(fields, key=lambda name: name != time_name)
+        columns = {}
+        with ExitStack() as stack:
+            if problems is not None:
+                sources = [source for name in order for source in fields[name].sources]
+                stack.enter_context(problems.source.reading_in_groups(sources))
+            for name in order:
+                field = fields[name]
+                if field.values is not None:
+                    column = as_columns({name: field.values}, rows, "its table")[name]
+                    origins = column.origins or inputs.beside[name].whole()
+                elif field.file is not None:
+                    column = read_beside(name, field, rows, self._workspace, inputs.beside[name])
+                    origins = column.origins
+                elif problems is None or inputs.own is None:
+                    raise ValueError(f"column {name!r} needs a file, since its table has no source")
+                else:
+                    if table.columns is None and problems.dropped is not None and name != time_name:
+                        column = make_unnamed_column(name, field, problems)
+                    else:
+                        with naming(f"column {name!r} of {problems.source.parts[0].label}"):
+                            column = make_column(name, field, problems, name == time_name)
+                    origins = inputs.own.origins(problems.source, field.sources)
                 columns[name] = column.replace(origins=origins)
         return {name: columns[name] for name in fields}, time_name
 
@@ -323,11 +330,14 @@ class Builder:
         for each, picks in self._split(names, relations, problems, origins, dst):
             rows = picks if origins is None or picks is None else self._picked(origins, picks)
             rows = origins if rows is None else rows
+            ends = self._picked(src, rows), self._picked(dst, picks)
+            if isinstance(table, MultigraphTable) and table.undirected:
+                ends = self._lower_end_first(*ends)
             edges = EdgeSet(
                 table.src[0],
-                self._picked(src, rows),
+                ends[0],
                 table.dst[0],
-                self._picked(dst, picks),
+                ends[1],
                 {key: self._picked_rows(column, rows) for key, column in columns.items()},
                 time=time,
                 reverse=table.reverse and table.reverse.replace("{}", each),
@@ -336,6 +346,12 @@ class Builder:
             )
             made.append((each, edges))
         return made
+
+    def _lower_end_first(self, src: Array, dst: Array) -> tuple[Array, Array]:
+        dtype = np.result_type(src, dst)
+        lower = np.minimum(src, dst, out=self._space.allocate(len(src), dtype))
+        higher = np.maximum(src, dst, out=self._space.allocate(len(src), dtype))
+        return lower, higher
 
     def _read_end(
         self, name: str, side: int, problems: Problems, sizes: Array | None

@@ -41,7 +41,12 @@ def plain(cells: pa.Array) -> pa.Array:
         return plain(cells.storage)
     if types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
-    return cells.cast(plain_type(cells.type))
+    return cast(cells, plain_type(cells.type))
+
+
+def cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The cells in that type. Arrow takes some microseconds even if they have it already."""
+    return cells if cells.type == kind else cells.cast(kind)
 
 
 def null_where(cells: pa.Array, condition: pa.Array) -> pa.Array:

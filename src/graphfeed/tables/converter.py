@@ -1,7 +1,7 @@
 """Turn one column of a table into values of one kind, chunk by chunk."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -24,7 +24,7 @@ from graphfeed.tables.readings import (
     whole_numbers,
     without_missing,
 )
-from graphfeed.tables.sources import Chunk
+from graphfeed.tables.sources import FEW_ROWS, Chunk
 from graphfeed.tables.specs import Field, Name
 
 types = pa.types
@@ -125,26 +125,28 @@ class Converter:
         return map(self._values, self._source.chunks([self._name]))
 
     def _values(self, chunk: Chunk, at: int = 0) -> Values:
-        chunk = replace(chunk, cells=[arrow.plain(chunk.cells[at]).cast(self._type)])
+        cells = arrow.cast(arrow.plain(chunk.cells[at]), self._type)
+        chunk = Chunk(chunk.start, [cells], chunk.from_text_file)
         values = values_of(chunk, 0, self._several, self._field.sep)
         if chunk.from_text_file and self._field.trim and self.kind in ("category", "text"):
             values.values = arrow.trimmed(values.values)
         return values
 
     def _choose_reading(self) -> None:
-        source, kind = self._source, self.kind
-        options = source.table.decimal, source.parts[0].separator, self._field.format
-        exact = kind in (None, "time") or (
-            self._field.dtype is not None and self._field.dtype.kind in "iu"
-        )
+        source = self._source
 
         def column() -> Iterator[pa.Array]:
             return (without_missing(each.values) for each in self._all_values())
 
-        readings = readings_for(kind, source.workspace, *options, exact)
-        self._reading = choose(readings, column, self._what, must=kind is not None)
-        if kind is None and (self._reading is None or has_codes(column())):
-            self._reading, self.kind = None, "text"
+        passes = column
+        if source.rows <= FEW_ROWS and not self._several:  # short enough to clean once and keep
+            passes = list(column()).__iter__
+        separator = source.parts[0].separator
+        readings = readings_for(self._field, source.table.decimal, separator, source.workspace)
+        self._reading = choose(readings, passes, self._what, must=self.kind is not None)
+        if self.kind is None and (self._reading is None or has_codes(passes(), self._reading)):
+            self._reading = None
+            self.kind = "text"
 
     def _learn_vocabulary(self, item: pa.DataType) -> None:
         index = KeyIndex(
@@ -285,6 +287,8 @@ def _is_text(kind: pa.DataType) -> bool:
 
 def _common_type(kinds: list[pa.DataType], what: str) -> pa.DataType:
     kinds = [kind for kind in kinds if not types.is_null(kind)] or kinds
+    if len(kinds) == 1:
+        return arrow.plain_type(kinds[0])
     schemas = [pa.schema([("column", arrow.plain_type(kind))]) for kind in kinds]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]

@@ -1,4 +1,4 @@
-"""CSV and its kin, read by DuckDB with every cell as text."""
+"""CSV and its kin, with every cell as text. DuckDB reads them, or Arrow if rows are long."""
 
 import csv
 import glob
@@ -6,8 +6,7 @@ import io
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphfeed.arrays.checks import UnknownNameError, listed
+from graphfeed.tables.paths import compression_of
 from graphfeed.tables.specs import LONGEST_LINE, Name, Table
 from graphfeed.tables.workspace import Workspace
 
-HEAD_LINES, BLOCK_CHARACTERS = 100, 1 << 22
+BLOCK_CHARACTERS = 1 << 22
+HEAD_LINES = 100
+MOST_COLUMNS_FOR_DUCKDB = 400  # it takes over 100 kB for each, however few the rows
 HEAD_CHARACTERS = 1 << 18
 SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
 QUOTED_WORDS = re.compile(r'"[^"]*"\s+"[^"]*"(\s|$)')  # as R writes them
@@ -42,23 +44,35 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def open_text(path: Path, encoding: str = "utf-8") -> io.TextIOWrapper:
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    """A file's bytes, decompressed. A cut file or a wrong checksum is an `OSError`."""
+    if compression_of(path) != "xz":
+        with pa.input_stream(path, compression_of(path)) as stream:
+            yield stream
+        return
+    import lzma  # Arrow has no such codec
+
+    try:
+        with lzma.open(path) as stream:
+            yield stream
+    except (lzma.LZMAError, EOFError) as error:
+        raise OSError(str(error)) from None
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]:
     """A text file, compressed or not, with any line ends and less its byte order mark."""
-    stream = pa.input_stream(path, compression=compression_of(path))
-    return io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
-
-
-def compression_of(path: Path) -> str | None:
-    """The codec that a file's name stands for."""
-    return {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(path.suffix.lower())
+    with open_bytes(path) as stream:
+        yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
 
 
 def decompressed(path: Path, workspace: Workspace) -> Path:
-    """The file, or a plain copy. Arrow notices a cut file or a wrong checksum; DuckDB does not."""
+    """The file, or a plain copy: DuckDB would not notice a cut file or a wrong checksum."""
     if compression_of(path) is None:
         return path
     copy = workspace.new_path()
-    with pa.input_stream(path, compression_of(path)) as stream, copy.open("wb") as file:
+    with open_bytes(path) as stream, copy.open("wb") as file:
         shutil.copyfileobj(stream, file, 1 << 20)
     return copy
 
@@ -178,35 +192,25 @@ class DelimitedFile:
         return pa.schema([(f"c{at}", pa.string()) for at in range(self.layout.width)])
 
     def batches(self, *, plain: bool, keep_blank: bool) -> Iterator[pa.RecordBatch]:
-        """The rows. With `plain`, DuckDB reads a copy in UTF-8 with one kind of line end."""
-        layout, database = self.layout, self._workspace.database
+        """The rows. With `plain`, they are read from a copy in UTF-8 with one kind of line end."""
+        layout = self.layout
         spaced = layout.sep == "whitespace"
         # After a byte order mark, DuckDB miscounts skipped records that span lines.
         plain = plain or any(line.count('"') % 2 for line in self._head[: layout.skip])
-        copied = plain or spaced or self._table.comment or self._table.encoding != "utf-8"
-        path = self._plain_copy(spaced) if copied else decompressed(self._path, self._workspace)
-        quote = self._quote(layout.sep)
-        options: dict[str, Any] = {
-            "columns": dict.fromkeys(self.schema().names, "VARCHAR"),
-            "sep": " " if spaced else layout.sep,
-            "skiprows": layout.skip,
-            "quotechar": quote,
-            "escapechar": quote,
-            "compression": "none",
-            "max_line_size": LONGEST_LINE,
-            "buffer_size": 2 * LONGEST_LINE,
-            "store_rejects": True,
-            **dict.fromkeys(("auto_detect", "header", "hive_partitioning"), False),
-        }
-        row_bytes = sum(map(len, self._head)) / max(len(self._head), 1) + 16 * layout.width
-        database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-        rows = self._workspace.rows_a_chunk(row_bytes)
-        for batch in database.read_csv(literal(path), **options).to_arrow_reader(rows):
+        if plain or spaced or self._table.comment or self._table.encoding != "utf-8":
+            path = self._plain_copy(spaced)
+        else:
+            path = decompressed(self._path, self._workspace)
+        sep = " " if spaced else layout.sep
+        if layout.width > MOST_COLUMNS_FOR_DUCKDB and len(sep.encode()) == 1:
+            batches = self._read_by_arrow(pa.memory_map(str(path)), sep, check_encoding=True)
+        else:
+            batches = self._read_by_duckdb(path, sep)
+        for batch in batches:
             if layout.sep == "\t" and self._table.quote is None:
                 self._refuse_swallowed_rows(batch)
             batch = _without_headers(batch, layout.header or [])
             yield batch if keep_blank else _without_blank_rows(batch)
-        self._refuse_rejects()
         if path != self._path:
             path.unlink()
 
@@ -217,32 +221,67 @@ class DelimitedFile:
         """
         if len(self.layout.sep) != 1:
             raise ValueError(f"{self._path} must have one character between its cells")
+        if compression_of(self._path) == "xz":
+            stream = pa.memory_map(str(decompressed(self._path, self._workspace)))
+        else:
+            stream = pa.input_stream(pa.memory_map(str(self._path)), compression_of(self._path))
+        batches = self._read_by_arrow(stream, self.layout.sep, check_encoding=False)
+        yield from map(_without_blank_rows, batches)
+
+    def _read_by_duckdb(self, path: Path, sep: str) -> Iterator[pa.RecordBatch]:
+        database = self._workspace.database
+        database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+        quote = self._quote(self.layout.sep)
+        rows = database.read_csv(
+            literal(path),
+            columns=dict.fromkeys(self.schema().names, "VARCHAR"),
+            sep=sep,
+            skiprows=self.layout.skip,
+            quotechar=quote,
+            escapechar=quote,
+            compression="none",
+            max_line_size=LONGEST_LINE,
+            buffer_size=2 * LONGEST_LINE,
+            store_rejects=True,
+            auto_detect=False,
+            header=False,
+            hive_partitioning=False,
+        )
+        row_bytes = sum(map(len, self._head)) / max(len(self._head), 1) + 16 * self.layout.width
+        yield from rows.to_arrow_reader(self._workspace.rows_a_chunk(row_bytes))
+        self._refuse_rejects()
+
+    def _read_by_arrow(
+        self, stream: pa.NativeFile, sep: str, check_encoding: bool
+    ) -> Iterator[pa.RecordBatch]:
         schema = self.schema()
-        open_csv = partial(
-            pyarrow.csv.open_csv,
-            pa.input_stream(pa.memory_map(str(self._path)), compression_of(self._path)),
-            pyarrow.csv.ReadOptions(
-                block_size=LONGEST_LINE,
-                column_names=schema.names,
-                skip_rows_after_names=self.layout.skip,
-                use_threads=False,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.layout.sep,
-                newlines_in_values=True,
-                ignore_empty_lines=False,  # they count among those skipped
-                invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|") else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=schema, strings_can_be_null=True, null_values=[""], check_utf8=False
-            ),
+        read_options = pyarrow.csv.ReadOptions(
+            block_size=LONGEST_LINE,
+            column_names=schema.names,
+            skip_rows_after_names=self.layout.skip,
+            use_threads=False,
+        )
+        parse_options = pyarrow.csv.ParseOptions(
+            delimiter=sep,
+            quote_char=self._quote(self.layout.sep) or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,  # they count among those skipped
+            invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|") else "skip",
+        )
+        convert_options = pyarrow.csv.ConvertOptions(
+            column_types=schema,
+            strings_can_be_null=True,
+            null_values=[""],
+            check_utf8=check_encoding,
         )
         try:
-            yield from map(_without_blank_rows, open_csv())
+            yield from pyarrow.csv.open_csv(stream, read_options, parse_options, convert_options)
         except pa.ArrowInvalid as error:
-            if "straddl" not in str(error):  # Arrow's word for a row that outgrows its block
-                raise
-            raise ValueError(f"{self._path} has a line over the limit of 4 MiB") from None
+            if "straddl" in str(error):  # Arrow's word for a row that outgrows its block
+                raise ValueError(f"{self._path} has a line over the limit of 4 MiB") from None
+            if "invalid UTF8" in str(error):
+                raise self._not_decodable(str(error)) from None
+            raise
 
     def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
         """Many tab-separated files do not quote, and two stray quotes would join the rows
@@ -314,7 +353,7 @@ def _without_headers(batch: pa.RecordBatch, header: list[str]) -> pa.RecordBatch
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = None
-    for cells in sorted(batch.columns, key=lambda cells: cells.nbytes):
+    for cells in sorted(batch.columns, key=lambda cells: cells.get_total_buffer_size()):
         empty = pc.fill_null(pc.utf8_is_space(cells), True)
         blank = empty if blank is None else pc.and_(blank, empty)
         if not pc.any(blank).as_py():

@@ -64,7 +64,7 @@ def make_column(name: str, field: Field, problems: Problems, required: bool = Fa
             _stacked(columns, names, field.dtype) if isinstance(field.source, list) else columns[0]
         )
 
-    chunks = source.workspace.counted(f"Column {name}", source.chunks(names), source.rows)
+    chunks = source.counted_chunks(f"Column {name}", names)
     column = concat_columns(map(convert, chunks), source.workspace.space)
     problems.settle()
     return column
@@ -102,7 +102,8 @@ def read_beside(
             field.source if field.source is not None else list(range(width)) if width > 1 else 0
         )
         field = replace(field, file=None, source=given)
-        column = make_column(name, field, Problems(source))
+        with source.reading_in_groups(field.sources):
+            column = make_column(name, field, Problems(source))
         column = column.replace(origins=table.origins(source, field.sources))
     if len(column) != rows:
         raise ValueError(

@@ -43,7 +43,7 @@ class KeyColumn:
     def chunks(self, title: str) -> Iterator[Values]:
         """The column's keys, less the blanks that a text file puts around them."""
         source = self.problems.source
-        for chunk in source.workspace.counted(title, source.chunks([self.name]), source.rows):
+        for chunk in source.counted_chunks(title, [self.name]):
             given = values_of(chunk, 0, self._sep is not None, self._sep)
             values = arrow.trimmed(given.values) if chunk.from_text_file else given.values
             given.values = arrow.empty_as_null(values)

@@ -1,6 +1,6 @@
 """The ways to read text as numbers, booleans or times, and which one a whole column takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -10,16 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphfeed.tables.cells import null_where, shown, trimmed
+from graphfeed.tables.specs import Field
 from graphfeed.tables.workspace import Workspace
 
-SAMPLE = 1000
-MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
+ColumnPass = Callable[[], Iterator[pa.Array]]  # starts a pass over a column's chunks
+
+SAMPLE = 1000  # the cells that readings are first tried on
+_ZERO, _DOUBLE_ZERO, _ONE = pa.array(["0", "00", "1"], pa.large_string())
+MISSING = pa.array(
+    ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"], pa.large_string()
+)
 GROUPING = " \u00a0\u202f'"  # between thousands, besides a point or a comma
 # Not zones such as BST, which name several.
 ISO_TIME = r"\d{4}[-/]\d\d?[-/]\d\d?([ T][\d:.]+ ?(Z|UTC|GMT|[+-][\d:]+)?)?"
 DATE = r"(\d\d?|[a-z]{3,9})[ ./-](\d\d?|[a-z]{3,9}),?[ ./-](\d\d|\d{4})( .*)?"
 YEAR_FIRST = r"(\d\d|\d{4})[./-]\d\d?[./-]\d\d?( .*)?"
 CODE = r"^(0\d+|0[xX][0-9a-fA-F]+|\+\d{6,})$"  # a number would not give these back
+# Among whole numbers, these show a column of postcodes or the like: SW1 8JR, A12, 98122-1234.
+CODE_AMONG_INTEGERS = (
+    r"^([A-Z][A-Z -]*\d[A-Z\d -]*|\d[\d -]*[A-Z]+\d[A-Z\d -]*|\d{4} ?[A-Z]{2}|\d{5}-\d{3,4})$"
+)
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 DATES = {
     "day first": [f"%d{sep}%m{sep}{year}" for sep in "/.-" for year in ("%y", "%Y")],
@@ -40,12 +50,23 @@ class Reading(NamedTuple):
     parse: Callable[[pa.Array], pa.Array]
     rivalry: str | None = None  # the option that settles it
     digits: Callable[[pa.Array], pa.Array] | None = None  # of a number, before a float rounds it
+    never: str | None = None  # a character that no cell of this reading has
+
+    def fits(self, cells: pa.Array) -> bool:
+        """Whether it reads every one of the cells."""
+        if self.never and pc.any(pc.match_substring(cells, self.never)).as_py():
+            return False  # found much sooner than by parsing
+        return bool(self.parse(cells).null_count == cells.null_count)
+
+    def failures(self, cells: pa.Array) -> int:
+        """How many of the cells it cannot read."""
+        return int(self.parse(cells).null_count - cells.null_count)
 
 
 def without_missing(cells: pa.Array) -> pa.Array:
     """Trimmed text, with a null for each of the usual ways to write "no value"."""
     cells = trimmed(cells)
-    return null_where(cells, pc.is_in(pc.ascii_lower(cells), pa.array(MISSING, cells.type)))
+    return null_where(cells, pc.is_in(pc.ascii_lower(cells), MISSING))
 
 
 def _matching(cells: pa.Array, pattern: str) -> pa.Array:
@@ -125,97 +146,154 @@ def _formatted_times(
     return times.cast(pa.timestamp(times.type.unit))
 
 
-def readings_for(
-    kind: str | None,
-    workspace: Workspace,
-    decimal: str | None,
-    separator: str | None,
-    format: str | None,
-    exact: bool,
-) -> list[Reading]:
-    """The readings of one kind of field, the preferred first. With no kind, those of all kinds.
+def number_readings(decimal: str | None, separator: str | None, exact: bool) -> list[Reading]:
+    """Whole numbers, then those with a decimal point or comma, if `decimal` allows it.
 
     With `exact`, no long integer is read through a float.
     """
-    if format is not None:
-        return [
-            Reading(f"a time like {format}", partial(_formatted_times, workspace, [format], ".*"))
-        ]
-    # In a file cut at commas, 1.234 is never a thousand; 1,234 can be either anywhere.
-    point = partial(_decimals, point=".", thousands=",", exact=exact)
-    thousands = "." * (separator == ";" or decimal == ",")
-    comma = partial(_decimals, point=",", thousands=thousands, exact=exact)
-    point_digits = partial(_digits, point=".", thousands=",")
-    comma_digits = partial(_digits, point=",", thousands=thousands)
-    option = "decimal='.' or decimal=','"
-    numbers = [Reading("a number", whole_numbers, digits=whole_numbers)]
-    numbers += [Reading("a number", point, option, point_digits)] * (decimal != ",")
-    numbers += [Reading("a number with a decimal comma", comma, option, comma_digits)] * (
-        decimal != "."
+    readings = [Reading("a number", whole_numbers, digits=whole_numbers, never=".")]
+    if decimal != ",":
+        readings.append(_decimal_reading("a number", ".", ",", exact))
+    if decimal != ".":
+        # In a file cut at commas, 1.234 is never a thousand; 1,234 can be either anywhere.
+        thousands = "." if separator == ";" or decimal == "," else ""
+        readings.append(_decimal_reading("a number with a decimal comma", ",", thousands, exact))
+    return readings
+
+
+def _decimal_reading(name: str, point: str, thousands: str, exact: bool) -> Reading:
+    return Reading(
+        name,
+        parse=partial(_decimals, point=point, thousands=thousands, exact=exact),
+        rivalry="decimal='.' or decimal=','",
+        digits=partial(_digits, point=point, thousands=thousands),
+        never=None if "." in (point, thousands) else ".",
     )
-    times = [
+
+
+def time_readings(workspace: Workspace) -> list[Reading]:
+    """ISO 8601, then the other usual ways to write a date."""
+    readings = [
         Reading("a time", partial(_iso_times, workspace)),
         Reading("a time in nanoseconds", _nanosecond_times),
     ]
     for name, dates in DATES.items():
         formats = [date + clock for clock in CLOCKS for date in dates]
-        parse = partial(
-            _formatted_times, workspace, formats, YEAR_FIRST if name == "year first" else DATE
-        )
-        times.append(Reading(f"a date, {name}", parse, "a format such as '%d/%m/%Y'"))
-    if kind == "bool":
+        shape = YEAR_FIRST if name == "year first" else DATE
+        parse = partial(_formatted_times, workspace, formats, shape)
+        readings.append(Reading(f"a date, {name}", parse, "a format such as '%d/%m/%Y'"))
+    return readings
+
+
+def readings_for(
+    field: Field, decimal: str | None, separator: str | None, workspace: Workspace
+) -> Iterator[list[Reading]]:
+    """The readings of a field, the preferred first, in families: numbers, booleans and times.
+
+    No cell can be read by two families.
+    """
+    if field.format is not None:
+        parse = partial(_formatted_times, workspace, [field.format], ".*")
+        yield [Reading(f"a time like {field.format}", parse)]
+        return
+    if field.kind == "bool":
         words = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
-        return [Reading("true or false", partial(_booleans, **words))]
-    if kind is not None:
-        return [*numbers, *times] if kind == "time" else numbers
-    boolean = Reading("true or false", partial(_booleans, true=["true"], false=["false"]))
-    return [*numbers, boolean, *times]
+        yield [Reading("true or false", partial(_booleans, **words))]
+        return
+    as_integers = field.dtype is not None and field.dtype.kind in "iu"
+    yield number_readings(decimal, separator, exact=as_integers or field.kind in (None, "time"))
+    if field.kind is None:
+        yield [Reading("true or false", partial(_booleans, true=["true"], false=["false"]))]
+    if field.kind in (None, "time"):
+        yield time_readings(workspace)
 
 
-def has_codes(column: Iterator[pa.Array]) -> bool:
-    """Whether any cell is like 007 or a phone number."""
-    suspects = (cells for cells in column if pc.any(pc.less(cells, "1")).as_py())
-    return any(pc.any(pc.match_substring_regex(cells, CODE)).as_py() for cells in suspects)
+def has_codes(column: Iterator[pa.Array], reading: Reading) -> bool:
+    """Whether any cell is like 007 or a phone number, or like a postcode among whole numbers."""
+    for cells in column:
+        if reading.digits is whole_numbers:
+            others = cells.filter(pc.invert(pc.ascii_is_decimal(cells)))
+            if _any_matches(others.filter(pc.greater(others, _ZERO)), CODE_AMONG_INTEGERS):
+                return True
+        # A code sorts before "1". So do 0, 0.5 and -1, which are too common to try the pattern on.
+        is_like_007 = pc.and_(pc.greater_equal(cells, _DOUBLE_ZERO), pc.less(cells, _ONE))
+        if _any_matches(cells.filter(pc.or_(is_like_007, pc.starts_with(cells, "+"))), CODE):
+            return True
+    return False
+
+
+def _any_matches(cells: pa.Array, pattern: str) -> bool:
+    return bool(len(cells) and pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
 def choose(
-    readings: list[Reading], column: Callable[[], Iterator[pa.Array]], what: str, must: bool
+    families: Iterable[list[Reading]], column: ColumnPass, what: str, must: bool
 ) -> Reading | None:
     """The first reading that fits every cell, or else the one that fits most.
 
     It is None, for text, if no reading fits half of the first cells and there is no `must`. Rivals
     that both fit, and disagree, are an error.
     """
-    sample = pa.array([], pa.large_string())
-    for cells in column():
-        sample = pa.concat_arrays([sample, cells.drop_null()[: SAMPLE - len(sample)]])
-        if len(sample) == SAMPLE:
-            break
-    if not len(sample):
-        return readings[must is False]  # with nothing to go by, floats: all NaN
-    misses = [reading.parse(sample).null_count for reading in readings]
-    if 2 * min(misses) > len(sample) and not must:
+    sample = _first_cells(column())
+    tried = []
+    for family in families:
+        if not len(sample):  # with nothing to go by, floats: all NaN
+            return family[0] if must else family[1]
+        fitting = (reading for reading in family if reading.fits(sample))
+        if len(sample) < SAMPLE:  # it is the whole column
+            if chosen := next(fitting, None):
+                if chosen.rivalry:
+                    _refuse_rivals(chosen, fitting, column, what)
+                return chosen
+        elif candidates := list(fitting):
+            return _choose_by_whole_column(candidates, column, what)
+        tried += family
+    failures = [reading.failures(sample) for reading in tried]
+    fewest = min(failures)
+    if 2 * fewest > len(sample) and not must:
         return None
-    live = [
-        reading for reading, count in zip(readings, misses, strict=True) if count == min(misses)
-    ]
+    candidates = [each for each, count in zip(tried, failures, strict=True) if count == fewest]
+    return _choose_by_whole_column(candidates, column, what)
 
-    def failures(reading: Reading) -> Iterator[int]:
-        return (reading.parse(cells).null_count - cells.null_count for cells in column())
 
-    if len(live) == 1:
-        return live[0]
-    chosen = next((reading for reading in live if not any(failures(reading))), None)
-    if chosen is None:
-        return min(live[:2], key=lambda reading: sum(failures(reading)))
-    for rival in live[live.index(chosen) + 1 :]:
-        if chosen.rivalry and rival.rivalry == chosen.rivalry and not any(failures(rival)):
-            for cells in column():
-                at = pc.index(pc.not_equal(chosen.parse(cells), rival.parse(cells)), True).as_py()
-                if at >= 0:
-                    one, other = (each.parse(cells)[at] for each in (chosen, rival))
-                    raise ValueError(
-                        f"{what}: {shown(cells, at)} could be {one} or {other}, and no cell of the "
-                        f"column settles it; give {chosen.rivalry}"
-                    )
-    return chosen
+def _first_cells(column: Iterator[pa.Array]) -> pa.Array:
+    """Up to `SAMPLE` cells that are not null."""
+    found = []
+    room = SAMPLE
+    for cells in column:
+        found.append((cells.drop_null() if cells.null_count else cells)[:room])
+        room -= len(found[-1])
+        if not room:
+            break
+    return pa.concat_arrays(found)
+
+
+def _choose_by_whole_column(candidates: list[Reading], column: ColumnPass, what: str) -> Reading:
+    """One of the readings that do equally well on the first cells."""
+    if len(candidates) == 1:
+        return candidates[0]
+    for at, reading in enumerate(candidates):
+        if all(map(reading.fits, column())):
+            _refuse_rivals(reading, candidates[at + 1 :], column, what)
+            return reading
+    return min(candidates[:2], key=lambda reading: sum(map(reading.failures, column())))
+
+
+def _refuse_rivals(
+    chosen: Reading, others: Iterable[Reading], column: ColumnPass, what: str
+) -> None:
+    """Stop if a rival fits every cell too, and reads one of them differently."""
+    for rival in others:
+        if not chosen.rivalry or rival.rivalry != chosen.rivalry:
+            continue
+        if not all(map(rival.fits, column())):
+            continue
+        for cells in column():
+            one = chosen.parse(cells)
+            other = rival.parse(cells)
+            at = pc.index(pc.not_equal(one, other), True).as_py()
+            if at >= 0:
+                raise ValueError(
+                    f"{what}: {shown(cells, at)} could be {one[at]} or {other[at]}, and no cell of "
+                    f"the column settles it; give {chosen.rivalry}"
+                )

@@ -1,6 +1,7 @@
 """Spreadsheets, read by calamine."""
 
 import csv
+import warnings
 from pathlib import Path
 
 from graphfeed.arrays.checks import listed
@@ -13,7 +14,9 @@ def copy_as_csv(path: Path, sheet: str | None, copy: Path) -> None:
     """Write a sheet's cells as text, so that they are read by the rules of a text file."""
     calamine = require("python_calamine", "excel")
     try:
-        with calamine.CalamineWorkbook.from_path(path) as book:
+        with calamine.CalamineWorkbook.from_path(path) as book, warnings.catch_warnings():
+            # New versions ask for an option that old ones lack. Its ranges go unused here.
+            warnings.filterwarnings("ignore", ".*load_merged_cells", DeprecationWarning)
             names = book.sheet_names
             if sheet is None:
                 names = [name for name in names if book.get_sheet_by_name(name).height] or names[:1]

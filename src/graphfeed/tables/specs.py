@@ -5,17 +5,20 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 
 from graphfeed.arrays.checks import as_flag, as_int, listed, one_of
+from graphfeed.arrays.times import UNITS, TimeUnit
 
 Spec = TypeVar("Spec")
 Name = str | int  # a column: by its header, or by its position in a file that has none
 LONGEST_LINE = 1 << 22  # bytes, in a text file
-KINDS = ("number", "vector", "category", "text", "time", "bool")
-UNITS = ("s", "ms", "us", "ns", "D", "excel")
+FieldKind: TypeAlias = Literal["number", "vector", "category", "text", "time", "bool"]
+DecimalMark: TypeAlias = Literal[".", ","]
+BadRows: TypeAlias = Literal["error", "drop"]
+KINDS: tuple[str, ...] = get_args(FieldKind)
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,11 @@ class Field:
 
     source: Name | list[Name] | None = None
     _: KW_ONLY
-    kind: str | None = None
+    kind: FieldKind | None = None
     dtype: Any = None
     sep: str | None = None
     format: str | None = None
-    unit: str | None = None
+    unit: TimeUnit | None = None
     file: str | os.PathLike[str] | None = None
     trim: bool = True
     values: Any = None
@@ -53,24 +56,19 @@ class Field:
         if self.kind is not None:
             one_of(self.kind, KINDS, "kind")
         if self.format is not None:
-            object.__setattr__(
-                self, "kind", one_of(self.kind or "time", ("time",), "with format, kind")
-            )
+            self._imply_kind("format", "time")
         if self.unit is not None:
             one_of(self.unit, UNITS, "unit")
             if self.format is not None:
                 raise ValueError("unit is for numbers, and format for written dates; give one")
-            object.__setattr__(
-                self, "kind", one_of(self.kind or "time", ("time",), "with unit, kind")
-            )
+            self._imply_kind("unit", "time")
         if self.dtype is not None:
             import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
 
             object.__setattr__(self, "dtype", np.dtype(self.dtype))
             if self.dtype.kind not in "iuf" and self.dtype.name != "bfloat16":
                 raise ValueError(f"dtype is {self.dtype}; give an integer or a float type")
-            object.__setattr__(self, "kind", self.kind or "number")
-            one_of(self.kind, ("number", "vector"), "with dtype, kind")
+            self._imply_kind("dtype", "number", "vector")
         if self.sep is not None and (not isinstance(self.sep, str) or not self.sep):
             raise ValueError(f"sep is {self.sep!r}; give the text between the values")
         if isinstance(self.source, list | tuple):
@@ -79,6 +77,11 @@ class Field:
                 raise ValueError("a list of sources stacks one or more columns of single numbers")
         elif self.source is not None:
             as_name(self.source, "source")
+
+    def _imply_kind(self, option: str, *kinds: FieldKind) -> None:
+        """An option goes with these kinds only. The first is the default."""
+        kind = one_of(self.kind or kinds[0], kinds, f"with {option}, kind")
+        object.__setattr__(self, "kind", kind)
 
     @property
     def sources(self) -> list[Name]:
@@ -119,7 +122,7 @@ def _as_field(name: str, given: Any) -> Field:
         given = from_mapping(Field, given, f"column {name!r}")
     elif isinstance(given, str):
         try:
-            given = Field(kind=given) if given in KINDS else Field(dtype=given)
+            given = Field(kind=cast(FieldKind, given)) if given in KINDS else Field(dtype=given)
         except (TypeError, ValueError):
             raise ValueError(
                 f"column {name!r} is given as {given!r}; give a dtype or one of {listed(KINDS)}, "
@@ -161,7 +164,7 @@ class Table:
     quote: str | None = None
     skip: int = 0
     comment: str | None = None
-    decimal: str | None = None
+    decimal: DecimalMark | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
 
@@ -183,7 +186,7 @@ class Table:
         except LookupError:
             raise ValueError(f"encoding is {self.encoding!r}; give one such as 'cp1252'") from None
         if self.decimal is not None:
-            one_of(self.decimal, (".", ","), "decimal")
+            one_of(self.decimal, get_args(DecimalMark), "decimal")
         if self.sep == "\\t":  # as a shell or YAML passes it on
             object.__setattr__(self, "sep", "\t")
         if self.sep not in (None, "whitespace") and not 0 < len(str(self.sep).encode()) <= 4:
@@ -200,7 +203,7 @@ class SetTable(Table):
 
     _: KW_ONLY
     time: Name | Field | None = None
-    time_unit: str | None = None
+    time_unit: TimeUnit | None = None
     null: str | Sequence[str] | None = None
     size: int | None = None
     sizes: Any = None
@@ -293,7 +296,7 @@ class EdgeTable(SetTable):
     undirected: bool = False
     relation: Name | None = None
     dst_sep: str | None = None
-    bad_rows: str = "error"
+    bad_rows: BadRows = "error"
     first_id: int = 0
 
     def __post_init__(self) -> None:
@@ -308,7 +311,7 @@ class EdgeTable(SetTable):
             object.__setattr__(self, end, (pair[0], as_name(pair[1], end)))
         as_flag(self.undirected, "undirected")
         as_int(self.first_id, "first_id")
-        one_of(self.bad_rows, ("error", "drop"), "bad_rows")
+        one_of(self.bad_rows, get_args(BadRows), "bad_rows")
         if self.relation is not None:
             as_name(self.relation, "relation")
             if self.reverse is not None and "{}" not in self.reverse:
@@ -322,6 +325,14 @@ class EdgeTable(SetTable):
     def roles(self) -> list[Name]:
         """The two ends, and the relation."""
         return [name for name in (self.src[1], self.dst[1], self.relation) if name is not None]
+
+
+class MultigraphTable(EdgeTable):
+    """An edge table in which, if it is undirected, `1 2` and `2 1` are two edges.
+
+    An undirected edge set takes two such rows for each other's mirror. So each row is turned to
+    start at the node with the lower row number.
+    """
 
 
 class DroppedEdgesWarning(UserWarning):

@@ -37,9 +37,12 @@ class Workspace:
     home = Path()  # what relative paths count from
 
     def __init__(self, space: Space, memory: int, progress: Progress) -> None:
-        self.space, self.memory, self._progress = space, memory, progress
+        self.space = space
+        self.memory = memory
+        self._progress = progress
         self.warnings: list[Warning] = []  # raised when the tables are read
         self._chunk_bytes = min(memory // 128, 1 << 25)
+        self.held_bytes = 2 * self._chunk_bytes  # of a table's columns that are read as a group
         if space.folder is not None:
             # Under a cap, what is reserved counts. Arrow's own allocator reserves all that it can,
             # and the BLAS that Numba's first call loads spins forever if it finds nothing left.

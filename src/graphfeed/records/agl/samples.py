@@ -21,8 +21,9 @@ from graphfeed.records.shards import verify
 from graphfeed.store.manifest import checksum
 from graphfeed.tables.cells import as_ragged, plain
 from graphfeed.tables.delimited import DelimitedFile
+from graphfeed.tables.parts import Part
 from graphfeed.tables.progress import progress_bar
-from graphfeed.tables.sources import Part, Source
+from graphfeed.tables.sources import Source
 from graphfeed.tables.specs import Name, Table
 from graphfeed.tables.workspace import Workspace
 

@@ -23,7 +23,7 @@ from graphfeed.records.tfgnn.readout import READOUT
 from graphfeed.records.tfgnn.tfrecord import Records
 from graphfeed.sampling.plan import SEEDS, Plan, Step
 from graphfeed.tables.build import from_tables
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+from graphfeed.tables.specs import BadRows, EdgeTable, Field, NodeTable, Table
 from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.nodes import NodeTask
 from graphfeed.tasks.task import Task
@@ -77,8 +77,8 @@ def read_sampling_spec(spec: Any) -> SamplingSpec:
 
 
 def _field(name: str, feature: Feature) -> Field:
-    if kind := {"string": "text", "bool": "bool"}.get(feature.dtype):
-        return Field(name, kind=kind)
+    if feature.dtype in ("string", "bool"):
+        return Field(name, kind="text" if feature.dtype == "string" else "bool")
     return Field(name, kind="vector" if feature.shape else None, dtype=feature.dtype)
 
 
@@ -119,7 +119,7 @@ def _table(path: Path, ids: list[str], entry: Any) -> tuple[Any, list[str], dict
     return pattern, [f"#{name}" if f"#{name}" in header else name for name in ids], fields
 
 
-def read_unigraph(schema: PathLike, *, bad_rows: str = "error", **options: Any) -> Graph:
+def read_unigraph(schema: PathLike, *, bad_rows: BadRows = "error", **options: Any) -> Graph:
     """The graph of a unigraph schema file, whose tables are CSV or TFRecord.
 
     `bad_rows="drop"` leaves out edges to unknown nodes, as TF-GNN's sampler does unasked.

@@ -16,6 +16,8 @@ BLOCK_CHARACTERS = 1 << 22
 SNAP_UNDIRECTED = re.compile(r"#\s*undirected\b", re.IGNORECASE)
 SNAP_COUNTS = re.compile(r"#\s*nodes:\s*[\d,]+[\s,]+edges:\s*(\d+(?:,\d{3})*)", re.IGNORECASE)
 KONECT_KIND = re.compile(r"%\s*(sym|asym|bip)\b", re.IGNORECASE)
+# KONECT's kinds of weight that allow several edges between two nodes.
+KONECT_MULTIGRAPH = re.compile(r"%\s*sym\s+(positive|dynamic|multi\w+)\b", re.IGNORECASE)
 KONECT_COUNTS = re.compile(r"%\s*(\d+)\s+\d+\s+\d+$")  # rows, then the nodes at each end
 
 TWO_SPACED_IDS = re.compile(r"\d+\s+\d+(\s|$)")
@@ -40,6 +42,7 @@ class Head:
     ends: tuple[str, str] | None  # their names, if there is a header
     undirected: bool
     bipartite: bool
+    multigraph: bool
     edges: int | None  # as the comments declare
 
 
@@ -71,6 +74,7 @@ def read_head(path: Path, encoding: str, skip: int, sep: str | None) -> Head:
         ends=_ends(header, path) if header else None,
         undirected=kind == "sym" or any(map(SNAP_UNDIRECTED.match, comments)),
         bipartite=kind == "bip",
+        multigraph=any(map(KONECT_MULTIGRAPH.match, comments)),
         edges=int(counts.replace(",", "")) if counts else None,
     )
 

@@ -9,7 +9,8 @@ from graphfeed.graph.graph import Graph
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_list_head import count_rows, read_head
 from graphfeed.tables.layouts.files import PathLike, opened
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+from graphfeed.tables.paths import files_at
+from graphfeed.tables.specs import EdgeTable, Field, MultigraphTable, NodeTable
 
 # The format asks for two percent signs, but many published files have one.
 BANNER = re.compile(
@@ -34,9 +35,7 @@ def read_snap(
         check_count: Whether to refuse a file with fewer rows than its comments declare.
         options: Those of `from_tables`, and the keyword arguments of `EdgeTable`.
     """
-    from graphfeed.tables.sources import _paths
-
-    files = _paths(Path(path).expanduser())
+    files = files_at(Path(path).expanduser())
     keywords = [field.name for field in fields(EdgeTable) if field.kw_only]
     table = {name: options.pop(name) for name in keywords if name in options}
     encoding = EdgeTable(path, 0, 1, **table).encoding  # a wrong option is refused first
@@ -56,7 +55,8 @@ def read_snap(
     src_set, dst_set = ("left", "right") if head.bipartite else ("node", "node")
     table["sep"] = head.sep
     table.setdefault("comment", head.comment)
-    edges = EdgeTable(
+    table_type = MultigraphTable if head.multigraph else EdgeTable
+    edges = table_type(
         path,
         (src_set, src),
         (dst_set, dst),

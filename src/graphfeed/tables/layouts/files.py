@@ -10,6 +10,7 @@ import numpy as np
 
 from graphfeed.arrays.checks import as_rows
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.arrow_import import import_arrow
 
 PathLike = str | os.PathLike[str]
 ARCHIVES = {".tar", ".tgz", ".tbz2", ".zip"}
@@ -18,6 +19,7 @@ ARCHIVES = {".tar", ".tgz", ".tbz2", ".zip"}
 @contextmanager
 def opened(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     """A text file, compressed or not. An error in reading it names it."""
+    import_arrow()
     from graphfeed.tables.delimited import open_text
 
     if ARCHIVES & {suffix.lower() for suffix in path.suffixes[-2:]}:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +13,7 @@ from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.files import PathLike, opened
 from graphfeed.tables.layouts.ogb_files import UNTYPED, is_binary, read_binary_form, read_csv_form
 from graphfeed.tables.layouts.ogb_splits import root_of, split_masks
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+from graphfeed.tables.specs import EdgeTable, Field, MultigraphTable, NodeTable, Table
 
 # Each set by the name that OGB's code gives its folder, and by the name under which its download
 # unpacks: the columns `add_inverse_edge` and `download_name` of OGB's master.csv files.
@@ -42,8 +41,10 @@ def read_ogb(folder: PathLike, *, undirected: bool | None = None, **options: Any
     name = re.sub(r"_(pyg|dgl)$", "", root.name.lower().replace("-", "_"))
     binary = is_binary(raw)
     with ExitStack() as stack:
-        scratch = partial(_scratch_folder, options.get("out"), stack)
-        found = read_binary_form(raw, scratch()) if binary else read_csv_form(raw)
+        if binary:
+            found = read_binary_form(raw, _scratch_folder(options.get("out"), stack))
+        else:
+            found = read_csv_form(raw)
         if undirected is None:
             # OGB never mirrors the binary form, and only edges within a node set can be mirrored.
             in_doubt = not binary and any(src == dst for src, _, dst in found.edges)
@@ -59,21 +60,19 @@ def read_ogb(folder: PathLike, *, undirected: bool | None = None, **options: Any
 
         edges = {}
         may_repeat_pairs = graphs == 1 and not binary and not EACH_PAIR_ONCE.fullmatch(name)
+        # OGB mirrors every row, so (0, 1) and (1, 0) are four directed edges.
+        table_type = MultigraphTable if may_repeat_pairs else EdgeTable
         for triple, edge_set in names_of(found.edges, found.nodes).items():
             src_set, _, dst_set = triple
             rows = found.edges[triple]
-            both_ways = undirected and src_set == dst_set
-            source, count = rows.source, int(rows.sizes.sum())
-            if both_ways and count and may_repeat_pairs:
-                source = _lower_end_first(source, scratch())
-            edges[edge_set] = EdgeTable(
-                source,
+            edges[edge_set] = table_type(
+                rows.source,
                 (src_set, 0),
                 (dst_set, 1),
                 columns=rows.columns,
-                size=count,
+                size=int(rows.sizes.sum()),
                 sizes=rows.sizes,
-                undirected=both_ways,
+                undirected=undirected and src_set == dst_set,
             )
 
         if graphs > 1:
@@ -102,29 +101,3 @@ def _scratch_folder(out: PathLike | None, stack: ExitStack) -> Path:
         return Path(stack.enter_context(TemporaryDirectory(prefix="graphfeed-")))
     store = Path(out).expanduser().absolute()
     return stack.enter_context(staging_beside(store.parent / f"{store.name}-arrays"))
-
-
-def _lower_end_first(path: Path, scratch: Path) -> Path:
-    """A copy of a file's edges, each row turned to start at its lower id.
-
-    OGB mirrors every row, so (0, 1) of one year and (1, 0) of another are four directed edges. An
-    undirected edge set would take those two rows for each other's mirror.
-    """
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.csv
-    import pyarrow.parquet
-
-    copy = scratch / f"{path.parent.name}-{path.name}.parquet"
-    schema = pa.schema({"src": pa.int64(), "dst": pa.int64()})
-    names = pyarrow.csv.ReadOptions(column_names=schema.names)
-    types = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[])
-    with pyarrow.parquet.ParquetWriter(copy, schema, use_dictionary=False) as writer:
-        try:
-            for batch in pyarrow.csv.open_csv(path, names, convert_options=types):
-                ends = batch.columns
-                turned = [pc.min_element_wise(*ends), pc.max_element_wise(*ends)]
-                writer.write(pa.record_batch(turned, schema=schema))
-        except (pa.ArrowInvalid, OSError) as error:
-            raise ValueError(f"{path} cannot be copied as two node ids a line: {error}") from None
-    return copy
