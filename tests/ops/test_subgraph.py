@@ -1,10 +1,11 @@
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from editing_cases import all_writable, full_graph
-from helpers import SEEDS, contents, molecules, random_graph, source_edges, usable_edges
+from helpers import SEEDS, contents, digest, molecules, random_graph, source_edges, usable_edges
 from hypothesis import given
 
 import graphfeed as gf
@@ -202,3 +203,11 @@ def test_padding_has_no_degree():
     assert padded.edge.size > plain.edge.size
     assert padded.degrees()[padded.node.mask].tolist() == plain.degrees().tolist()
     assert padded.degrees(direction="out").sum() == plain.edge.size
+
+
+def test_threads_cut_the_same_subgraphs():
+    graph = random_graph(3000, 60_000, undirected=True)
+    choices = [np.random.default_rng(size).permutation(3000)[:size] for size in range(5, 2000, 50)]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(graph.subgraph, choices))
+    assert digest(together) == digest(map(graph.subgraph, choices))

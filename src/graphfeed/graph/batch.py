@@ -19,8 +19,8 @@ from graphfeed.graph.graph import Data, Graph, GraphChanges
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.picture import as_svg
 from graphfeed.graph.rows import Context, Rows
-from graphfeed.graph.seeds import GRAPH, Seeds
-from graphfeed.graph.validation import validated
+from graphfeed.graph.seeds import Seeds
+from graphfeed.graph.validation import as_sets, validated
 from graphfeed.kernels.jit import Array
 
 Table = TypeVar("Table", bound=Rows)
@@ -67,11 +67,15 @@ class Batch(Graph):
         nodes: Mapping[str, NodeSet],
         edges: Mapping[str, EdgeSet] | None = None,
         context: Data | Rows = None,
-        seeds: Seeds | Iterable[Seeds] = (),
+        seeds: Seeds | Iterable[Seeds] | Mapping[str, Seeds] = (),
     ) -> None:
         tables = validated(nodes, edges, context)
         batch = Batch.of(*directed_sets(tables.nodes, tables.edges), tables.context)
-        batch = batch.with_seeds(*([seeds] if isinstance(seeds, Seeds) else seeds))
+        if isinstance(seeds, Seeds):
+            seeds = [seeds]
+        elif isinstance(seeds, Mapping):  # as `batch.seeds` has them
+            seeds = [table.for_set(name) for name, table in as_sets(seeds, Seeds, "seeds").items()]
+        batch = batch.with_seeds(*seeds).replace(time_unit=batch.finest_time_unit())
         self.__dict__.update(batch.with_rng(0, NO_ROWS, "batch").__dict__)
 
     @staticmethod
@@ -191,16 +195,28 @@ class Batch(Graph):
         """The batch with these seed tables in place of its own. A task of your own ends so."""
         if self.padded:
             raise ValueError("the batch is padded; give it its seeds in a task, before padding")
+        own_names = {id(table): name for name, table in self.seeds.items()}
         seeds: dict[str, Seeds] = {}
         for table in tables:
             if not isinstance(table, Seeds):
                 raise TypeError(f"seeds are a {type(table).__name__}; use gf.Seeds.for_nodes(...)")
-            name, bound = table.bound(self.nodes, self.edges, self.num_components)
+            if id(table) in own_names:  # it stays as it is
+                name, bound = own_names[id(table)], table
+            else:
+                name, bound = table.bound(self)
             if name in seeds:
                 raise ValueError(f"two seed tables are for {name!r}; join them")
             seeds[name] = bound
-        whole = self.whole or (GRAPH in seeds and seeds[GRAPH].kind == "graph")
-        return self.replace(seeds=seeds, whole=whole, disjoint=self.disjoint or whole)
+        if not self.whole and any(table.kind == "graph" for table in seeds.values()):
+            from graphfeed.ops.regroup import regroup
+
+            # Adapters expect each whole graph's rows side by side, which a subgraph's need not be.
+            return regroup(self.replace(seeds=seeds, whole=True, disjoint=True))
+        nodes = dict(self.nodes)
+        for name, table in seeds.items():
+            if table.kind == "node" and not self.whole:
+                nodes[name] = _with_seeds_as_first_hop(nodes[name], table["node"])
+        return self.replace(nodes=nodes, seeds=seeds)
 
     def as_filler(self) -> Self:
         """The same batch with every seed masked, for a step that has no examples."""
@@ -267,6 +283,15 @@ class Batch(Graph):
         size = sum(nodes.size for nodes in self.nodes.values())
         pictured = 0 < size <= MOST_PICTURED and not self.padded and not self.mapped
         return super()._repr_html_() + (as_svg(self) if pictured else "")
+
+
+def _with_seeds_as_first_hop(nodes: NodeSet, seed_rows: Array) -> NodeSet:
+    """Where a subgraph's first nodes are the seeds, `hop_sizes` says so, as in a sampled batch."""
+    distinct = np.unique(seed_rows)
+    count = len(distinct)
+    if len(nodes.hop_sizes) > 1 or (count and distinct[-1] != count - 1):
+        return nodes
+    return nodes.replace(hop_sizes=(count, nodes.size - count))
 
 
 def _by_part(tables: Mapping[str, list[Any]], count: int) -> Iterable[Mapping[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Rows(Frozen):
 
     @property
     def columns(self) -> dict[str, Column]:
-        """Every column, by name."""
+        """Every column by name, in a new dict that is yours to change."""
         columns = self._columns.copy()
         for name, column in self._columns.items():
             if column.home is not None:
@@ -115,12 +115,29 @@ class Rows(Frozen):
         """The dtype and row shape of each column, without reading any."""
         return {name: column.describe() for name, column in self._columns.items()}
 
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """Each column's name and values, so `dict(nodes.items())` is a dict of them.
+
+        `dict(nodes)` cannot work, since Python would call the node set's `keys`.
+        """
+        return ((name, self[name]) for name in self._columns)
+
     def __getitem__(self, name: str) -> Any:
         """A column's values: an array (masked, if it has gaps), a `Ragged` or a `Sparse`."""
         column = self._columns.get(name) if type(name) is str else None
         if column is None or column.home is not None:
             column = self.column(name)
         return column.values if column.valid is None else column.read()
+
+    if not TYPE_CHECKING:  # or a checker would take assignments to be allowed
+
+        def __setitem__(self, name: str, *_: Any) -> NoReturn:
+            raise TypeError(
+                f"a graph cannot be changed; graph.with_columns({{set: {{{name!r}: values}}}}) "
+                "gives a new one, without the column if values is None"
+            )
+
+        __delitem__ = __setitem__
 
     def __contains__(self, name: object) -> bool:
         return name in self._columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeAlias, Unpack
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from graphfeed.arrays.columns import Column, as_columns
 from graphfeed.arrays.dense import INT32, INT64, take
 from graphfeed.arrays.frozen import FrozenDict, Lazy, lazy, new_object, set_field
 from graphfeed.arrays.ragged import take_values
-from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import NO_REFS, Rows, RowsChanges
 from graphfeed.kernels.jit import Array
@@ -92,8 +92,11 @@ class Seeds(Rows):
             positive: False for negatives, which follow the positives. The default is none.
             edge_set: The edge set that the pairs would be in, if the batch has several.
         """
+        src = as_integers(src, "src")
         marks = np.ones(len(src), bool) if positive is None else as_numpy(positive, "positive")
-        if marks.dtype != bool or (marks[1:] > marks[:-1]).any():
+        if not marks.size:  # an empty list has no dtype
+            marks = marks.astype(bool)
+        if marks.dtype != bool or marks.ndim != 1 or (marks[1:] > marks[:-1]).any():
             raise ValueError("give positive as booleans, with every True before the first False")
         data = {"positive": marks, LABEL: marks.astype(np.float32) if label is None else label}
         seeds = cls._unbound("link", edge_set, example, {"src": src, "dst": dst}, data)
@@ -103,6 +106,7 @@ class Seeds(Rows):
     @classmethod
     def for_graphs(cls, example: Any, label: Any = None) -> Self:
         """A seed for each of a batch's components, in order. The arguments are as for nodes."""
+        example = as_integers(example, "example")
         pointers = {GRAPH: np.arange(len(example))}
         return cls._unbound("graph", GRAPH, example, pointers, {LABEL: label})
 
@@ -120,7 +124,7 @@ class Seeds(Rows):
         given |= {name: values for name, values in data.items() if values is not None}
         columns = as_columns(given, len(example), "example")
         own = {name: column.opened().map(np.array) for name, column in columns.items()}
-        return cls.of(kind, example, own)._copy_with({"_set_name": set_name})
+        return cls.of(kind, example, own).for_set(set_name)
 
     @classmethod
     def of(
@@ -199,50 +203,59 @@ class Seeds(Rows):
             component = partial(home.component_of, self[end])
         return self.replace(component=component, num_components=num_components)
 
-    def bound(
-        self, nodes: Mapping[str, NodeSet], edges: Mapping[str, EdgeSet], num_components: int
-    ) -> tuple[str, Self]:
+    def for_set(self, name: str | None) -> Self:
+        """The table, meant for the set of this name in the batch that it is given to."""
+        return self._copy_with({"_set_name": name})
+
+    def bound(self, batch: Graph) -> tuple[str, Self]:
         """A user's table, checked against a batch's sets; and its name there."""
-        name, refs = self._name_and_refs(nodes, edges)
+        name, refs = self._name_and_refs(batch)
         columns = self.columns
-        for end, node_set in refs.items():
-            rows = as_rows(self[end], nodes[node_set].size, end, f"{node_set!r} in the batch")
-            columns[end] = Column.of(rows.astype(INT32))
-        keys: Any = self.example
+        keys: Lazy[Any]
         if self.kind == "graph":
-            if self.size != num_components:
+            if self.size != batch.num_components:
                 raise ValueError(
-                    f"there are {self.size:,} seeds for {num_components:,} graphs; give one each"
+                    f"there are {self.size:,} seeds for {batch.num_components:,} graphs; "
+                    "give one each"
                 )
             columns[GRAPH] = Column.of(np.arange(self.size, dtype=INT32))
+            keys = batch.context.ids
         else:
-            ends = [(nodes[of].without_columns(), columns[end].read()) for end, of in refs.items()]
+            ends = []
+            for end, node_set in refs.items():
+                nodes = batch.nodes[node_set]
+                rows = as_rows(self[end], nodes.size, end, f"{node_set!r} in the batch")
+                columns[end] = Column.of(rows.astype(INT32))
+                ends.append(_End(nodes.without_columns(), rows))
             keys = partial(_keys_in_batch, ends)
         seeds = self.replace(columns=columns, refs=refs, keys=keys)
-        return name, seeds.located(nodes, num_components)
+        return name, seeds.located(batch.nodes, batch.num_components)
 
-    def _name_and_refs(
-        self, nodes: Mapping[str, NodeSet], edges: Mapping[str, EdgeSet]
-    ) -> tuple[str, dict[str, str]]:
-        name = self._set_name or self.refs.get("node")
+    def _name_and_refs(self, batch: Graph) -> tuple[str, dict[str, str]]:
+        """The set that the table is for, and the node set that each of its pointers is into."""
         if self.kind == "graph":
             return GRAPH, {}
+        name = self._set_name or self.refs.get("node")
         if self.kind == "node":
-            name = name or only({n: n for n in nodes}, "node set", "give the seeds node_set=")
-            named(nodes, name, "node set")
+            if name is None:
+                names = {each: each for each in batch.main_node_sets()}
+                name = only(names, "node set", "give the seeds node_set=")
+            named(batch.nodes, name, "node set")
             return name, {"node": name}
-        declared = {n: n for n, rows in edges.items() if rows.reverse_of is None}
-        name = name or only(declared, "edge set", "give the seeds edge_set=")
-        rows = named(edges, name, "edge set")
-        return name, {"src": rows.src_set, "dst": rows.dst_set}
+        if name is None:
+            names = {each: each for each in batch.edges if batch.base_of(each) == each}
+            name = only(names, "edge set", "give the seeds edge_set=")
+        edges = named(batch.edges, name, "edge set")
+        return name, {"src": edges.src_set, "dst": edges.dst_set}
 
     def whole_examples(self) -> tuple[Array, Array]:
         """The rows of the positives that lack no negative, and of those negatives, `[n, k]`."""
-        count = int(self["positive"].sum())
-        real = int((self.example >= 0).sum()) or self.size
-        k = (real - count) // count if count else 0
-        negatives = np.arange(count, count + count * k).reshape(count, k)
-        positives = np.flatnonzero(self.mask[:count] & self.mask[negatives].all(1))
+        num_positives = int(self["positive"].sum())
+        num_real = int((self.example >= 0).sum()) or self.size  # a filler has no examples
+        negatives_each = (num_real - num_positives) // num_positives if num_positives else 0
+        negatives = num_positives + np.arange(num_positives * negatives_each)
+        negatives = negatives.reshape(num_positives, negatives_each)
+        positives = np.flatnonzero(self.mask[:num_positives] & self.mask[negatives].all(1))
         return positives, negatives[positives]
 
 
@@ -255,6 +268,16 @@ def _has_a_label(labels: list[Column], mask: Lazy[Array] | None) -> Array:
     return present & (mask() if callable(mask) else mask)
 
 
-def _keys_in_batch(ends: list[tuple[NodeSet, Array]]) -> Any:
-    keys = [take(n.ids, rows) if n.keys is None else n.keys_of(rows) for n, rows in ends]
-    return keys[0] if len(keys) == 1 else tuple(keys)
+class _End(NamedTuple):
+    """The nodes that one of a seed table's columns points at."""
+
+    nodes: NodeSet
+    rows: Array
+
+    def keys(self) -> Any:
+        keys = self.nodes.keys_of(self.rows)
+        return take(self.nodes.ids, self.rows) if keys is None else keys
+
+
+def _keys_in_batch(ends: list[_End]) -> Any:
+    return ends[0].keys() if len(ends) == 1 else tuple(end.keys() for end in ends)
