@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import graphfeed as gf
-from graphfeed.records.agl.tables import parse_spec
+from graphfeed.records.agl.spec import parse_spec
 
 METADATA = "graph: {nodes: [{num: 3}], edges: [{format: numpy, path: x.npy}]}"
 PAIRS = [[0, 1, 2], [2, 0, 1]]

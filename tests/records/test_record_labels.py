@@ -163,3 +163,84 @@ def test_seeds_and_columns_have_one_time_unit(tmp_path, unit):
 def test_a_time_that_does_not_fit_the_unit_stops(tmp_path, form):
     with pytest.raises(ValueError, match=r"integers that count datetime64\[s\]"):
         round_trip(timed_task(np.datetime64(300_000_500, "ms")), form, tmp_path)
+
+
+@pytest.mark.parametrize("levels", [{"edge": "z"}, {"graph": "energy", "node": "y", "edge": "z"}])
+def test_seeds_of_whole_graphs_keep_their_kinds(tmp_path, levels):
+    task = gf.GraphTask(small_graphs(), labels=levels)
+    batch = round_trip(task, "tfgnn", tmp_path).take([0, 1, 2])
+    assert {name: seeds.kind for name, seeds in batch.seeds.items()} == {n: n for n in levels}
+    assert list(batch.seeds["edge"]) == list(task.take([0]).seeds["edge"])
+    assert batch.whole
+
+
+@each_format
+@pytest.mark.parametrize("kind", ["node", "link", "graph"])
+def test_seeds_keep_their_kind(tmp_path, form, kind):
+    assert round_trip(task_of(kind, [1, 0, 1]), form, tmp_path).take([0]).seed.kind == kind
+
+
+def molecules():
+    forces = gaps([[1, 2], [None, None], [5, None], [7, 8]], np.float32)
+    data = {"x": [1, 2, 3, 4], "forces": forces, "charge": [3, 2, 1, 0], "label": [9, 9, 8, 8]}
+    nodes = gf.NodeSet(4, data, sizes=[2, 1, 1])
+    edges = gf.EdgeSet("node", [0, 1], "node", [1, 0], {"order": [1, 2]}, sizes=[2, 0, 0])
+    context = {"energy": gaps([5, None, None]), "Gap": np.array([0.5, 1.5, np.nan], np.float32)}
+    return gf.Graph({"node": nodes}, {"edge": edges}, context)
+
+
+def targets_of(batch):
+    return {
+        name: (
+            seeds.kind,
+            seeds.targets,
+            seeds.mask.tolist(),
+            {key: as_list(seeds[key]) for key in seeds},
+        )
+        for name, seeds in batch.seeds.items()
+    }
+
+
+@each_format
+@pytest.mark.parametrize(
+    "targets",
+    [
+        ["energy"],
+        ["forces"],
+        ["energy", "Gap", "forces", "charge"],
+        ["energy", "label"],
+        ["charge", "order"],
+        ["energy", "order", "label"],
+    ],
+    ids="-".join,
+)
+def test_targets_come_back_as_targets(tmp_path, form, targets):
+    task = gf.GraphTask(molecules(), targets=targets)
+    if form == "agl" and "order" in targets:
+        with pytest.raises(TypeError, match="no place for labels on a whole graph's edges"):
+            round_trip(task, form, tmp_path)
+        return
+    records = round_trip(task, form, tmp_path)
+    batch = records.take([0, 1, 2])
+    assert targets_of(batch) == targets_of(task.take([0, 1, 2]))
+    assert batch.whole
+    assert list(batch.sets) == ["node", "edge"]
+    inputs = {name.removesuffix(".valid") for rows in batch.sets.values() for name in rows}
+    assert not (inputs | set(batch.context)) & set(targets)
+    for name, seeds in batch.seeds.items():
+        padded = [each.seeds[name].mask.sum() for each in gf.Loader(records, 2, pad=True)]
+        assert sum(padded) == seeds.mask.sum()
+
+
+def test_records_with_targets_take_no_labels(tmp_path):
+    gf.write_tfgnn(gf.GraphTask(molecules(), targets="energy"), tmp_path / "r")
+    with pytest.raises(ValueError, match="have the targets 'energy'; leave labels= out"):
+        gf.read_tfgnn(tmp_path / "r", labels="Gap")
+
+
+@each_format
+def test_a_graphs_target_may_be_called_label(tmp_path, form):
+    graph = molecules().with_columns({"context": {"label": [3, 4, 5]}, "node": {"label": None}})
+    task = gf.GraphTask(graph, targets=["label", "forces"])
+    batch = round_trip(task, form, tmp_path).take([0, 1, 2])
+    assert targets_of(batch) == targets_of(task.take([0, 1, 2]))

@@ -2,15 +2,16 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 import graphfeed as gf
 from graphfeed.arrays.checks import one_of
 from graphfeed.cli.cluster import Scheduler, connected
-from graphfeed.cli.output import AsJson, out, print_json
+from graphfeed.cli.output import AsJson, naming_flags, out, print_json
 from graphfeed.cli.sampling import (
+    FLAGS,
     SeedSet,
     Timeless,
     Withhold,
@@ -18,8 +19,11 @@ from graphfeed.cli.sampling import (
     node_task,
     seed_set,
 )
+from graphfeed.graph.edges import Direction
+from graphfeed.records.tfgnn.tfrecord import Compression
 from graphfeed.records.tfgnn.unigraph import read_seeds, unigraph_task
 from graphfeed.store.publish import staging_beside
+from graphfeed.tasks.examples import KnownRows
 
 
 def sample(
@@ -53,50 +57,77 @@ def sample(
     as_json: AsJson = False,
 ) -> None:
     """Sample a subgraph round each seed, and write them as TF-GNN or AGL records."""
-    tfgnn = one_of(record_format, ("tfgnn", "agl"), "--format") == "tfgnn"
+    is_tfgnn = one_of(record_format, ("tfgnn", "agl"), "--format") == "tfgnn"
     if (fanouts is None) == (spec is None) or (spec and (node_set or labels or direction)):
         raise ValueError("give --fanouts, or else --spec, which says its own set and direction")
-    options = {"withhold": withhold, "timeless": timeless}
-    if spec and any(options.values()):
-        raise ValueError("--withhold and --timeless go with --fanouts, not --spec")
-    if compression and not tfgnn:
+    if compression and not is_tfgnn:
         raise ValueError("AGL's cells are always compressed; leave --compression out")
-    bad_rows = "drop" if drop_bad_rows else "error"
-    began, unigraph = time.perf_counter(), source.is_file()
+    began = time.perf_counter()
     with (
         connected(scheduler) as client,
-        staging_beside(output.absolute().with_name("graph")) as folder,
+        staging_beside(output.absolute().with_name("graph")) as scratch,
     ):
-        if unigraph:
-            graph = gf.read_unigraph(
-                source, out=folder / "tables/graph.gf", bad_rows=bad_rows, client=client
-            )
-        else:
-            graph = stored = gf.open(source)
-            if stored.partitions:  # else each worker maps all of it, and asks no other
-                graph = gf.open(source, client=client)
+        graph = _open_graph(source, scratch, drop_bad_rows, client)
         if fanouts is None:
-            task = unigraph_task(
-                graph, gf.read_sampling_spec(spec), seeds, source if unigraph else None
-            )
+            schema = source if source.is_file() else None
+            task = _spec_task(graph, spec, seeds, schema, withhold, timeless)
         else:
             name = seed_set(graph, node_set)
-            sampler = gf.Neighbors(
-                as_fanouts(fanouts), direction=direction or ("out" if tfgnn else "in")
+            direction = direction or ("out" if is_tfgnn else "in")
+            sampler = gf.Neighbors(as_fanouts(fanouts), direction=cast(Direction, direction))
+            ids = None
+            if seeds is not None:
+                ids = KnownRows(read_seeds(seeds, {"id": graph.nodes[name]}).rows["id"])
+            task = node_task(
+                graph, name, ids, sampler, labels=labels, withhold=withhold, timeless=timeless
             )
-            rows = None if seeds is None else read_seeds(seeds, {"id": graph.nodes[name]})[0][0]
-            task = node_task(graph, name, rows, sampler, labels=labels, **options)
-        if tfgnn:
-            gf.write_tfgnn(task, output, seed=seed, compression=compression, client=client)
+        if is_tfgnn:
+            codec = cast(Compression | None, compression)  # the writer checks it
+            gf.write_tfgnn(task, output, seed=seed, compression=codec, client=client)
         else:
             gf.write_agl(task, output, seed=seed, client=client)
-    result: dict[str, Any] = {
-        "records": len(task),
-        "out": str(output),
-        "seconds": time.perf_counter() - began,
-    }
+    seconds = time.perf_counter() - began
     if as_json:
-        return print_json(result)
-    out.print(
-        f"Wrote {len(task):,} records to {output} in {result['seconds']:.1f} s", soft_wrap=True
+        print_json({"records": len(task), "out": str(output), "seconds": seconds})
+    else:
+        out.print(f"Wrote {len(task):,} records to {output} in {seconds:.1f} s", soft_wrap=True)
+
+
+def _open_graph(source: Path, scratch: Path, drop_bad_rows: bool, client: Any) -> gf.Graph:
+    """A store, or the graph of a unigraph schema, which is built in `scratch`."""
+    if source.is_file():
+        return gf.read_unigraph(
+            source,
+            out=scratch / "tables/graph.gf",
+            bad_rows="drop" if drop_bad_rows else "error",
+            client=client,
+        )
+    graph = gf.open(source)
+    # Without partitions each worker maps all of the store, and asks no other.
+    return gf.open(source, client=client) if graph.partitions else graph
+
+
+def _spec_task(
+    graph: gf.Graph,
+    spec: Path | None,
+    seeds: Path | None,
+    schema: Path | None,
+    withhold: list[str] | None,
+    timeless: list[str] | None,
+) -> gf.Task:
+    """As with --fanouts, seeds without times of their own see all of the graph's history."""
+    sampler = gf.read_sampling_spec(spec)
+    is_timed = any(rows.time for rows in graph.sets.values())
+    seeds_have_times = any(
+        nodes.time for name, nodes in graph.nodes.items() if name == sampler.seed_set
     )
+    with naming_flags(FLAGS):
+        return unigraph_task(
+            graph,
+            sampler,
+            seeds,
+            schema,
+            time="all" if is_timed and not seeds_have_times else None,
+            withhold=withhold,
+            timeless=timeless or (),
+        )

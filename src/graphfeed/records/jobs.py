@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -23,7 +23,11 @@ from graphfeed.store.publish import written_whole
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Task
 
-CHUNK_BYTES, MOST_EXAMPLES_A_CHUNK = 1 << 22, 2048
+# A chunk is the examples that are built and encoded at once.
+CHUNK_BYTES = 1 << 22
+MOST_EXAMPLES_A_CHUNK = 2048
+SAMPLED_EXAMPLES = 16  # from which the schema and the size of a chunk are found
+ROW_OVERHEAD = 16  # bytes, for a row's id or its ends
 
 
 class Piece(NamedTuple):
@@ -44,25 +48,31 @@ class Format(Protocol):
         """The pieces of one file, from those of its batches."""
 
 
+class _Shard(NamedTuple):
+    """A file to write."""
+
+    path: Path
+    examples: range
+
+
 class Job:
-    """The examples of a task, each a component of its own, with its seeds first."""
+    """The examples of a task, each a component of its own."""
 
     def __init__(self, task: Task, seed: int) -> None:
         if not isinstance(task, Task):
             raise TypeError(f"task is a {type(task).__name__}; give one such as gf.NodeTask(...)")
-        self.task, self.keys = task.apart(), Streams.of(as_int(seed, "seed", least=None), 0)
-        self.sample = self.build(np.arange(0, len(task), max(len(task) // 16, 1)))
-        tables = self.sample.sets.values()
-        size = sum(16 * rows.size + sum(c.nbytes for c in rows.columns.values()) for rows in tables)
-        fitting = CHUNK_BYTES * self.sample.num_components // max(size, 1) + 1
-        self._chunk = min(fitting, MOST_EXAMPLES_A_CHUNK)
+        self.task = task.apart()
+        self.streams = Streams.of(as_int(seed, "seed", least=None), 0)
+        self.seeds_come_first = True
+        self.sample = self.build(np.arange(0, len(task), max(len(task) // SAMPLED_EXAMPLES, 1)))
+        self._chunk_size = _chunk_size(self.sample)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "sample": None}
+        return {**vars(self), "sample": None}  # a worker has no use for it
 
     def build(self, examples: Array) -> Batch:
         """The batch of some examples, as it is written."""
-        return as_records(self.task.build_batch(examples, self.keys))
+        return as_records(self.task.build_batch(examples, self.streams))
 
     def write(
         self, output: Output, staged: Path, form: Format, client: Any, progress: bool | None
@@ -72,8 +82,8 @@ class Job:
 
         bounds = partition_bounds(len(self.task), len(output.files)).tolist()
         shards = [
-            (staged / file.name, range(*bounds[at : at + 2]))
-            for at, file in enumerate(output.files)
+            _Shard(staged / file.name, range(start, stop))
+            for file, (start, stop) in zip(output.files, pairwise(bounds), strict=True)
         ]
         with progress_bar(progress) as bar:
             advance = partial(bar.advance, bar.add_task("Writing records", total=len(self.task)))
@@ -81,40 +91,56 @@ class Job:
                 return self._write(form, shards, None, advance)
             from graphfeed.cluster.calls import spread
 
-            work, asking = partial(self._write_one, form), self.task.threads is not None
+            asks_other_workers = self.task.threads is not None
+            results = spread(
+                client, partial(self._write_on_worker, form), shards, asks_other_workers
+            )
             written = []
-            for each in spread(client, work, shards, asking):
-                written.append(each)
-                advance(each.records)
+            for result in results:
+                written.append(result)
+                advance(result.records)
             return written
 
-    def _write_one(self, form: Format, shard: tuple[Path, range]) -> Written:
-        # It has one thread. Dask cannot stop it, so it ends when the job's folder is gone.
-        return self._write(form, [shard], 0, lambda _: shard[0].parent.stat())[0]
+    def _write_on_worker(self, form: Format, shard: _Shard) -> Written:
+        def stop_if_abandoned(_: int) -> None:
+            shard.path.parent.stat()  # Dask cannot stop this; it ends when the job's folder is gone
+
+        (written,) = self._write(form, [shard], 0, stop_if_abandoned)  # a worker has one thread
+        return written
 
     def _write(
-        self,
-        form: Format,
-        shards: list[tuple[Path, range]],
-        threads: int | None,
-        advance: Callable[[int], Any],
+        self, form: Format, shards: list[_Shard], threads: int | None, advance: Callable[[int], Any]
     ) -> list[Written]:
+        """Threads encode the chunks of all shards as one stream, and each file takes its own."""
+
         def encode(examples: range) -> Piece:
             piece = form.encode(self.build(np.arange(examples.start, examples.stop)))
             advance(len(examples))
             return piece
 
-        size = self._chunk
-        chunks = [[own[at : at + size] for at in range(0, len(own), size)] for _, own in shards]
-        with closing(map_ahead(encode, chain(*chunks), self.task.threads or threads)) as encoded:
+        chunks = [self._chunks(shard.examples) for shard in shards]
+        with closing(map_ahead(encode, chain(*chunks), self.task.threads or threads)) as pieces:
             return [
-                _write_file(path, form.framed(islice(encoded, len(own))))
-                for (path, _), own in zip(shards, chunks, strict=True)
+                _write_file(shard.path, form.framed(islice(pieces, len(own))))
+                for shard, own in zip(shards, chunks, strict=True)
             ]
+
+    def _chunks(self, examples: range) -> list[range]:
+        size = self._chunk_size
+        return [examples[start : start + size] for start in range(0, len(examples), size)]
+
+
+def _chunk_size(sample: Batch) -> int:
+    nbytes = 0
+    for rows in sample.sets.values():
+        nbytes += ROW_OVERHEAD * rows.size + sum(column.nbytes for column in rows.columns.values())
+    fitting = CHUNK_BYTES * sample.num_components // max(nbytes, 1) + 1
+    return min(fitting, MOST_EXAMPLES_A_CHUNK)
 
 
 def _write_file(path: Path, pieces: Iterable[Piece]) -> Written:
-    records, hasher = 0, xxhash.xxh3_64()
+    records = 0
+    hasher = xxhash.xxh3_64()
     with written_whole(path, path.parent) as file:
         for piece in pieces:
             file.write(piece.data)

@@ -5,7 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.graph.seeds import Seeds
+from graphfeed.graph.seeds import LABEL, Seeds
+
+
+def label_columns(seeds: Seeds) -> dict[str, Column]:
+    """What the seeds are to predict: their label and their targets."""
+    return {name: seeds.column(name) for name in (LABEL, *seeds.targets) if name in seeds}
 
 
 def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
@@ -13,13 +18,21 @@ def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
 
     Seeds that lack a label are unmasked, since masked ones are not written.
     """
-    labels = {name: seeds.column("label") for name, seeds in tables.items() if "label" in seeds}
-    has_gaps = any(label.valid is not None for label in labels.values())
+    labels = {table: label_columns(seeds) for table, seeds in tables.items()}
+    # Several tables' labels may share one feature, so all change their dtype if one must.
+    with_gaps = {
+        name for own in labels.values() for name, label in own.items() if label.valid is not None
+    }
     result = dict(tables)
-    for name, label in labels.items():
-        seeds = tables[name]
-        columns = {**seeds.columns, "label": _with_marked_gaps(label) if has_gaps else label}
-        result[name] = seeds.replace(columns=columns, mask=seeds.mask | ~label.present())
+    for table, own in labels.items():
+        if not own:
+            continue
+        seeds = tables[table]
+        marked = {name: _with_marked_gaps(own[name]) for name in own if name in with_gaps}
+        has_a_label = np.logical_or.reduce([label.present() for label in own.values()])
+        result[table] = seeds.replace(
+            columns=seeds.columns | marked, mask=seeds.mask | ~has_a_label
+        )
     return result
 
 

@@ -5,16 +5,27 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-DTYPES = {
-    "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "string": 7, "int64":
-    9, "bool": 10,
-    "bfloat16": 14, "uint16": 17, "float16": 19, "uint32": 22, "uint64": 23,
-}  # fmt: skip
+DTYPES = {  # the number of each of NumPy's dtypes among TensorFlow's
+    "float32": 1,
+    "float64": 2,
+    "int32": 3,
+    "uint8": 4,
+    "int16": 5,
+    "int8": 6,
+    "string": 7,
+    "int64": 9,
+    "bool": 10,
+    "bfloat16": 14,
+    "uint16": 17,
+    "float16": 19,
+    "uint32": 22,
+    "uint64": 23,
+}
 _SPELLED = {"float32": "FLOAT", "float64": "DOUBLE", "float16": "HALF"}
 ENUMS = {
     "DataType": {
         "DT_INVALID": 0,
-        **{f"DT_{_SPELLED.get(n, n.upper())}": at for n, at in DTYPES.items()},
+        **{f"DT_{_SPELLED.get(name, name.upper())}": number for name, number in DTYPES.items()},
     },
     "GraphType": {"UNDEFINED": 0, "FULL": 1, "SUBGRAPH": 2, "RANDOM_WALKS": 3},
     "Strategy": {"TOP_K": 0, "RANDOM_UNIFORM": 1, "RANDOM_WEIGHTED": 2, "LATEST_K": 3},
@@ -67,40 +78,38 @@ MESSAGES = {
 def _pool() -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool
 
-    kinds, file = (
-        descriptor_pb2.FieldDescriptorProto,
-        descriptor_pb2.FileDescriptorProto(name="graphfeed.proto", package="graphfeed"),
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="graphfeed.proto", package="graphfeed")
     for name, values in ENUMS.items():
         enum = file.enum_type.add(name=name)
         for value, number in values.items():
             enum.value.add(name=value, number=number)
-
-    def add(owner: Any, number: int, name: str, kind: str) -> None:
-        field = owner.field.add(
-            name=name,
-            number=number,
-            label=kinds.LABEL_REPEATED if kind[0] in "*%" else kinds.LABEL_OPTIONAL,
-        )
-        if kind[0] == "%":
-            pair = owner.nested_type.add(name=name.title().replace("_", "") + "Entry")
-            pair.options.map_entry, field.type_name = True, pair.name
-            add(pair, 1, "key", "string")
-            add(pair, 2, "value", kind[1:])
-        elif kind.lstrip("*")[0].isupper():
-            field.type_name = kind.lstrip("*")
-        else:
-            field.type = getattr(kinds, f"TYPE_{kind.lstrip('*').upper()}")
-            if kind in ("*float", "*double", "*int64"):
-                field.options.packed = True
-
     for name, fields in MESSAGES.items():
-        owner = file.message_type.add(name=name)
-        for tag, field_name, kind in (each.split(":") for each in fields.split()):
-            add(owner, int(tag), field_name, kind)
+        message = file.message_type.add(name=name)
+        for field in fields.split():
+            tag, field_name, kind = field.split(":")
+            _add_field(message, int(tag), field_name, kind)
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return pool
+
+
+def _add_field(message: Any, number: int, name: str, kind: str) -> None:
+    """Describe a field, whose `kind` is as in `MESSAGES`."""
+    field = message.field.add(name=name, number=number)
+    type_name = kind.lstrip("*%")
+    field.label = field.LABEL_OPTIONAL if kind == type_name else field.LABEL_REPEATED
+    if kind.startswith("%"):  # a map is a repeated message of a key and a value
+        entry = message.nested_type.add(name=name.title().replace("_", "") + "Entry")
+        entry.options.map_entry = True
+        _add_field(entry, 1, "key", "string")
+        _add_field(entry, 2, "value", type_name)
+        field.type_name = entry.name
+    elif type_name in MESSAGES or type_name in ENUMS:
+        field.type_name = type_name
+    else:
+        field.type = getattr(field, f"TYPE_{type_name.upper()}")
+        if kind in ("*float", "*double", "*int64"):
+            field.options.packed = True
 
 
 def new(name: str) -> Any:

@@ -29,11 +29,13 @@ class Written(NamedTuple):
 def shard_paths(path: str | os.PathLike[str]) -> list[Path]:
     """The files that `name@N` stands for, or the one file."""
     path = Path(path).expanduser()
-    if not (match := re.fullmatch(r"(.+)@(\d+)", path.name)):
+    match = re.fullmatch(r"(?P<job>.+)@(?P<count>\d+)", path.name)
+    if not match:
         return [path]
-    if not 0 < (count := int(match[2])) < 100_000:
+    count = int(match["count"])
+    if not 0 < count < 100_000:
         raise ValueError(f"{path} has {count} shards; give 1 to 99,999")
-    return [path.with_name(f"{match[1]}-{at:05}-of-{count:05}") for at in range(count)]
+    return [path.with_name(f"{match['job']}-{shard:05}-of-{count:05}") for shard in range(count)]
 
 
 def require_shard(path: Path) -> None:

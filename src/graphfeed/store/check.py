@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.arrays.times import check_times
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.rows import Context, Rows
+from graphfeed.kernels.jit import Array
 from graphfeed.store.read import open_store
 
 
@@ -22,28 +26,40 @@ def check_store(path: str | os.PathLike[str]) -> Iterator[str]:
     for name, array in graph.files.arrays.items():
         graph.files.verified(array)
         yield name
-    name = "the graph"
-    try:
-        for name, rows in {"context": graph.context, **graph.sets}.items():
-            for column in rows.columns.values():
-                _check_column(column)
-            if rows.time is not None:
-                check_times(rows.column(rows.time), f"time column {rows.time!r}")
-            if name != "context" and not rows.interleaved:
-                _ = rows.offsets
-            yield name
-        for name, nodes in graph.nodes.items():  # noqa: B007 (the error names it)
-            if nodes.keys is not None:
-                KeyIndex.of(nodes.keys)
-        for name, edges in graph.edges.items():
+    for name, rows in {"context": graph.context, **graph.sets}.items():
+        with _as_damage(graph.path, name):
+            _check_table(rows)
+        yield name
+    for name, nodes in graph.nodes.items():
+        if nodes.keys is not None:
+            with _as_damage(graph.path, name):
+                KeyIndex.of(nodes.keys)  # which refuses a repeated key
+    for name, edges in graph.edges.items():
+        with _as_damage(graph.path, name):
             _check_index(edges)
-            yield f"the index of {name}"
-        name = "the graph"
+        yield f"the index of {name}"
+    with _as_damage(graph.path, "the graph"):
         Graph(graph.nodes, graph.edges, graph.context)
+
+
+@contextmanager
+def _as_damage(store: Path, part: str) -> Iterator[None]:
+    """What a constructor would refuse of a user is, in a store, damage."""
+    try:
+        yield
     except DamagedError:
         raise
     except (ValueError, TypeError) as error:
-        raise DamagedError(f"{graph.path} is damaged in {name}: {error}") from None
+        raise DamagedError(f"{store} is damaged in {part}: {error}") from None
+
+
+def _check_table(rows: Rows) -> None:
+    for column in rows.columns.values():
+        _check_column(column)
+    if rows.time is not None:
+        check_times(rows.column(rows.time), f"time column {rows.time!r}")
+    if not isinstance(rows, Context) and not rows.interleaved:
+        _ = rows.offsets  # which checks the sizes
 
 
 def _check_column(column: Column) -> None:
@@ -67,19 +83,25 @@ def _check_index(edges: EdgeSet) -> None:
     if index.ids is None:
         return
     ids = as_rows(index.ids, edges.size, "the index's ids", "the edge set")
-    listed = np.zeros((edges.size + 7) // 8, np.uint8)
+    seen = np.zeros((edges.size + 7) // 8, np.uint8)  # a bit an edge, as there may be billions
     for entries in pieces(len(ids)):
-        first, last = indptr.searchsorted([entries.start, entries.stop - 1], "right") - 1
-        owners = first + owners_of(
-            indptr[first : last + 2].clip(entries.start, entries.stop) - entries.start
-        )
-        rows, others = ids[entries], index.neighbors[entries]
-        src, dst = take(edges.src, rows), take(edges.dst, rows)
-        right = ((src == others) & (dst == owners)) | (
-            edges.undirected & (src == owners) & (dst == others)
-        )
+        rows = ids[entries]
+        nodes = _nodes_of_entries(indptr, entries)
+        neighbors = index.neighbors[entries]
+        src = take(edges.src, rows)
+        dst = take(edges.dst, rows)
+        right = (src == neighbors) & (dst == nodes)
+        if edges.undirected:
+            right |= (src == nodes) & (dst == neighbors)
         refuse(rows, ~right, "the index's ids", "that edge has other ends", entries.start)
-        np.bitwise_or.at(listed, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
-    found = sum(int(np.unpackbits(listed[piece]).sum()) for piece in pieces(len(listed)))
+        np.bitwise_or.at(seen, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+    found = sum(int(np.unpackbits(seen[piece]).sum()) for piece in pieces(len(seen)))
     if found != edges.size:
         raise ValueError(f"the index lists {found:,} of {edges.size:,} edges")
+
+
+def _nodes_of_entries(indptr: Array, entries: slice) -> Array:
+    """The node that each of a run of an index's entries is listed under."""
+    first, last = indptr.searchsorted([entries.start, entries.stop - 1], "right") - 1
+    offsets = indptr[first : last + 2].clip(entries.start, entries.stop) - entries.start
+    return first + owners_of(offsets)

@@ -12,7 +12,9 @@ import xxhash
 from graphfeed.arrays.dense import DamagedError, as_bytes, pieces
 from graphfeed.kernels.jit import Array
 
-FORMAT, MAJOR, MINOR = "graphfeed", 1, 2
+FORMAT = "graphfeed"
+MAJOR = 1  # of the format's version; a store with a greater one is refused
+MINOR = 2
 MANIFEST = "manifest.json"
 ARRAY_FILE = re.compile(r"[a-z0-9_.-]+\.[0-9a-f]{16}\.npy")
 CHUNK_BYTES = 1 << 24

@@ -52,15 +52,20 @@ def staging_beside(target: Path) -> Iterator[Path]:
     folder = target.with_name(prefix + uuid.uuid4().hex)
     with ExitStack() as stack:
         with locked(target.parent):
-            for sibling in target.parent.iterdir():
-                if sibling.name.startswith(prefix):
-                    with suppress(OSError), locked(sibling, wait=False) as abandoned:
-                        if abandoned:  # by a writer that was killed
-                            shutil.rmtree(sibling)
+            _remove_abandoned(target.parent, prefix)
             folder.mkdir()
             stack.enter_context(locked(folder))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
+
+
+def _remove_abandoned(parent: Path, prefix: str) -> None:
+    """A writer holds the lock of its folder, so one that can be locked is a killed writer's."""
+    for folder in parent.iterdir():
+        if folder.name.startswith(prefix):
+            with suppress(OSError), locked(folder, wait=False) as is_abandoned:
+                if is_abandoned:
+                    shutil.rmtree(folder)
 
 
 def publish(built: Path, target: Path) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,23 +29,40 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
         write_and_publish(graph, folder, target)
 
 
+class _ArrayToWrite(NamedTuple):
+    number: int
+    label: str
+    array: Array
+
+
 def write_and_publish(
     graph: Graph, staged: Path, target: Path, partitions: int | None = None, each: Any = map
 ) -> None:
-    """Write `graph` inside a staging folder, then put it in place. `each` maps over its arrays."""
-    folder, arrays = staged / "store", list[tuple[int, str, Array]]()
+    """Write `graph` inside a staging folder, then put it in place. `each` maps over its arrays.
+
+    A file is named by its content, and the manifest names the files. So one walk through the
+    graph lists its arrays, and once they are written, a second makes the manifest's entries.
+    """
+    folder = staged / "store"
     folder.mkdir()
-    _Entries(lambda label, array: arrays.append((len(arrays), label, array))).graph(graph)
+    arrays: list[_ArrayToWrite] = []
+
+    def list_array(label: str, array: Array) -> None:
+        arrays.append(_ArrayToWrite(len(arrays), label, array))
+
+    _Entries(list_array).graph(graph)
     written = dict(each(partial(_write_array, folder), arrays))
-    names = iter(written)  # a file is named by its content, so only now are the entries known
-    body = _Entries(lambda *_: next(names)).graph(graph)
-    body |= {"partitions": partitions} if partitions else {}
+    file_names = iter(written)
+    body = _Entries(lambda label, array: next(file_names)).graph(graph)
+    if partitions:
+        body["partitions"] = partitions
     with written_whole(folder / manifest.MANIFEST, staged) as file:
         file.write(manifest.encode({**body, "arrays": written}))
     publish(folder, target)
 
 
 def _write_array(folder: Path, item: tuple[int, str, Array]) -> tuple[str, Entry]:
+    """Write a `.npy` file, and give its name and its entry in the manifest."""
     number, label, array = item
     array = np.ascontiguousarray(array)
     entry = {
@@ -134,8 +151,8 @@ class _Entries:
             "in": self.index(f"{label}.in", edges.adjacency("in")),
             "out": self.index(f"{label}.out", edges.adjacency("out")) if edges.reverse else None,
         }
-        for end, size in zip(("src", "dst"), shape, strict=True):
-            if edges.adjacency("in").ids is not None:  # or else the index itself lists the rows
+        if edges.adjacency("in").ids is not None:  # or else the index itself lists the rows
+            for end, size in zip(("src", "dst"), shape, strict=True):
                 ids = getattr(edges, end).astype(id_dtype(size), copy=False)
                 entry[end] = self.array(f"{label}.{end}", ids)
         return entry

@@ -14,15 +14,9 @@ from graphfeed.device.tensors import as_long, as_tensor, moved_to
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.records import wire
-from graphfeed.records.agl.message import (
-    DENSE,
-    SPARSE_K,
-    SPARSE_KV,
-    AglFeature,
-    AglSpec,
-    decode,
-    unpacked,
-)
+from graphfeed.records.agl.decode import decode
+from graphfeed.records.agl.message import unpacked
+from graphfeed.records.agl.spec import AglFeature, AglSpec, Layout
 
 AGLDType = Enum(
     "AGLDType",
@@ -61,7 +55,7 @@ class _TypeSpec:
     def __init__(self, name: str, id_dtype: Any) -> None:
         self.name, self.id_dtype, self.features = name, id_dtype, dict[str, AglFeature]()
 
-    def _add(self, name: str, layout: int, dtype: Any, dim: int) -> None:
+    def _add(self, name: str, layout: Layout, dtype: Any, dim: int) -> None:
         if dtype.name not in _KINDS:
             raise ValueError(
                 f"feature {name!r} is {dtype.name}; AGL's records hold {', '.join(_KINDS)}"
@@ -70,15 +64,15 @@ class _TypeSpec:
 
     def AddDenseSpec(self, name: str, spec: DenseFeatureSpec) -> None:
         """Declare a dense feature."""
-        self._add(name, DENSE, spec.dtype, spec.dim)
+        self._add(name, Layout.DENSE, spec.dtype, spec.dim)
 
     def AddSparseKVSpec(self, name: str, spec: SparseKVSpec) -> None:
         """Declare a feature of keys and values."""
-        self._add(name, SPARSE_KV, spec.value_dtype, spec.max_dim)
+        self._add(name, Layout.SPARSE_KV, spec.value_dtype, spec.max_dim)
 
     def AddSparseKSpec(self, name: str, spec: SparseKSpec) -> None:
         """Declare a feature of keys."""
-        self._add(name, SPARSE_K, spec.key_dtype, spec.max_dim)
+        self._add(name, Layout.SPARSE_K, spec.key_dtype, spec.max_dim)
 
 
 class NodeSpec(_TypeSpec):

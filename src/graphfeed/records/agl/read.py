@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,123 +17,116 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.rows import Context
 from graphfeed.kernels.jit import Array
 from graphfeed.records import protos, wire
-from graphfeed.records.agl.message import (
-    DENSE,
-    SPARSE_K,
-    SPARSE_KV,
-    UNBOUNDED,
-    AglFeature,
-    AglSpec,
-    decode,
-)
-from graphfeed.records.agl.seeds import FIELDS, SeedReader
-from graphfeed.records.agl.tables import parse_spec
+from graphfeed.records.agl.decode import decode
+from graphfeed.records.agl.seeds import SeedReader, seed_fields
+from graphfeed.records.agl.spec import AglSpec, Layout, extend_spec, parse_spec
 from graphfeed.records.shards import table_source
-from graphfeed.records.task import RecordTask
+from graphfeed.records.task import RECORDS_A_FETCH, RecordTask
 from graphfeed.tables.specs import Table
 
-KINDS = {"f32s": np.float32, "f64s": np.float64, "i64s": np.int64, "raws": bytes}
+LEAST_RECORDS_FOR_A_SPEC = 17
+RECORDS_FOR_LABEL_WIDTHS = 64
 
 
 class AglRecords(RecordTask):
-    """See `read_agl`."""
+    """See `read_agl`.
+
+    Args:
+        data: The rows' messages, end to end.
+        offsets: Where each starts, and the last one ends.
+        where: Names a row, for errors.
+        spec: What the messages hold. None takes what they show.
+        table: The table's other columns.
+        are_links: Whether each row is a link.
+    """
 
     def __init__(
         self,
         data: Array,
         offsets: Array,
-        where: Any,
+        where: Callable[[int], str],
         spec: AglSpec | None,
         table: dict[str, Column],
-        linked: bool,
+        are_links: bool,
     ) -> None:
-        self._data, self._offsets, self._where = data, offsets, where
+        self._data = data
+        self._offsets = offsets
+        self._where = where
+        of_seeds = seed_fields(list(table))
         self._seeds = SeedReader(
-            {name: table.pop(name) for name in FIELDS if name in table}, linked
+            {name: table[name] for name in table if name in of_seeds}, are_links
         )
-        self._table, self.example_bytes = table, len(data) / max(len(self), 1)
+        self._context = {name: table[name] for name in table if name not in of_seeds}
+        self.example_bytes = len(data) / max(len(self), 1)
         self.spec = spec or self._infer_spec()
         if spec is None:
-            self._find_widths()
-        if "label_list" in self._seeds.columns:  # the first rows show how long a root's label is
-            self.fetch(np.arange(min(len(self), 64)))
+            self._find_sparse_widths()
+        if self._seeds.listed_labels:  # the first rows show how long a root's label is
+            self.fetch(np.arange(min(len(self), RECORDS_FOR_LABEL_WIDTHS)))
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def _infer_spec(self) -> AglSpec:
         """From the first records, until each type has had a row, and so has shown its features."""
-        spec, seen = AglSpec(), set()
+        spec = AglSpec()
+        with_edges = set()
         for record in range(len(self)):
-            try:
-                message = protos.load(
-                    "GraphFeature",
-                    self._data[self._offsets[record] : self._offsets[record + 1]].tobytes(),
-                )
-            except ValueError as error:
-                raise self._messages(np.array([record])).damaged(0, str(error)) from None
-            for known, types in ((spec.nodes, message.nodes), (spec.edges, message.edges)):
-                for name in sorted(types):
-                    features, own = types[name].features, known.setdefault(name, {})
-                    for layout, entries in (
-                        (DENSE, features.dfs),
-                        (SPARSE_KV, features.sp_kvs),
-                        (SPARSE_K, features.sp_ks),
-                    ):
-                        for key in sorted(entries):
-                            for kind in (
-                                KINDS[f.name]
-                                for f, _ in entries[key].ListFields()
-                                if f.name in KINDS
-                            ):
-                                dim = entries[key].dim if layout == DENSE else UNBOUNDED
-                                own.setdefault(
-                                    key,
-                                    AglFeature(
-                                        layout, kind, min(max(dim, 0), wire.MOST_RECORD_ROWS)
-                                    ),
-                                )
+            message = self._parse(record)
+            extend_spec(spec, message)
             for name, edges in message.edges.items():
-                spec.ends[name] = edges.n1_name or "default", edges.n2_name or "default"
-                for end in spec.ends[name]:
-                    spec.nodes.setdefault(end, {})
-                seen |= {name} if edges.csr.nbrs_indices.value else set()
-            if seen == spec.edges.keys() and record >= 16:
+                if edges.csr.nbrs_indices.value:
+                    with_edges.add(name)
+            if with_edges == spec.edges.keys() and record + 1 >= LEAST_RECORDS_FOR_A_SPEC:
                 break
         return spec
 
-    def _find_widths(self) -> None:
+    def _parse(self, record: int) -> Any:
+        """One message, by the protobuf library."""
+        data = self._data[self._offsets[record] : self._offsets[record + 1]]
+        try:
+            return protos.load("GraphFeature", data.tobytes())
+        except ValueError as error:
+            raise self._messages(np.array([record])).damaged(0, str(error)) from None
+
+    def _find_sparse_widths(self) -> None:
         """A sparse feature's width is in no record, so a pass finds its largest key."""
-        tables = [*self.spec.nodes.values(), *self.spec.edges.values()]
-        if not any(each.layout == SPARSE_KV for features in tables for each in features.values()):
+        types = [*self.spec.nodes.values(), *self.spec.edges.values()]  # in a batch's order
+        layouts = {feature.layout for features in types for feature in features.values()}
+        if Layout.SPARSE_KV not in layouts:
             return
-        widths: list[dict[str, int]] = [{} for _ in tables]
-        for piece in pieces(len(self), 256):
-            batch = self.fetch(np.arange(piece.start, piece.stop))[0]
+        widths: list[dict[str, int]] = [{} for _ in types]
+        for piece in pieces(len(self), RECORDS_A_FETCH):
+            batch, _ = self.fetch(np.arange(piece.start, piece.stop))
             for found, rows in zip(widths, batch.sets.values(), strict=True):
                 for name, column in rows.columns.items():
                     if isinstance(column.values, Sparse):
-                        found[name] = max(
-                            found.get(name, 0), int(column.values.indices.max(initial=-1)) + 1
-                        )
-        for features, found in zip(tables, widths, strict=True):
-            features.update(
-                {name: features[name]._replace(dim=width) for name, width in found.items()}
-            )
+                        width = int(column.values.indices.max(initial=-1)) + 1
+                        found[name] = max(found.get(name, 0), width)
+        for features, found in zip(types, widths, strict=True):
+            for name, width in found.items():
+                features[name] = features[name]._replace(dim=width)
 
     def _messages(self, examples: Array) -> wire.Messages:
         spans = np.stack([self._offsets[examples], self._offsets[examples + 1]])
-        return wire.Messages(self._data, spans, lambda at: self._where(int(examples[at])))
+        return wire.Messages(self._data, spans, lambda place: self._where(int(examples[place])))
 
     def fetch(self, examples: Array) -> tuple[Batch, None]:
         """The batch of these rows of the table, with a component each."""
+        count = len(examples)
         messages = self._messages(examples)
-        nodes, edges, roots = decode(messages, self.spec, len(examples))
-        seeds = self._seeds.read(examples, messages, nodes, edges, roots)
-        seeds = {name: each.located(nodes, len(examples)) for name, each in seeds.items()}
-        columns = {name: column.take(examples) for name, column in self._table.items()}
-        context = Context.of(len(examples), columns, ids=examples)
-        return Batch.of(nodes, edges, context, seeds, disjoint=True, whole=self._seeds.whole), None
+        graphs = decode(messages, self.spec, count)
+        seeds = self._seeds.read(examples, messages, graphs)
+        context = {name: column.take(examples) for name, column in self._context.items()}
+        batch = Batch.of(
+            graphs.nodes,
+            graphs.edges,
+            Context.of(count, context, ids=examples),
+            {name: rows.located(graphs.nodes, count) for name, rows in seeds.items()},
+            disjoint=True,
+            whole=self._seeds.whole,
+        )
+        return batch, None
 
 
 def read_agl(
@@ -158,18 +152,20 @@ def read_agl(
     from graphfeed.tables.fields import make_column
     from graphfeed.tables.problems import Problems
 
-    columns = list(columns) if isinstance(columns, tuple) else columns
-    described = Table(table_source(path), columns=columns)
-    with verified_files(described.source) as checksums, Space(Path(tempfile.gettempdir())) as space:
-        source = Samples(described, graph_column, space)
-        names = {name.lower() for name in source.parts[0].names or ()}
-        fields = {name: each for name, each in FIELDS.items() if name in names} | described.columns
-        table = {name: make_column(name, each, Problems(source)) for name, each in fields.items()}
-        linked = "node1_id" in names and "graph_feature_2" not in names
-        task = AglRecords(
-            *source.messages(), source.where, spec and parse_spec(spec), table, linked
-        )
-    recipe = partial(
+    if isinstance(columns, tuple):
+        columns = list(columns)
+    table = Table(table_source(path), columns=columns)
+    with verified_files(table.source) as checksums, Space(Path(tempfile.gettempdir())) as space:
+        samples = Samples(table, graph_column, space)
+        header = samples.parts[0].names or []
+        fields = seed_fields(header) | table.columns
+        others = {name: make_column(name, each, Problems(samples)) for name, each in fields.items()}
+        titles = {title.lower() for title in header}
+        are_links = "node1_id" in titles and "graph_feature_2" not in titles
+        data, offsets = samples.messages()
+        parsed_spec = spec and parse_spec(spec)
+        task = AglRecords(data, offsets, samples.where, parsed_spec, others, are_links)
+    read_again = partial(
         read_agl, Path(path).expanduser().absolute(), graph_column, columns=columns, spec=spec
     )
-    return task.read_by(recipe, checksums)
+    return task.read_by(read_again, checksums)

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,22 @@ from graphfeed.tables.workspace import Workspace
 
 JOB_BYTES = 1 << 20  # of cells; their messages then stay in the cache until they are written
 MOST_INFLATED = 16 << 20  # bytes that a job holds; its other cells are unpacked one at a time
-_Unpacked = tuple[bytes, list[int], Iterator[bytes], pa.RecordBatch]
+
+
+class _Slice(NamedTuple):
+    """The rows that one thread unpacks."""
+
+    first_row: int  # of the file
+    rows: pa.RecordBatch
+
+
+class _Unpacked(NamedTuple):
+    """A slice's messages, and the rest of its rows."""
+
+    data: bytes  # the first messages, end to end
+    lengths: list[int]
+    later: Iterator[bytes]  # those beyond `MOST_INFLATED`, unpacked as they are asked for
+    other_columns: pa.RecordBatch
 
 
 @contextmanager
@@ -63,7 +79,8 @@ class Samples(Source):
     """The table less its graph column, whose messages go end to end into a scratch file."""
 
     def __init__(self, table: Table, graph_column: str, space: Space) -> None:
-        self._data, self._lengths = Spool(space), list[int]()
+        self._data = Spool(space)
+        self._lengths: list[int] = []
         self._data.append(np.empty(0, BYTE))
         workspace = Workspace(space, 2 * 10**9, progress_bar(False))
         super().__init__(table, [graph_column], "the samples", workspace)
@@ -76,45 +93,56 @@ class Samples(Source):
 
     def _delimited(self, path: Path, wanted: list[Name], blanks: bool) -> Part:
         file = DelimitedFile(path, self.table, wanted, self.workspace)
-        schema, layout = file.schema(), file.layout
-        at = Part(str(path), layout.header, schema.types, 0, lambda _: iter(())).position(wanted[0])
-        part = self._staged(path, schema, self._emptied(path, file.long_rows(), at))
-        part.names, part.separator = layout.header, layout.sep
+        schema = file.schema()
+        header_only = Part(str(path), file.layout.header, schema.types, 0, lambda _: iter(()))
+        graph_column = header_only.position(wanted[0])
+        part = self._staged(
+            path, schema, self._without_graphs(path, file.long_rows(), graph_column)
+        )
+        part.names = file.layout.header
+        part.separator = file.layout.sep
         return part
 
-    def _emptied(
-        self, path: Path, batches: Iterable[pa.RecordBatch], at: int
+    def _without_graphs(
+        self, path: Path, batches: Iterable[pa.RecordBatch], graph_column: int
     ) -> Iterator[pa.RecordBatch]:
-        def jobs() -> Iterator[tuple[int, pa.RecordBatch]]:
-            first = 0
-            for batch in batches:
-                rows = len(batch) * JOB_BYTES // max(batch.nbytes, 1) + 1
-                for start in range(0, len(batch), rows):
-                    yield first + start, batch.slice(start, rows)
-                first += len(batch)
-
-        def unpack(job: tuple[int, pa.RecordBatch]) -> _Unpacked:
-            first, batch = job
-            cells = as_ragged(plain(batch.column(at)))
-            text, spans = np.asarray(cells.values).data, pairwise(cells.offsets.tolist())
-            later = (
-                unpacked(text[start:stop], partial("{}, row {:,}".format, path, row))
-                for row, (start, stop) in enumerate(spans, first + 1)
-            )
-            messages, size = [], 0
-            for message in later:
-                messages.append(message)
-                if (size := size + len(message)) > MOST_INFLATED:
-                    break
-            rest = batch.set_column(at, batch.field(at), pa.nulls(len(batch), pa.string()))
-            rest.validate(full=True)
-            return b"".join(messages), list(map(len, messages)), later, rest
-
-        with closing(map_ahead(unpack, jobs())) as results:
-            for data, lengths, later, rest in results:
-                self._data.append(np.frombuffer(data, BYTE))
-                self._lengths += lengths
-                for message in later:
+        """The batches with that column emptied. Its messages are kept on the way."""
+        unpack = partial(_unpack, path, graph_column)
+        with closing(map_ahead(unpack, _slices(batches))) as results:
+            for result in results:
+                self._data.append(np.frombuffer(result.data, BYTE))
+                self._lengths += result.lengths
+                for message in result.later:
                     self._data.append(np.frombuffer(message, BYTE))
                     self._lengths.append(len(message))
-                yield rest
+                yield result.other_columns
+
+
+def _slices(batches: Iterable[pa.RecordBatch]) -> Iterator[_Slice]:
+    first_row = 0
+    for batch in batches:
+        length = len(batch) * JOB_BYTES // max(batch.nbytes, 1) + 1
+        for start in range(0, len(batch), length):
+            yield _Slice(first_row + start, batch.slice(start, length))
+        first_row += len(batch)
+
+
+def _unpack(path: Path, graph_column: int, job: _Slice) -> _Unpacked:
+    rows = job.rows
+    cells = as_ragged(plain(rows.column(graph_column)))
+    text = np.asarray(cells.values).data
+    messages = (
+        unpacked(text[start:stop], partial("{}, row {:,}".format, path, row))
+        for row, (start, stop) in enumerate(pairwise(cells.offsets.tolist()), job.first_row + 1)
+    )
+    first_messages = []
+    size = 0
+    for message in messages:
+        first_messages.append(message)
+        size += len(message)
+        if size > MOST_INFLATED:
+            break
+    no_cells = pa.nulls(len(rows), pa.string())
+    others = rows.set_column(graph_column, rows.field(graph_column), no_cells)
+    others.validate(full=True)
+    return _Unpacked(b"".join(first_messages), list(map(len, first_messages)), messages, others)

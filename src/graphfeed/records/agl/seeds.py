@@ -1,7 +1,7 @@
-"""Seeds as the columns of an AGL sample table, and back."""
+"""The seeds of an AGL sample table: its graphs' roots, with the labels in the columns beside."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,187 +9,175 @@ from graphfeed.arrays.checks import listed, named
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32
 from graphfeed.arrays.ragged import Ragged
-from graphfeed.arrays.times import as_ticks
-from graphfeed.graph.batch import Batch
-from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.nodes import NodeSet
-from graphfeed.graph.seeds import Seeds
+from graphfeed.graph.seeds import GRAPH, LABEL, SeedKind, Seeds
 from graphfeed.kernels.jit import Array
+from graphfeed.records.agl.columns import LABEL_TITLES, POSITIVE, SEED_TABLES, LabelTitles
+from graphfeed.records.agl.decode import Decoded
 from graphfeed.records.wire import Messages
 from graphfeed.tables.specs import Field
 
-# Ours, for what AGL's own tables never need: a row's seed tables, and which links are negatives.
-TARGETS, POSITIVE = "graphfeed_targets", "graphfeed_positive"
-VALID = "graphfeed_valid_list"  # which values of `label_list` are there
-FIELDS = {
-    "label": Field("label", kind="vector"),
-    "label_list": Field("label_list", kind="number", sep=" "),
-    VALID: Field(VALID, kind="number", sep=" "),
-    TARGETS: Field(TARGETS, kind="category"),
-    POSITIVE: Field(POSITIVE, kind="bool"),
-}
-Roots = Mapping[str, tuple[Array, Array]]  # by node set: their rows, and each record's offsets
+
+def _target_titles(header: Sequence[str]) -> dict[str, LabelTitles]:
+    """The targets that a table with this header has, in order."""
+    targets = {}
+    for title in header:
+        name = title.partition(":")[2]
+        if title in LabelTitles.of_target(name):
+            targets[name] = LabelTitles.of_target(name)
+    return targets
 
 
-def _as_text(values: Any) -> list[str]:
-    """A cell a row: a vector's values have blanks between them, and a missing one is empty."""
-    values = values.toarray() if hasattr(values, "toarray") else values
-    rows = (values.astype(np.int8) if values.dtype == bool else values).tolist()
-    return [_as_cell(np.ravel(row).tolist() if isinstance(row, list) else [row]) for row in rows]
+def seed_fields(header: Sequence[str]) -> dict[str, Field]:
+    """How to read each column of such a table that describes the seeds."""
+    fields = [Field(SEED_TABLES, kind="category"), Field(POSITIVE, kind="bool")]
+    for titles in (LABEL_TITLES, *_target_titles(header).values()):
+        fields.append(Field(titles.one, kind="vector"))
+        fields.append(Field(titles.listed, kind="number", sep=" "))
+        fields.append(Field(titles.valid, kind="number", sep=" "))
+    present = {*header, *(title.lower() for title in header)}
+    return {str(field.source): field for field in fields if field.source in present}
 
 
-def _as_cell(row: list[Any]) -> str:
-    if None not in row:
-        return " ".join(map(str, row))
-    if all(each is None for each in row):
-        return ""
-    return " ".join("nan" if each is None else str(each) for each in row)  # each keeps its place
+class _Pointers(NamedTuple):
+    """What the seeds of one table are of."""
 
-
-def _columns_of(seeds: Seeds, whole: bool) -> dict[str, list[str]]:
-    own, by_member = {"seed": _as_text(seeds.example)}, seeds.by_member
-    if "node" in seeds:
-        by_member = ("node", "label") if whole else by_member
-        own["node_id" + "_list" * ("node" in by_member)] = _as_text(seeds.keys)
-    elif "src" in seeds:
-        if whole:
-            raise TypeError("AGL has no place for labels on a whole graph's edges")
-        own["node1_id"], own["node2_id"] = map(_as_text, seeds.keys)
-        own[POSITIVE] = _as_text(seeds["positive"])
-    if "label" in seeds:
-        if isinstance(seeds["label"], Ragged) or seeds["label"].dtype.kind in "cmM":
-            raise TypeError(f"AGL's labels are numbers or vectors, not {seeds.describe()['label']}")
-        label = seeds.column("label")
-        if "label" not in by_member:
-            own["label"] = _as_text(label.read())
-        else:  # a list has no empty cell to leave for a missing label
-            own["label_list"] = _as_text(label.values)
-            if label.valid is not None:
-                own[VALID] = _as_text(label.valid)
-    if "time" in seeds:
-        own["time"] = _as_text(as_ticks(seeds["time"]))  # as the graph's time features are
-    return own
-
-
-def as_table(batch: Batch) -> dict[str, list[str]]:
-    """The columns beside the graphs, with a row per component."""
-    table: dict[str, list[str]] = {}
-    count, targets = batch.num_components, [dict[str, None]() for _ in range(batch.num_components)]
-    for name, seeds in batch.seeds.items():
-        homes = seeds.component.tolist()
-        if not (batch.whole or seeds.by_member) and len(set(homes)) < len(homes):
-            raise ValueError(
-                "a record has several seeds, and a row of AGL's table one; write the task that "
-                "the records were made from"
-            )
-        columns = _columns_of(seeds, batch.whole)
-        if "label_list" in columns and "label_list" in table:
-            raise ValueError(
-                f"AGL's table holds the labels of one node set, and these are of "
-                f"{listed(batch.seeds)}; write a table for each, or use write_tfgnn"
-            )
-        for title, cells in columns.items():
-            rows: list[list[str]] = [[] for _ in range(count)]
-            for home, cell in zip(homes, cells, strict=True):
-                rows[home].append(cell)
-            joined = ("\t".join(row if title.endswith("_list") else row[:1]) for row in rows)
-            before = table.get(title, [""] * count)
-            table[title] = [new or old for new, old in zip(joined, before, strict=True)]
-        for home in range(count) if batch.whole else homes:
-            targets[home][name] = None
-    if batch.whole or len(batch.sets) > 2:
-        table[TARGETS] = list(map("\t".join, targets))
-    context = {name: _as_text(batch.context[name]) for name in batch.context if name not in table}
-    return table | context
+    kind: SeedKind
+    records: Array  # each seed's place among the records that are read
+    columns: dict[str, Column]
+    refs: dict[str, str]
 
 
 class SeedReader:
-    """Makes the seeds of some rows. `linked` says whether each row is a link."""
+    """Makes the seeds of some rows, from the columns of `seed_fields`."""
 
-    def __init__(self, columns: dict[str, Column], linked: bool) -> None:
-        self.columns, self._linked, self._targets = columns, linked, dict[str, Array]()
-        if "label" in columns and columns["label"].values.shape[1:] == (1,):
-            columns["label"] = columns["label"].map(lambda array: array.reshape(-1))
-        elif "label" in columns and columns["label"].values.shape[1:] == (0,):  # all are empty
-            columns["label"] = Column(np.full(len(columns["label"]), np.nan, np.float32))
-        if (targets := columns.get(TARGETS)) is not None and targets.vocabulary is not None:
-            kinds = [each.split("\t") for each in targets.vocabulary.tolist()]
-            for name in dict.fromkeys(name for kind in kinds for name in kind):
-                self._targets[name] = np.array([name in kind for kind in kinds])[targets.read()]
-        self.whole = "graph" in self._targets
-        self._label_width: int | None = None
+    def __init__(self, columns: Mapping[str, Column], are_links: bool) -> None:
+        self._columns = columns
+        self._are_links = are_links
+        self._rows_of_tables = _rows_of_tables(columns.get(SEED_TABLES))
+        self._row_labels: dict[str, Column] = {}
+        self.listed_labels: list[str] = []
+        self._label_widths: dict[str, int] = {}  # of each root's label in a list
+        self._targets = _target_titles(list(columns))
+        self._titles = {LABEL: LABEL_TITLES} | self._targets
+        for name, titles in self._titles.items():
+            if titles.one in columns:
+                self._row_labels[name] = _as_labels(columns[titles.one])
+            if titles.listed in columns:
+                self.listed_labels.append(name)
+        # Only whole graphs have targets.
+        self.whole = bool(self._targets) or GRAPH in self._rows_of_tables
 
-    def read(
-        self,
-        examples: Array,
-        messages: Messages,
-        nodes: dict[str, NodeSet],
-        edges: dict[str, EdgeSet],
-        roots: Roots,
-    ) -> dict[str, Seeds]:
+    def read(self, examples: Array, messages: Messages, graphs: Decoded) -> dict[str, Seeds]:
         """The seed tables of these rows."""
-        if self._linked and not self._targets and len(edges) != 1:
-            raise ValueError(
-                f"the samples are links, and have the edge types {listed(edges)}; name each row's "
-                f"in a column {TARGETS!r}"
-            )
-        seeds, places = {}, np.arange(len(examples), dtype=INT32)
-        for name in self._targets or (edges if self._linked else roots):
-            owners = places[self._targets[name][examples]] if self._targets else places
-            refs = {"node": name}
-            if name == "graph":
-                refs, columns = {}, {"graph": Column.of(owners)}
-            elif self._linked:
-                target = named(edges, name, "edge type")
-                refs = {"src": target.src_set, "dst": target.dst_set}
-                columns = self._link_columns(refs, examples, owners, messages, roots)
+        names = self._table_names(graphs)
+        lists_fit = len([name for name in names if name != GRAPH]) == 1  # they are of one set
+        seeds = {}
+        for name in names:
+            pointers = self._pointers(name, examples, messages, graphs)
+            owners = examples[pointers.records]
+            if pointers.kind == "node" and self.listed_labels and lists_fit:
+                offsets = graphs.roots[name].offsets
+                labels = {
+                    label: self._root_labels(label, examples, offsets, messages)
+                    for label in self.listed_labels
+                }
             else:
-                rows, offsets = named(roots, name, "node type")
-                columns, owners = {"node": Column.of(rows)}, places.repeat(np.diff(offsets))
-            if (
-                "label_list" in self.columns
-                and "node" in refs
-                and len(self._targets or roots) == 1 + self.whole
-            ):
-                columns["label"] = self._root_labels(examples, offsets, messages)
-            elif "label" in self.columns:
-                columns["label"] = self.columns["label"].take(examples[owners])
-            keys = [nodes[of].keys_of(columns[end].read()) for end, of in refs.items()]
+                labels = {label: column.take(owners) for label, column in self._row_labels.items()}
+            keys = [
+                graphs.nodes[node_set].keys_of(pointers.columns[end].read())
+                for end, node_set in pointers.refs.items()
+            ] or [owners]
             seeds[name] = Seeds.of(
-                "graph" if not refs else "node" if "node" in refs else "link",
-                examples[owners],
-                columns,
-                keys=tuple(keys) if len(keys) > 1 else keys[0] if keys else examples[owners],
-                refs=refs,
-                labelled="label" in columns,
+                pointers.kind,
+                owners,
+                pointers.columns | labels,
+                keys=tuple(keys) if pointers.kind == "link" else keys[0],
+                refs=pointers.refs,
+                targets=tuple(label for label in labels if label in self._targets),
+                labelled=LABEL in labels,
             )
         return seeds
 
-    def _link_columns(
-        self, refs: dict[str, str], examples: Array, owners: Array, messages: Messages, roots: Roots
-    ) -> dict[str, Column]:
-        same, columns = refs["src"] == refs["dst"], {}
-        for end, of in refs.items():
-            rows, offsets = roots[of]
-            right = np.ones(len(examples), bool)
-            right[owners] = np.diff(offsets)[owners] == 1 + same
-            messages.require(right, "a link needs two roots")
-            columns[end] = Column.of(rows[offsets[owners] + (same and end == "dst")])
-        if POSITIVE in self.columns:
-            return columns | {"positive": self.columns[POSITIVE].take(examples[owners])}
-        return columns | {"positive": Column.of(owners >= 0)}
+    def _table_names(self, graphs: Decoded) -> list[str]:
+        if self._rows_of_tables:
+            return list(self._rows_of_tables)
+        if not self._are_links:
+            return list(graphs.roots)
+        if len(graphs.edges) != 1:
+            raise ValueError(
+                f"the samples are links, and have the edge types {listed(graphs.edges)}; name "
+                f"each row's in a column {SEED_TABLES!r}"
+            )
+        return list(graphs.edges)
 
-    def _root_labels(self, examples: Array, offsets: Array, messages: Messages) -> Column:
-        labels = self.columns["label_list"].take(examples).values
-        assert isinstance(labels, Ragged)
-        if self._label_width is None and offsets[-1]:
-            first = np.flatnonzero(np.diff(offsets))[0]
-            self._label_width = max(int(labels.lengths[first] // np.diff(offsets)[first]), 1)
-        width = self._label_width or 1
-        messages.require_counts(labels.offsets, offsets * width)
-        values = np.asarray(labels.values).reshape(-1, *[width] * (width > 1))
-        if VALID not in self.columns:
+    def _pointers(
+        self, name: str, examples: Array, messages: Messages, graphs: Decoded
+    ) -> _Pointers:
+        records = np.arange(len(examples), dtype=INT32)
+        if name != GRAPH and not self._are_links:
+            roots = named(graphs.roots, name, "node type")
+            by_root = records.repeat(np.diff(roots.offsets))
+            return _Pointers("node", by_root, {"node": Column.of(roots.rows)}, {"node": name})
+        if self._rows_of_tables:
+            records = records[self._rows_of_tables[name][examples]]
+        if name == GRAPH:
+            return _Pointers("graph", records, {GRAPH: Column.of(records)}, {})
+
+        edges = named(graphs.edges, name, "edge type")
+        refs = {"src": edges.src_set, "dst": edges.dst_set}
+        # Ends of one node type are its two roots, in order. Else each type has one root.
+        roots_of_a_type = 2 if edges.src_set == edges.dst_set else 1
+        places = {"src": 0, "dst": roots_of_a_type - 1}
+        columns = {}
+        for end, node_set in refs.items():
+            rows, offsets = graphs.roots[node_set]
+            right = np.ones(len(examples), bool)
+            right[records] = np.diff(offsets)[records] == roots_of_a_type
+            messages.require(right, "a link needs two roots")
+            columns[end] = Column.of(rows[offsets[records] + places[end]])
+        if POSITIVE in self._columns:
+            columns["positive"] = self._columns[POSITIVE].take(examples[records])
+        else:
+            columns["positive"] = Column.of(np.ones(len(records), bool))
+        return _Pointers("link", records, columns, refs)
+
+    def _root_labels(
+        self, name: str, examples: Array, root_offsets: Array, messages: Messages
+    ) -> Column:
+        """A label for each root, from each row's flat list of them."""
+        titles = self._titles[name]
+        lists = self._columns[titles.listed].take(examples).values
+        assert isinstance(lists, Ragged)
+        if name not in self._label_widths and root_offsets[-1]:
+            root_counts = np.diff(root_offsets)
+            first = np.flatnonzero(root_counts)[0]
+            self._label_widths[name] = max(int(lists.lengths[first] // root_counts[first]), 1)
+        width = self._label_widths.get(name, 1)
+        messages.require_counts(lists.offsets, root_offsets * width)
+        values = np.asarray(lists.values)
+        if width > 1:
+            values = values.reshape(-1, width)
+        if titles.valid not in self._columns:
             return Column.of(values)
-        valid = self.columns[VALID].take(examples).read()
-        messages.require_counts(valid.offsets, labels.offsets)
+        valid = self._columns[titles.valid].take(examples).read()
+        messages.require_counts(valid.offsets, lists.offsets)
         return Column.of(values, valid.values.astype(bool).reshape(values.shape))
+
+
+def _as_labels(vectors: Column) -> Column:
+    """Cells are read as vectors, of which some are better taken as numbers."""
+    row_shape = vectors.values.shape[1:]
+    if row_shape == (1,):
+        return vectors.map(lambda array: array.reshape(-1))
+    if row_shape == (0,):  # every cell is empty
+        return Column(np.full(len(vectors), np.nan, np.float32))
+    return vectors
+
+
+def _rows_of_tables(column: Column | None) -> dict[str, Array]:
+    """For each seed table that the column names, which rows name it."""
+    if column is None or column.vocabulary is None:
+        return {}
+    lists = [cell.split("\t") for cell in column.vocabulary.tolist()]
+    names = dict.fromkeys(name for own in lists for name in own)
+    return {name: np.array([name in own for own in lists])[column.read()] for name in names}

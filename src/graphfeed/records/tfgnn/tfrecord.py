@@ -1,12 +1,14 @@
-"""TFRecord files: frames with checksums, in shards, compressed or not."""
+"""TFRecord files: frames with checksums, in shards, compressed or not.
+
+A frame is a record's length (8 bytes), the length's checksum (4), the record, and its checksum (4).
+"""
 
 import os
-import struct
 import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal, TypeAlias
 
 import numpy as np
 import xxhash
@@ -22,29 +24,38 @@ from graphfeed.kernels.wire import index_frames, put_bytes
 from graphfeed.records.shards import require_shard, shard_paths, verify
 from graphfeed.records.wire import MOST_RECORD_BYTES, Messages
 
-HEAD, TAIL, BLOCK = 12, 4, 1 << 22
-WINDOW_BITS = {"gzip": 31, "zlib": 15}
+LENGTH = 8  # bytes
+CHECKSUM = 4
+HEAD = LENGTH + CHECKSUM  # before each record
+TAIL = CHECKSUM  # after it
+BLOCK = 1 << 22  # bytes to inflate at once
+
+Compression: TypeAlias = Literal["gzip", "zlib"]
+WINDOW_BITS: dict[Compression, int] = {"gzip": 31, "zlib": 15}  # how zlib is told which it reads
 
 
 def _masked(crcs: Array) -> Array:
+    """CRC-32C values as the format stores them: rotated, plus a constant."""
     return ((crcs >> np.uint32(15)) | (crcs << np.uint32(17))) + np.uint32(0xA282EAD8)
 
 
 def _checksums(data: Array, offsets: Array) -> tuple[Array, Array]:
     """Each frame's two checksums as they should be, and the places of their bytes."""
-    view, starts, stops = data.data, offsets[:-1].tolist(), offsets[1:].tolist()
-    heads = [crc32c(view[start : start + 8]) for start in starts]
+    view = data.data
+    starts = offsets[:-1].tolist()
+    stops = offsets[1:].tolist()
+    heads = [crc32c(view[start : start + LENGTH]) for start in starts]
     bodies = [
         crc32c(view[start + HEAD : stop - TAIL]) for start, stop in zip(starts, stops, strict=True)
     ]
-    places = np.stack([offsets[:-1] + 8, offsets[1:] - TAIL])[..., None] + np.arange(4)
+    places = np.stack([offsets[:-1] + LENGTH, offsets[1:] - TAIL])[..., None] + np.arange(CHECKSUM)
     return _masked(np.array([heads, bodies], np.uint32)).view(BYTE).reshape(places.shape), places
 
 
 def frame(data: Array, offsets: Array) -> Array:
     """Fill in the spare bytes round each record."""
     lengths = np.diff(offsets) - HEAD - TAIL
-    data[offsets[:-1, None] + np.arange(8)] = lengths.view(BYTE).reshape(-1, 8)
+    data[offsets[:-1, None] + np.arange(LENGTH)] = lengths.view(BYTE).reshape(-1, LENGTH)
     checksums, places = _checksums(data, offsets)
     data[places] = checksums
     return data
@@ -58,27 +69,33 @@ def frame_checksums(data: Array, offsets: Array) -> bytes:
 
 
 def _is_head(head: bytes) -> bool:
-    return (
-        len(head) >= HEAD
-        and _masked(np.array([crc32c(head[:8])], np.uint32)).tobytes() == head[8:HEAD]
-    )
+    if len(head) < HEAD:
+        return False
+    checksum = _masked(np.array([crc32c(head[:LENGTH])], np.uint32))
+    return checksum.tobytes() == head[LENGTH:HEAD]
+
+
+def _claimed_length(head: bytes) -> int:
+    return int.from_bytes(head[:LENGTH], "little")
 
 
 def _bad_frame(path: Path, record: int, head: bytes) -> DamagedError:
     why = "the file ends inside it"
     if len(head) >= HEAD and not _is_head(head):
         why = "the checksum of its length does not match"
-    elif len(head) >= HEAD and (length := struct.unpack("<Q", head[:8])[0]) > MOST_RECORD_BYTES:
-        why = f"it claims {length:,} bytes, over the limit of 1 GiB"
+    elif len(head) >= HEAD and _claimed_length(head) > MOST_RECORD_BYTES:
+        why = f"it claims {_claimed_length(head):,} bytes, over the limit of 1 GiB"
     return DamagedError(f"{path}, record {record}: {why}")
 
 
 def _inflated(path: Path, file: IO[bytes], bits: int) -> Iterator[bytes]:
     """A stream, or gzip members end to end, in blocks of bounded size."""
-    inflater, waiting = zlib.decompressobj(bits), b""
+    inflater = zlib.decompressobj(bits)
+    waiting = b""
     try:
         while waiting := waiting or file.read(BLOCK >> 4):
-            inflater = zlib.decompressobj(bits) if inflater.eof else inflater
+            if inflater.eof:
+                inflater = zlib.decompressobj(bits)
             yield inflater.decompress(waiting, BLOCK)
             waiting = inflater.unused_data or inflater.unconsumed_tail
         yield inflater.flush()
@@ -90,43 +107,62 @@ def _inflated(path: Path, file: IO[bytes], bits: int) -> Iterator[bytes]:
 
 def _inflate_into(scratch: IO[bytes], path: Path, file: IO[bytes], bits: int) -> None:
     """Each frame's head is checked as it comes, so that what is not records is refused at once."""
-    pending, head_at, record = b"", 0, 0
+    pending = b""  # the bytes that may yet hold a head
+    next_head = 0  # its place in them, which may be past their end
+    record = 0
     for block in _inflated(path, file, bits):
         scratch.write(block)
         pending += block
-        while head_at + HEAD <= len(pending):
-            head = pending[head_at : head_at + HEAD]
-            if (
-                not _is_head(head)
-                or (length := struct.unpack("<Q", head[:8])[0]) > MOST_RECORD_BYTES
-            ):
+        while next_head + HEAD <= len(pending):
+            head = pending[next_head : next_head + HEAD]
+            length = _claimed_length(head)
+            if not _is_head(head) or length > MOST_RECORD_BYTES:
                 raise _bad_frame(path, record, head)
-            head_at, record = head_at + HEAD + length + TAIL, record + 1
-        passed = min(head_at, len(pending))
-        pending, head_at = pending[passed:], head_at - passed
+            next_head += HEAD + length + TAIL
+            record += 1
+        passed = min(next_head, len(pending))
+        pending = pending[passed:]
+        next_head -= passed
     scratch.flush()
 
 
-def _open_shard(path: Path) -> tuple[Array, Array]:
-    """A shard's bytes, and where its frames start and end."""
+def _compression_of(head: bytes) -> Compression | None:
+    """From a file's first bytes, since the format has no rule for names."""
+    if _is_head(head):
+        return None
+    if head.startswith(b"\x1f\x8b"):
+        return "gzip"
+    # A zlib stream starts with the method 8, in two bytes that are a multiple of 31.
+    is_zlib = len(head) > 1 and head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
+    return "zlib" if is_zlib else None
+
+
+def _map_shard(path: Path) -> Array:
+    """A shard's bytes, inflated if need be."""
     require_shard(path)
     with path.open("rb") as file:
-        head = file.read(HEAD)
-        zlib_head = len(head) > 1 and head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
-        if _is_head(head) or not (zlib_head or head[:2] == b"\x1f\x8b"):
-            data = mapped(file, scattered=True)
-        else:
-            with tempfile.TemporaryFile() as scratch:
-                file.seek(0)
-                _inflate_into(scratch, path, file, WINDOW_BITS["zlib" if zlib_head else "gzip"])
-                data = mapped(scratch, scattered=True)
+        compression = _compression_of(file.read(HEAD))
+        if compression is None:
+            return mapped(file, scattered=True)
+        with tempfile.TemporaryFile() as scratch:
+            file.seek(0)
+            _inflate_into(scratch, path, file, WINDOW_BITS[compression])
+            return mapped(scratch, scattered=True)
+
+
+def _frame_offsets(path: Path, data: Array) -> Array:
+    """Where each frame starts, and the last one ends."""
     parts = [np.zeros(1, INT64)]
-    while (at := int(parts[-1][-1])) < len(data):
+    start = 0
+    while start < len(data):
         ends = np.empty(1 << 16, INT64)
-        if not (count := index_frames(data, at, MOST_RECORD_BYTES, ends)):
-            raise _bad_frame(path, sum(map(len, parts)) - 1, data[at : at + HEAD].tobytes())
+        count = index_frames(data, start, MOST_RECORD_BYTES, ends)
+        if not count:
+            record = sum(map(len, parts)) - 1
+            raise _bad_frame(path, record, data[start : start + HEAD].tobytes())
         parts.append(ends[:count].copy())
-    return data, np.concatenate(parts)
+        start = int(ends[count - 1])
+    return np.concatenate(parts)
 
 
 class Records:
@@ -134,16 +170,18 @@ class Records:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._paths = shard_paths(path)
-        self._data, frames = zip(*map(_open_shard, self._paths), strict=True)
+        self._data = [_map_shard(shard) for shard in self._paths]
+        frames = list(map(_frame_offsets, self._paths, self._data))
         self.checksums = [
             xxhash.xxh3_64_hexdigest(frame_checksums(data, offsets))
             for data, offsets in zip(self._data, frames, strict=True)
         ]
         verify(dict(zip(self._paths, self.checksums, strict=True)))
-        self._firsts = offsets_of(np.array([len(each) - 1 for each in frames]))
+        self._first_records = offsets_of(np.array([len(each) - 1 for each in frames]))
         self._starts = np.concatenate([each[:-1] for each in frames])
         self._lengths = np.concatenate([np.diff(each) for each in frames])
-        self.nbytes, self._shifts = sum(map(len, self._data)), np.empty((4, 256), INT64)
+        self.nbytes = sum(map(len, self._data))
+        self._shifts = np.empty((4, 256), INT64)  # the table that `claimed_crc` needs
         fill_shifts(self._shifts)
 
     def __len__(self) -> int:
@@ -151,21 +189,24 @@ class Records:
 
     def where(self, record: int) -> str:
         """A record's file, and its number there."""
-        shard = self._firsts.searchsorted(record, "right") - 1
-        return f"{self._paths[shard]}, record {record - self._firsts[shard]}"
+        shard = self._first_records.searchsorted(record, "right") - 1
+        return f"{self._paths[shard]}, record {record - self._first_records[shard]}"
 
     def fetch(self, records: Array) -> Messages:
         """These records, once their checksums are seen to match."""
-        starts, lengths = self._starts[records], self._lengths[records]
-        offsets, shards = offsets_of(lengths), self._firsts.searchsorted(records, "right") - 1
+        starts = self._starts[records]
+        lengths = self._lengths[records]
+        offsets = offsets_of(lengths)
+        shards = self._first_records.searchsorted(records, "right") - 1
         own_shards = set(shards.tolist())
-        if len(own_shards) == 1 and (starts - starts[0] == offsets[:-1]).all():
+        if len(own_shards) == 1 and (starts - starts[0] == offsets[:-1]).all():  # no copy
             data = self._data[shards[0]][starts[0] : starts[0] + offsets[-1]]
         else:
             data = buffers.empty(int(offsets[-1]), BYTE)
             for shard in own_shards:
                 own = np.flatnonzero(shards == shard)
                 put_bytes(data, offsets[own], self._data[shard], starts[own], lengths[own])
+        # One CRC of all the frames is quicker than two of each. Those only find the culprit.
         if crc32c(data.data) != claimed_crc(frozen(data), offsets, self._shifts):
             checksums, places = _checksums(data, offsets)
             wrong = records[(data[places] != checksums).any((0, 2)).argmax()]
