@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
+from own_samplers import Careless, Hops
 
 import graphfeed as gf
 
@@ -78,7 +79,12 @@ class Case:
 def any_sampler(rng, timed):
     fanouts = [int(rng.choice([-1, 1, 3])) for _ in range(rng.integers(1, 3))]
     if rng.random() < 0.15:
-        return gf.Labor(fanouts)
+        return gf.Labor(fanouts, disjoint=bool(rng.random() < 0.3))
+    if rng.random() < 0.25:
+        induced, disjoint = (bool(flag) for flag in rng.random(2) < 0.5)
+        if rng.random() < 0.3:
+            return Careless(not induced, disjoint=disjoint)
+        return Hops(tuple(fanouts), induced, disjoint, str(rng.choice(["in", "out"])))
     layered, disjoint, replace = (bool(flag) for flag in rng.random(3) < [0.3, 0.3, 0.15])
     strategy = "latest" if timed and not replace and rng.random() < 0.3 else "random"
     options = {"layered": layered, "disjoint": disjoint, "replace": replace, "strategy": strategy}

@@ -29,7 +29,9 @@ from graphfeed.records.agl.write import write_agl
 from graphfeed.records.tfgnn.read import read_tfgnn
 from graphfeed.records.tfgnn.unigraph import read_sampling_spec, read_unigraph
 from graphfeed.records.tfgnn.write import write_tfgnn
-from graphfeed.sampling.plan import Labor, Neighbors, Plan, Step
+from graphfeed.sampling.plan import Labor, Neighbors, Plan
+from graphfeed.sampling.sampler import Sample, Sampler
+from graphfeed.sampling.steps import Step
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
@@ -70,6 +72,8 @@ __all__ = [
     "NodeTask",
     "Plan",
     "Ragged",
+    "Sample",
+    "Sampler",
     "Seeds",
     "Sparse",
     "Step",

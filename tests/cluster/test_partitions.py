@@ -9,6 +9,7 @@ import pytest
 from helpers import SEEDS, digest, typed_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from own_samplers import Hops
 
 import graphfeed as gf
 from graphfeed.cluster import graph as cluster_graph
@@ -84,6 +85,17 @@ def test_every_task_and_sampler_gives_the_same_batches(tmp_path_factory, seed, t
         for task in tasks
     )
     assert first == second
+
+
+def test_a_users_sampler_reads_the_store_and_gives_the_same_batches(tmp_path):
+    typed_graph(np.random.default_rng(3), times=True).save(tmp_path / "g")
+    whole = gf.open(tmp_path / "g")
+    served = cluster_graph._served(gf.open(tmp_path / "g"), InProcess(gf.open(tmp_path / "g"), 3))
+    pairs = {"e0": (whole.edges["e0"].src, whole.edges["e0"].dst)}
+    tasks = [
+        gf.LinkTask(g, pairs, Hops(), time=4, negatives=1, mirrors=[]) for g in (whole, served)
+    ]
+    assert len(tasks[0]) and len({digest(gf.Loader(task, 3)) for task in tasks}) == 1
 
 
 def test_weights_that_need_a_scan_and_tied_times(tmp_path):

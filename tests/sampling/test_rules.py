@@ -1,10 +1,14 @@
 """Time, hidden targets, weights and filters in every mix, against a brute-force reading."""
 
 from collections import Counter
+from functools import partial
+from itertools import pairwise, product
 
 import numpy as np
-from helpers import SEEDS, typed_graph, usable_edges
+import pytest
+from helpers import SEEDS, source_edges, typed_graph, usable_edges
 from hypothesis import given, settings
+from own_samplers import Calls, Careless
 from test_sampling import draws_of, hop_rows
 
 import graphfeed as gf
@@ -42,7 +46,21 @@ class Example:
     def earlier(self, time):
         return time <= self.time if self.options["inclusive"] else time < self.time
 
-    def sees(self, name, src, dst, row):
+    def sees_node(self, node):
+        """A seed, an earlier node, or the far node of an edge at the seed's own very time."""
+        times = times_of(self.graph.nodes[node[0]])
+        if self.time is None or times is None or node in self.seeds or self.earlier(times[node[1]]):
+            return True
+        if not self.own or times[node[1]] != self.time:
+            return False
+        return any(
+            {(edges.src_set, src), (edges.dst_set, dst)} == {node, *self.seeds}
+            for edges in self.graph.edges.values()
+            for src, dst, row in usable_edges(edges)
+            if edges.time and edges["t"][row] == self.time
+        )
+
+    def sees(self, name, src, dst, row, direction=None):
         edges, options = self.graph.edges[name], self.options
         if (options["weight"] and not edges["w"][row]) or (
             options["where"] and not edges["ok"][row]
@@ -54,7 +72,7 @@ class Example:
         if self.time is None:
             return True
         ends = (edges.src_set, src), (edges.dst_set, dst)
-        far = ends[options["direction"] == "out"]
+        far = ends[(direction or options["direction"]) == "out"]
         far_times = times_of(self.graph.nodes[far[0]])
         exists = far_times is None or far in self.seeds or self.earlier(far_times[far[1]])
         if edge_time is None:
@@ -65,8 +83,8 @@ class Example:
         return exists and recent and self.earlier(edge_time)
 
 
-def random_task(rng):
-    """A graph, a task on it, and its sampler's options."""
+def random_task(rng, own_sampler=None):
+    """A graph, a task on it, and its sampler's options. `own_sampler` makes a user's sampler."""
     graph = typed_graph(rng, times=rng.random() < 0.75)
     timed = any(rows.time for rows in graph.sets.values())
     strategy = rng.choice(["random", "random", "top", "latest" if timed else "random"])
@@ -86,17 +104,20 @@ def random_task(rng):
     }
     fanouts = [int(rng.choice([-1, 1, 2, 3])) for _ in range(rng.integers(1, 4))]
     sampler = gf.Neighbors(fanouts, **options)
+    if own_sampler:
+        sampler = own_sampler(**{key: options[key] for key in ("disjoint", "window", "inclusive")})
+        options.update(weight=None, where=None)
     link = kind != "own" and rng.random() < 0.5
     sets = (
         graph.edges if link else {n: s for n, s in graph.nodes.items() if s.time or kind != "own"}
     )
     if not sets:
-        return random_task(rng)
+        return random_task(rng, own_sampler)
     names = [str(name) for name in rng.permutation(list(sets))[:2]]
     time = {"each": {n: rng.integers(0, 6, 3) for n in names}, "one": 3, "all": "all"}.get(kind)
     if not link:
-        if sampler.lower(graph).misses(graph, names):
-            return random_task(rng)
+        if not own_sampler and sampler.lower(graph).misses(graph, names):
+            return random_task(rng, own_sampler)
         ids = {name: tuple(rng.integers(0, graph.nodes[name].size, 3)) for name in names}
         return graph, gf.NodeTask(graph, ids, sampler, time=time), fanouts, options, kind
     pairs = {}
@@ -217,3 +238,66 @@ def test_every_eligible_edge_can_be_drawn(seed):
             drawn_ever.update((place, edge) for edge in drawn)
             chances.update((place, edge) for edge in eligible if not rank)
     assert {edge for edge, count in chances.items() if count >= 100} <= drawn_ever
+
+
+def visible_edges(example, name, direction):
+    """The edges that can be drawn in that direction from the nodes that an example sees."""
+    edges = example.graph.edges[name]
+    return [
+        (src, dst, row)
+        for src, dst, row in usable_edges(edges)
+        if example.sees_node((edges.dst_set, dst) if direction == "in" else (edges.src_set, src))
+        and example.sees(name, src, dst, row, direction)
+    ]
+
+
+@settings(max_examples=500)
+@given(SEEDS)
+def test_a_careless_sampler_gets_all_that_is_visible_and_nothing_else(seed):
+    rng = np.random.default_rng(seed)
+    lists_edges = [False, True, "some"][seed % 3]
+    graph, task, _, options, kind = random_task(rng, partial(Careless, lists_edges))
+    with pytest.MonkeyPatch.context() as patch:
+        if seed % 2:  # every node then counts as a hub
+            patch.setattr("graphfeed.sampling.induced.ENTRIES_A_LOOKUP", 0)
+        batch = task.take(rng.permutation(len(task))[: rng.integers(1, len(task) + 1)], seed)
+    assert batch.blocks == ()
+    for component, example in enumerate(examples_of(graph, batch, options, kind)):
+        for name, nodes in batch.nodes.items():
+            visible = [i for i in range(graph.nodes[name].size) if example.sees_node((name, i))]
+            assert sorted(nodes.ids[nodes.component == component]) == visible
+        for name, edges in batch.edges.items():
+            own = edges.component == component
+            assert (batch.nodes[edges.dst_set].component[edges.dst[own]] == component).all()
+            got = [edge for edge, kept in zip(source_edges(batch, edges), own, strict=True) if kept]
+            visible = {*visible_edges(example, name, "in"), *visible_edges(example, name, "out")}
+            assert sorted(got) == sorted(visible)
+
+
+@settings(max_examples=300)
+@given(SEEDS)
+def test_neighbors_and_degrees_show_just_what_the_example_may_see(seed):
+    rng = np.random.default_rng(seed)
+    views = []
+
+    def keep_the_view(graph, seeds, rng):
+        views.append((graph, seeds))
+        return gf.Sample({})
+
+    graph, task, _, options, kind = random_task(rng, partial(Calls, keep_the_view))
+    batch = task.take(rng.permutation(len(task))[: rng.integers(1, 4)], seed)
+    for example, (view, seeds) in zip(examples_of(graph, batch, options, kind), views, strict=True):
+        assert sorted((n, i) for n, ids in seeds.items() for i in ids) == sorted(example.seeds)
+        for name, direction in product(graph.edges, ["in", "out"]):
+            near = int(direction == "in")
+            size = graph.edges[name].shape[near]
+            visible = visible_edges(example, name, direction)
+            by_node = [{edge for edge in visible if edge[near] == node} for node in range(size)]
+            assert view.degrees(name, direction).tolist() == list(map(len, by_node))
+            ids, fanout = rng.integers(0, size, 2 * size), int(rng.choice([-1, -1, 0, 1, 2]))
+            assert view.degrees(name, direction, ids=ids).tolist() == [len(by_node[i]) for i in ids]
+            drawn = view.neighbors(ids, fanout, rng=rng, edge_set=name, direction=direction)
+            edges = list(zip(drawn.src, drawn.dst, drawn.ids, strict=True))
+            for node, (start, stop) in zip(ids, pairwise(drawn.offsets), strict=True):
+                count = len(by_node[node]) if fanout < 0 else min(fanout, len(by_node[node]))
+                assert stop - start == len(set(edges[start:stop]) & by_node[node]) == count

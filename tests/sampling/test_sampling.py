@@ -133,13 +133,13 @@ def test_a_disjoint_example_does_not_depend_on_its_batch():
 
 
 @given(SEEDS, st.lists(st.integers(1, 60), min_size=1, max_size=2), st.booleans(), st.booleans())
-def test_a_short_walk_equals_the_full_one(seed, fanouts, replace, undirected):
+def test_a_small_batch_equals_that_of_the_general_path(seed, fanouts, replace, undirected):
     graph = random_graph(30, seed % 3000, seed, undirected=undirected)
     task = gf.NodeTask(
         graph, np.arange(40) % 30, gf.Neighbors(fanouts, replace=replace), labels="y"
     )
     examples, keys = np.array([seed % 10 + 30, seed % 10]), Streams.of(seed, 1)
-    assert task._short.most_examples >= len(examples)
+    assert task._small.most_examples >= len(examples)
     short, full = task.build_batch(examples, keys), task._build_in_full(examples, keys)
     assert digest([short]) == digest([full]) and repr(short) == repr(full)
     assert (short.node.hop_sizes, short.edge.hop_sizes) == (

@@ -23,10 +23,10 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import by_partition, partition_bounds
 from graphfeed.kernels.jit import Array, hold_over_fork
 from graphfeed.loading.prefetch import usable_cores
-from graphfeed.sampling.backend import Ask, Backend, Roots
-from graphfeed.sampling.eligible import Frontier, Rules
+from graphfeed.sampling.backend import Backend, DrawRequest
+from graphfeed.sampling.eligible import Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Draws
-from graphfeed.sampling.plan import Step
+from graphfeed.sampling.steps import Step
 
 PLACED_SECONDS = 2  # between looks at which workers there are
 LEAST_BATCHES_UNDER_WAY = 8  # each waits for several round trips in turn
@@ -143,16 +143,18 @@ class Partitions(Backend):
     def source(self, graph: Graph, step: Step, timed: bool) -> "_Source":
         """Each partition prepares its own part."""
         self.ask_all("prepare", step, timed)
-        return _Source(step, timed, graph.nodes[step.ends(graph)[0]].size)
+        return _Source(step, timed, graph.nodes[step.near_set(graph)].size)
 
-    def draw(self, asks: list[Ask], rules: Rules | None, seeds: Roots) -> list[Draws]:
+    def draw(
+        self, asks: list[DrawRequest], rules: Rules | None, seeds: Mapping[str, SeedIds]
+    ) -> list[Draws]:
         """One request to each partition that holds any node of the hop."""
         routes = [Route(ask.frontier.nodes, ask.source.num_nodes, self.count) for ask in asks]
         shares: dict[int, list[Any]] = {}
         for ask, route in zip(asks, routes, strict=True):
             for number, own in route.places.items():
                 shares.setdefault(number, []).append(_share_of(ask, own))
-        seeds = seeds if rules is not None and rules.moments is not None else {}
+        seeds = seeds if rules is not None and rules.cutoffs is not None else {}
         answers = self.ask({number: ("draw", own, rules, seeds) for number, own in shares.items()})
         coming: dict[int, Iterator[Draws]] = {number: iter(own) for number, own in answers.items()}
         return [Draws(*route.runs([next(coming[n]) for n in route.places])) for route in routes]
@@ -168,7 +170,7 @@ def _reconnected(identity: tuple[Any, ...], count: int, scheduler: str) -> Parti
     return Partitions(identity, count, client)
 
 
-def _share_of(ask: Ask, own: Array) -> tuple[Any, ...]:
+def _share_of(ask: DrawRequest, own: Array) -> tuple[Any, ...]:
     nodes, groups, seeds = ask.frontier
     frontier = Frontier(
         nodes[own], groups[own] if len(groups) else groups, int(own.searchsorted(seeds))

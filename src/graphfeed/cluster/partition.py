@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -22,11 +22,10 @@ from graphfeed.graph.edges import Direction, EdgeSet, Indexes
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import partition_bounds, partition_index
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.backend import Roots
-from graphfeed.sampling.eligible import Frontier, Rules
+from graphfeed.sampling.eligible import Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Draws, Neighborhoods
 from graphfeed.sampling.pairs import PairSet
-from graphfeed.sampling.plan import Step
+from graphfeed.sampling.steps import Step
 from graphfeed.store.read import reopen
 
 T = TypeVar("T")
@@ -63,7 +62,7 @@ class Partition:
     def _share(self, name: str, direction: Direction) -> _Share:
         whole = self._graph.edges[name]
         nodes = self._range(
-            self._graph.nodes[Step(name, 0, direction=direction).ends(self._graph)[0]].size
+            self._graph.nodes[Step(name, 0, direction=direction).near_set(self._graph)].size
         )
         if direction in whole.indexes:
             stored = whole.adjacency(direction)
@@ -125,7 +124,7 @@ class Partition:
         self,
         asks: list[tuple[Step, bool, Frontier, Array, Array | None]],
         rules: Rules | None,
-        seeds: Roots,
+        seeds: Mapping[str, SeedIds],
     ) -> list[Draws]:
         """This partition's part of a hop. In place of positions it gives the edges' rows."""
         answers = []

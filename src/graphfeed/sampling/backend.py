@@ -1,4 +1,4 @@
-"""The backend between tasks and a graph's index. A graph on a cluster answers the same calls."""
+"""The sampling back end, between tasks and a graph's index. A cluster answers the same calls."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -7,12 +7,10 @@ import numpy as np
 
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.eligible import Frontier, Rules
+from graphfeed.sampling.eligible import Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Draws, Neighborhoods
 from graphfeed.sampling.pairs import PairSet
-from graphfeed.sampling.plan import Step
-
-Roots = Mapping[str, tuple[Array, Array]]  # by node set: the seeds' ids, and their groups
+from graphfeed.sampling.steps import Step
 
 
 class Source(Protocol):
@@ -27,7 +25,7 @@ class Source(Protocol):
         """Get ready to find pairs now, not on each thread."""
 
 
-class Pairing(Protocol):
+class PairLookup(Protocol):
     """The pairs that an edge set joins: see `PairSet`."""
 
     def holds(self, src: Array, dst: Array, below: Array | None = None) -> Array:
@@ -37,17 +35,17 @@ class Pairing(Protocol):
         """Each pair's edges."""
 
 
-class Ask(NamedTuple):
-    """One step's part of a hop. `offsets`, if given, say how often each node draws."""
+class DrawRequest(NamedTuple):
+    """One step's part of a hop."""
 
-    source: Any
+    source: Any  # the back end's own kind of `Source`
     frontier: Frontier
-    states: Array
-    offsets: Array | None = None
+    states: Array  # each node's random stream
+    offsets: Array | None = None  # how often each node draws, if not as often as the step says
 
 
 class Backend:
-    """Answers from the graph's own arrays."""
+    """The local back end: it answers from the graph's own arrays."""
 
     threads: int | None = None  # batches to keep under way, where that is not one a core
 
@@ -55,15 +53,20 @@ class Backend:
         """What a step draws from. `timed` says whether examples have times."""
         return Neighborhoods(graph, step, timed)
 
-    def draw(self, asks: list[Ask], rules: Rules | None, seeds: Roots) -> list[Draws]:
+    def draw(
+        self, requests: list[DrawRequest], rules: Rules | None, seeds: Mapping[str, SeedIds]
+    ) -> list[Draws]:
         """Every step of one hop."""
-        return [source.draw(*ask, rules, seeds) for source, *ask in asks]
+        return [
+            source.draw(frontier, states, offsets, rules, seeds)
+            for source, frontier, states, offsets in requests
+        ]
 
-    def pairs(self, graph: Graph, name: str, unit: np.dtype[Any] | None = None) -> Pairing:
+    def pairs(self, graph: Graph, name: str, unit: np.dtype[Any] | None = None) -> PairLookup:
         """An edge set's pairs; with `unit`, each from the time of its first edge."""
         return PairSet(graph.edges[name], name, unit)
 
 
 def backend_of(graph: Graph) -> Backend:
-    """What answers for this graph."""
+    """The graph's sampling back end: local, or a cluster."""
     return graph.backend or Backend()

@@ -1,4 +1,4 @@
-"""From examples' times to limits in the graph's own ticks."""
+"""From examples' times to time cut-offs, in ticks: whole numbers of the graph's finest unit."""
 
 import datetime
 from typing import Any, NamedTuple
@@ -31,35 +31,52 @@ def ticks_of(rows: Rows, unit: np.dtype[Any]) -> Array | None:
     return frozen(exact_ticks(times, unit, f"time column {rows.time!r}"))
 
 
-class Moments(NamedTuple):
-    """Limits for each group of a batch, or for its one whole."""
+class Cutoffs(NamedTuple):
+    """Time cut-offs: one per example if the batch is disjoint, else the first holds for all."""
 
     earlier: Array  # a tick is strictly earlier than the example if it is below this
     through: Array  # and not later if it is below this
-    before: Array  # one of those two: what is eligible
-    since: Array | None  # the oldest eligible edge
-    own: Array | None  # whether the example has its seed's own time
+    before: Array  # one of those two, by `inclusive`: what is eligible
+    since: Array | None  # with a window: the oldest eligible edge
+    at_own_time: Array | None  # whether the example has its seed's own time; None if none has
+
+    def of_group(self, group: int) -> "Cutoffs":
+        """Those of one example, as for a batch of its own."""
+        own = slice(group, group + 1)
+        return Cutoffs(
+            earlier=self.earlier[own],
+            through=self.through[own],
+            before=self.before[own],
+            since=None if self.since is None else self.since[own],
+            at_own_time=None if self.at_own_time is None else self.at_own_time[own],
+        )
 
 
-class Clock:
-    """The rules of time of one sampler on one graph."""
+class TimeRules:
+    """A sampler's `window` and `inclusive`, on a graph whose times have this unit."""
 
     def __init__(self, unit: np.dtype[Any], window: Any, inclusive: bool) -> None:
-        self.unit, self._inclusive = unit, inclusive
+        self.unit = unit
+        self._inclusive = inclusive
         self._window = None if window is None else _as_span(window, unit)
 
-    def moments(self, times: Array, own: Array | None = None) -> Moments:
-        """The limits for examples at these times."""
-        ticks, exact = floor_to(times, self.unit)
+    def cutoffs(self, times: Array, at_own_time: Array | None = None) -> Cutoffs:
+        """The cut-offs for examples at these times, which may lie between two ticks."""
+        ticks, is_exact = floor_to(times, self.unit)
         through = np.minimum(ticks, LATEST - 1) + 1
-        earlier, since = np.where(exact, ticks, through), None
-        if self._window is not None:
-            unit = finest(times.dtype, self._window.dtype)
-            span = int(self._window.astype(unit.str.replace("M", "m")).view(INT64))
-            oldest = np.maximum(floor_to(times, unit)[0], EARLIEST + 1 + span) - span
-            ticks, exact = floor_to(oldest.view(unit), self.unit)
-            since = ticks + ~exact
-        return Moments(earlier, through, through if self._inclusive else earlier, since, own)
+        earlier = np.where(is_exact, ticks, through)
+        before = through if self._inclusive else earlier
+        since = None if self._window is None else self._window_starts(times, self._window)
+        return Cutoffs(earlier, through, before, since, at_own_time)
+
+    def _window_starts(self, times: Array, window: Array) -> Array:
+        """The first tick that is not older than each time minus the window."""
+        unit = finest(times.dtype, window.dtype)
+        span = int(window.astype(unit.str.replace("M", "m")).view(INT64))
+        ends, _ = floor_to(times, unit)
+        starts = np.maximum(ends, EARLIEST + 1 + span) - span  # so that it cannot wrap round
+        ticks, is_exact = floor_to(starts.view(unit), self.unit)
+        return ticks + np.logical_not(is_exact)
 
 
 def _as_span(window: Any, unit: np.dtype[Any]) -> Array:
@@ -69,8 +86,9 @@ def _as_span(window: Any, unit: np.dtype[Any]) -> Array:
         return np.array(as_int(window, "window"))
     if isinstance(window, datetime.timedelta):
         window = getattr(window, "asm8", None) or np.timedelta64(window)  # pandas has nanoseconds
-    spans = isinstance(window, np.timedelta64) and np.datetime_data(window.dtype)[0]
-    if not spans or spans in ("Y", "M", "generic") or not window >= window * 0:
+    window_unit = np.datetime_data(window.dtype)[0] if isinstance(window, np.timedelta64) else None
+    # Months and years differ in length. NaT compares as False.
+    if window_unit in (None, "Y", "M", "generic") or not window >= window * 0:
         raise ValueError(
             f"window is {window!r}, but the graph has datetimes; "
             "give a span that is not negative, in weeks or less, such as np.timedelta64(30, 'D')"

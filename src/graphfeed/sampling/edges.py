@@ -1,4 +1,4 @@
-"""From a walk's draws to a batch's edge sets and blocks."""
+"""From the draws of each hop to a batch's edge sets and blocks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -15,108 +15,125 @@ from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.blocks import Block, BlockEdges
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.gather import repeat_rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import Selection
-from graphfeed.sampling.plan import Plan
-from graphfeed.sampling.walk import Drawn, Walk
+from graphfeed.sampling.hops import Drawn, Expansion
+from graphfeed.sampling.steps import HopPlan
+from graphfeed.sampling.tables import Nodes, edge_table, first_listed
 
 IMPORTANCE = "importance"
-Nodes = Mapping[str, NodeSet]
 
 
 class EdgeMaker:
     """Makes one edge set of each batch, and its part of each block."""
 
-    def __init__(self, graph: Graph, plan: Plan, selection: Selection, name: str) -> None:
+    def __init__(self, graph: Graph, plan: HopPlan, selection: Selection, name: str) -> None:
         source = graph.edges[name]
-        steps = [step for hop in plan.hops for step in hop if step.edge_set == name]
-        self._name, self._plan, self._chosen = name, plan, selection.sets[name]
+        steps = [step for step in plan.steps if step.edge_set == name]
+        self._name = name
+        self._plan = plan
+        self._chosen = selection.sets[name]
         self._ends = source.src_set, source.dst_set
         self._id_dtype = id_dtype(source.size)
         self._directions = {step.direction for step in steps}
-        redrawn = plan.expand != "new" and len(steps) > 1
-        self._distinct = redrawn and not any(step.replace for step in steps)
-        self._labor = any(step.strategy == "labor" for hop in plan.hops for step in hop)
-        if self._labor and IMPORTANCE in self._chosen.columns:
+        # A node that is expanded twice may draw an edge twice. The edge set then lists it once.
+        expands_again = plan.expand != "new" and len(steps) > 1
+        self._drops_repeats = expands_again and not any(step.replace for step in steps)
+        self._is_labor = any(step.strategy == "labor" for step in plan.steps)
+        if self._is_labor and IMPORTANCE in self._chosen.columns:
             raise ValueError(f"Labor adds the column {IMPORTANCE!r}, which {name!r} has; rename it")
-        self._empty = self._chosen.take(NO_ROWS)
+        self._empty_columns = self._chosen.take(NO_ROWS)
 
-    def edge_set(self, drawn: list[Drawn], nodes: Nodes) -> EdgeSet:
+    def edge_set(self, expansion: Expansion, nodes: Nodes) -> EdgeSet:
         """Every drawn edge in hop order, as the graph stores it."""
+        drawn = expansion.edges.get(self._name, [])
         hop_sizes = [0] * len(self._plan.hops)
         for part in drawn:
             hop_sizes[part.hop] += len(part.reached)
-        if not drawn:
-            return self._table(self._ends, NO_ROWS, NO_ROWS, self._no_ids, nodes, hop_sizes)
-        src = joined([part.reached for part in drawn], INT32)
-        dst = _expanded_rows(drawn, len(src))
-        if self._directions == {"out"}:
-            src, dst = dst, src
-        elif len(self._directions) == 2:
-            outward = [part.source.step.direction == "out" for part in drawn]
-            swap = np.repeat(outward, [len(part.reached) for part in drawn])
-            src, dst = np.where(swap, dst, src), np.where(swap, src, dst)
         ids: Callable[[], Array] = partial(self._ids, drawn)
-        if self._distinct and len(drawn) > 1:
+        if not drawn:
+            return self._table(self._ends, NO_ROWS, NO_ROWS, ids, nodes, hop_sizes)
+        src, dst = self._stored_ends(drawn)
+        if self._drops_repeats and len(drawn) > 1:
             all_ids = ids()
-            kept = _first_draws(all_ids, dst)
-            src, dst, ids = take(src, kept), take(dst, kept), partial(take, all_ids, kept)
+            kept = first_listed(self._distinct_rows(all_ids, dst))
+            src = take(src, kept)
+            dst = take(dst, kept)
+            ids = partial(take, all_ids, kept)
             hop_sizes = np.diff(kept.searchsorted([0, *accumulate(hop_sizes)])).tolist()
         return self._table(self._ends, src, dst, ids, nodes, hop_sizes)
 
-    def layer(self, drawn: list[Drawn], hop: int, walk: Walk, nodes: Nodes) -> BlockEdges:
-        """The edges that one hop of a layered walk drew."""
-        edge_rows = partial(self._edge_rows, drawn, hop)
-        drawn = [part for part in drawn if part.hop == hop]
+    def _stored_ends(self, drawn: list[Drawn]) -> tuple[Array, Array]:
+        """Each draw's `src` and `dst` rows, whichever way its edge was followed."""
+        reached = joined([part.reached for part in drawn], INT32)
+        expanded = _expanded_rows(drawn, len(reached))
+        if len(self._directions) == 1:
+            return (reached, expanded) if "in" in self._directions else (expanded, reached)
+        is_outward = [part.source.step.direction == "out" for part in drawn]
+        swap = np.repeat(is_outward, [len(part.reached) for part in drawn])
+        return np.where(swap, expanded, reached), np.where(swap, reached, expanded)
+
+    def _distinct_rows(self, ids: Array, dst: Array) -> Array:
+        """A row for each distinct edge. The row of `dst` tells its group and its direction."""
+        return Numbering(self._id_dtype).add(ids, dst)
+
+    def layer(self, hop: int, expansion: Expansion, nodes: Nodes) -> BlockEdges:
+        """The edges that one hop of a layered plan drew. It has at most one step for this set."""
+        all_hops = expansion.edges.get(self._name, [])
+        drawn = [part for part in all_hops if part.hop == hop]
         ends = self._block_ends()
-        src = drawn[0].reached if drawn else NO_ROWS
-        indptr = drawn[0].offsets if drawn else np.zeros(rows_after(walk, ends[1], hop) + 1, INT64)
+        if drawn:
+            src = drawn[0].reached
+            indptr = drawn[0].offsets
+            importance = drawn[0].importance
+        else:
+            src = NO_ROWS
+            indptr = np.zeros(_rows_after(expansion, ends[1], hop) + 1, INT64)
+            importance = np.empty(0, np.float32)
         ids = partial(self._ids, drawn)
         edges = self._table(ends, src, partial(owners_of, indptr), ids, nodes, [len(src)])
-        if self._labor:
-            importance = drawn[0].importance if drawn else None
-            column = Column.of(np.empty(0, np.float32) if importance is None else importance)
-            edges = edges.replace(columns={**edges.columns, IMPORTANCE: column})
-        return BlockEdges.sorted_as(edges, indptr, edge_rows)
+        if self._is_labor and importance is not None:
+            edges = edges.replace(columns={**edges.columns, IMPORTANCE: Column.of(importance)})
+        return BlockEdges.sorted_as(edges, indptr, partial(self._edge_rows, all_hops, hop))
 
     def _edge_rows(self, drawn: list[Drawn], hop: int) -> Array:
         """Where one hop's draws are in `edge_set`, which lists a repeated edge once."""
-        hops = np.repeat(
-            np.array([p.hop for p in drawn], int), [len(p.reached) for p in drawn] or 0
-        )
+        counts = np.array([len(part.reached) for part in drawn], int)
+        hops = np.array([part.hop for part in drawn], int).repeat(counts)
         rows: Array = np.arange(len(hops), dtype=INT32)
-        if self._distinct and len(drawn) > 1:
-            dst = _expanded_rows(drawn, len(hops))
-            if self._directions == {"out"}:
-                dst = joined([part.reached for part in drawn], INT32)
-            rows = Numbering(self._id_dtype).add(self._ids(drawn), dst)
+        if self._drops_repeats and len(drawn) > 1:
+            _, dst = self._stored_ends(drawn)
+            rows = self._distinct_rows(self._ids(drawn), dst)
         return rows[hops == hop]
 
-    def first_hops(self, edges: EdgeSet, hops: int, walk: Walk, nodes: Nodes) -> BlockEdges:
+    def first_hops(
+        self, edges: EdgeSet, hops: int, expansion: Expansion, nodes: Nodes
+    ) -> BlockEdges:
         """The first `hops` hops of an edge set, pointed at the seeds."""
-        ends, hop_sizes = self._block_ends(), edges.hop_sizes[:hops]
-        size, num_dst = sum(hop_sizes), rows_after(walk, ends[1], hops - 1)
+        ends = self._block_ends()
+        hop_sizes = edges.hop_sizes[:hops]
+        size = sum(hop_sizes)
+        num_dst = _rows_after(expansion, ends[1], hops - 1)
         src, dst = edges.src[:size], edges.dst[:size]
         if self._directions == {"out"}:
             src, dst = dst, src
         columns = {name: column.slice(0, size) for name, column in edges.columns.items()}
         bare = edges.without_columns()
-        if self._plan.expand == "new":  # each node was expanded once, in the order of its row
-            indptr = np.zeros(num_dst + 1, INT64)
-            for part in walk.edges.get(self._name, ()):
-                if part.hop < hops:
-                    start, stop = part.frontier[0], part.frontier[-1] + 1
-                    indptr[start + 1 : stop + 1] = indptr[start] + part.offsets[1:]
-                    indptr[stop + 1 :] = indptr[stop]
-            table = self._table(ends, src, dst, lambda: bare.ids[:size], nodes, hop_sizes, columns)
-            return BlockEdges.sorted_as(table, indptr, partial(np.arange, size, dtype=INT32))
+        if self._plan.expand == "new":
+            # Each node was expanded once, in the order of its row, so the edges are sorted already.
+            drawn = [part for part in expansion.edges.get(self._name, []) if part.hop < hops]
+            table = edge_table(
+                self._chosen, columns, ends, src, dst, lambda: bare.ids[:size], nodes, hop_sizes
+            )
+            edge_rows = partial(np.arange, size, dtype=INT32)
+            return BlockEdges.sorted_as(table, _joined_offsets(drawn, num_dst), edge_rows)
         indptr, src, order = group_by(dst, src, num_dst)
         assert order is not None
         columns = {name: column.take(order) for name, column in columns.items()}
-        ids, owners = partial(bare.field_at, order, "ids"), partial(owners_of, indptr)
-        table = self._table(ends, src, owners, ids, nodes, [size], columns)
+        ids = partial(bare.field_at, order, "ids")
+        sorted_dst = partial(owners_of, indptr)
+        table = edge_table(self._chosen, columns, ends, src, sorted_dst, ids, nodes, [size])
         return BlockEdges.sorted_as(table, indptr, order)
 
     def _block_ends(self) -> tuple[str, str]:
@@ -127,9 +144,6 @@ class EdgeMaker:
             )
         return self._ends[::-1] if self._directions == {"out"} else self._ends
 
-    def _no_ids(self) -> Array:
-        return np.empty(0, self._id_dtype)
-
     def _ids(self, drawn: list[Drawn]) -> Array:
         return joined([part.source.edge_ids(part.positions) for part in drawn], self._id_dtype)
 
@@ -138,48 +152,23 @@ class EdgeMaker:
         ends: tuple[str, str],
         src: Array,
         dst: Lazy[Array],
-        ids: Lazy[Array],
+        ids: Callable[[], Array],
         nodes: Nodes,
         hop_sizes: Sequence[int],
-        columns: dict[str, Column] | None = None,
     ) -> EdgeSet:
-        src_set, dst_set = ends
-        sources = nodes[src_set]
-        if columns is None:
-            columns = self._empty
-            if columns and len(src):
-                ids = ids() if callable(ids) else ids
-                columns = self._chosen.take(ids)
-        return EdgeSet.of(
-            len(src),
-            columns,
-            src_set,
-            src,
-            dst_set,
-            dst,
-            time=self._chosen.time,
-            refs=self._chosen.refs,
-            num_components=sources.num_components,
-            interleaved=sources.interleaved,
-            ids=ids,
-            component=partial(_homes, sources, src) if sources.num_components > 1 else None,
-            hop_sizes=tuple(hop_sizes),
-        )
-
-
-def _first_draws(ids: Array, dst: Array) -> Array:
-    """The draws that are an edge's first. The row of `dst` tells its group and direction."""
-    rows = Numbering(ids.dtype).add(ids, dst)
-    return np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1))
-
-
-def _homes(nodes: NodeSet, rows: Array) -> Array:
-    return take(nodes.component, rows)
+        """The edges with their columns. Without columns, their ids may never be needed."""
+        columns = self._empty_columns
+        if not columns or not len(src):
+            return edge_table(self._chosen, columns, ends, src, dst, ids, nodes, hop_sizes)
+        known_ids = ids()
+        columns = self._chosen.take(known_ids)
+        return edge_table(self._chosen, columns, ends, src, dst, known_ids, nodes, hop_sizes)
 
 
 def _expanded_rows(drawn: list[Drawn], count: int) -> Array:
     """For each draw, the row of the node that made it."""
-    rows, start = buffers.empty(count, INT32), 0
+    rows = buffers.empty(count, INT32)
+    start = 0
     for part in drawn:
         out = rows[start : start + len(part.reached)]
         if isinstance(part.frontier, range):
@@ -190,14 +179,27 @@ def _expanded_rows(drawn: list[Drawn], count: int) -> Array:
     return rows
 
 
-def rows_after(walk: Walk, node_set: str, hops: int) -> int:
+def _joined_offsets(drawn: list[Drawn], num_rows: int) -> Array:
+    """Offsets by row, for draws whose frontiers are rising ranges of the rows."""
+    indptr = np.zeros(num_rows + 1, INT64)
+    for part in drawn:
+        start = part.frontier[0]
+        stop = part.frontier[-1] + 1
+        indptr[start + 1 : stop + 1] = indptr[start] + part.offsets[1:]
+        indptr[stop + 1 :] = indptr[stop]
+    return indptr
+
+
+def _rows_after(expansion: Expansion, node_set: str, hops: int) -> int:
     """How many rows a node set had after that many hops."""
-    return walk.ends[node_set][hops] if node_set in walk.ends else 0
+    ends = expansion.nodes.ends
+    return ends[node_set][hops] if node_set in ends else 0
 
 
-def block_of(edges: Mapping[str, BlockEdges], hops: int, walk: Walk, nodes: Nodes) -> Block:
+def block_of(
+    edges: Mapping[str, BlockEdges], hops: int, expansion: Expansion, nodes: Nodes
+) -> Block:
     """The block that brings the nodes of `hops` hops to those of one fewer."""
-    num_src, num_dst = (
-        {name: rows_after(walk, name, n) for name in nodes} for n in (hops, hops - 1)
-    )
+    num_src = {name: _rows_after(expansion, name, hops) for name in nodes}
+    num_dst = {name: _rows_after(expansion, name, hops - 1) for name in nodes}
     return Block(edges, num_src, num_dst)

@@ -1,4 +1,10 @@
-"""Which of a node's edges an example may see: none that is hidden, and none from its future."""
+"""Which of a node's edges an example may see: none that is hidden, and none from its future.
+
+With times, a prepared index holds each node's entries in order of time. So the eligible ones are a
+span that a binary search finds, with a few exceptions that are listed beside it. No hub is scanned.
+
+A group is an example of a disjoint batch. In a batch that is not disjoint, `groups` are empty.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,16 +17,25 @@ from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.graph.adjacency import group_by
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.segments import search_runs
-from graphfeed.sampling.cutoffs import Moments
-from graphfeed.sampling.views import IN_PLACE, View
+from graphfeed.sampling.cutoffs import Cutoffs
+from graphfeed.sampling.index import ALREADY_SORTED, PreparedIndex
 
 NONE = np.empty(0, INT64)
 ENTRIES_A_LOOKUP = 8  # what finding one pair costs, in entries scanned
-Entries = tuple[Array, Array]  # places in the frontier, and positions in the view
+
+
+class SeedIds(NamedTuple):
+    """Seeds of one node set, and the group of each."""
+
+    ids: Array
+    groups: Array
+
+
+NO_SEEDS = SeedIds(NO_ROWS, NO_ROWS)
 
 
 class Pairs(NamedTuple):
-    """Node pairs, and the group of each; no groups if the batch is one whole."""
+    """Node pairs, and the group of each."""
 
     src: Array
     dst: Array
@@ -30,17 +45,23 @@ class Pairs(NamedTuple):
 class Rules(NamedTuple):
     """What one batch may not see."""
 
-    moments: Moments | None
+    cutoffs: Cutoffs | None
     hidden: Mapping[str, Pairs]  # by edge set
     between_seeds: bool = True  # whether both ends of each hidden pair are seeds
 
+    @property
+    def single_out_seeds(self) -> bool:
+        """Whether a node's eligible edges may depend on whether it is a seed."""
+        has_own_time = self.cutoffs is not None and self.cutoffs.at_own_time is not None
+        return has_own_time or bool(self.hidden)
+
 
 class Frontier(NamedTuple):
-    """The nodes that a step expands. The first `seeds` of them are seeds."""
+    """The nodes that a step expands, each once in its group. The seeds among them come first."""
 
     nodes: Array
     groups: Array
-    seeds: int
+    num_seeds: int
 
     def each(self, per_group: Array, places: Array | None = None) -> Array:
         """A group's value for each node, or for those at some places."""
@@ -49,9 +70,31 @@ class Frontier(NamedTuple):
         return take(per_group, self.groups if places is None else self.groups[places])
 
 
+class Entries(NamedTuple):
+    """Some entries of an index."""
+
+    places: Array  # of their nodes in the frontier
+    positions: Array  # in the index
+
+    def where(self, kept: Array) -> "Entries":
+        """Those that a mask marks."""
+        return Entries(self.places[kept], self.positions[kept])
+
+    def among(self, others: "Entries") -> Array:
+        """Whether each is one of the others."""
+        groups = others.places.astype(INT32), self.places.astype(INT32)
+        return find_rows(others.positions, self.positions, *groups) >= 0
+
+
+NO_ENTRIES = Entries(NONE, NONE)
+
+
 class Eligible(NamedTuple):
-    """A span of entries for each node, less `skips`, plus `extras`: the kernels' first
-    arguments."""
+    """A span of entries for each node, less its `skips`, plus its `extras`, which lie beyond it.
+
+    Each of those two is rising positions with offsets by node, or two empty arrays. The fields are
+    the first arguments of the kernels that draw.
+    """
 
     starts: Array
     counts: Array
@@ -65,136 +108,199 @@ class Eligible(NamedTuple):
         totals = self.counts - np.diff(self.skip_offsets) if len(self.skips) else self.counts
         return totals + np.diff(self.extra_offsets) if len(self.extras) else totals
 
+    def take(self, places: Array) -> "Eligible":
+        """Those of the nodes at some places, which may repeat."""
+        skips = _runs_at(self.skip_offsets, self.skips, places)
+        extras = _runs_at(self.extra_offsets, self.extras, places)
+        return Eligible(self.starts[places], self.counts[places], *skips, *extras)
+
+    def only(self, kept: Array) -> "Eligible":
+        """The same nodes, but those that a mask does not mark have no entries."""
+        own = self.take(np.flatnonzero(kept))
+        # A node that is left out has an empty run, just after the last one that is kept before it.
+        ends = offsets_of(kept)
+        return own._replace(
+            starts=self.starts,
+            counts=np.where(kept, self.counts, 0),
+            skip_offsets=own.skip_offsets[ends] if len(own.skips) else NONE,
+            extra_offsets=own.extra_offsets[ends] if len(own.extras) else NONE,
+        )
+
+    def holds(self, entries: Entries) -> Array:
+        """Whether each entry is eligible for its node."""
+        starts = self.starts[entries.places]
+        stops = starts + self.counts[entries.places]
+        held = (starts <= entries.positions) & (entries.positions < stops)
+        if len(self.skips):
+            held &= ~entries.among(Entries(owners_of(self.skip_offsets), self.skips))
+        if len(self.extras):
+            held |= entries.among(Entries(owners_of(self.extra_offsets), self.extras))
+        return held
+
+
+def _runs_at(offsets: Array, values: Array, places: Array) -> tuple[Array, Array]:
+    if not len(values):
+        return NONE, NONE
+    starts = offsets[places]
+    taken = offsets_of(offsets[places + 1] - starts)
+    return (taken, values[rows_in_spans(starts, taken)]) if taken[-1] else (NONE, NONE)
+
 
 def narrow(
-    view: View,
+    index: PreparedIndex,
     whole: Eligible,
     frontier: Frontier,
-    moments: Moments | None,
+    cutoffs: Cutoffs | None,
     hidden: Pairs | None,
-    late_seeds: tuple[Array, Array],
+    late_seeds: SeedIds,
 ) -> Eligible:
-    """Apply a batch's rules. `hidden` has the far ends as `src`; `late_seeds` are the ids and
-    groups of the seeds that the step could reach, and that their own times would rule out."""
-    starts, stops = whole.starts, whole.starts + whole.counts
-    skips, extras, concealed = list[Entries](), list[Entries](), (NONE, NONE)
-    if hidden is not None and frontier.seeds:
-        concealed = _hidden_entries(view, frontier, moments, hidden)
-        skips.append(concealed)
-    if moments is not None and view.clock is not None:
-        ends, stops = stops, _until(view, starts, stops, frontier.each(moments.before))
-        if moments.since is not None and view.stamps is not None:
-            since = frontier.each(moments.since)
-            starts = _until(view, starts, stops, since)
-            if view.stamps is not view.clock:  # an old edge to a newer node sorts among new ones
-                places, positions = _all_entries(starts, stops)
-                old = view.stamps[positions] < since[places]
-                skips.append((places[old], positions[old]))
-        if moments.own is not None and view.stamps is not None and frontier.seeds:
-            extras.append(_own_entries(view, frontier, moments, stops, ends))
-        if len(late_seeds[0]) and (moments.own is not None or view.stamps is not view.clock):
-            extras.append(_entries_to_seeds(view, frontier, moments, stops, ends, late_seeds))
-    places, positions = _joined(skips)
-    inside = (starts[places] <= positions) & (positions < stops[places])
-    skipped = _by_node(places[inside], positions[inside], len(starts))
-    places, positions = _joined(extras)
-    if len(places) and len(concealed[0]):
-        shown = (
-            find_rows(concealed[1], positions, concealed[0].astype(INT32), places.astype(INT32)) < 0
-        )
-        places, positions = places[shown], positions[shown]
-    return Eligible(starts, stops - starts, *skipped, *_by_node(places, positions, len(starts)))
+    """Apply a batch's rules to each node's `whole` span.
+
+    `hidden` has the far ends as `src`. `late_seeds` are the seeds that the step could reach, and
+    that their own times would rule out.
+    """
+    starts = whole.starts
+    stops = ends = whole.starts + whole.counts
+    targets = NO_ENTRIES
+    if hidden is not None and frontier.num_seeds:
+        targets = _hidden_entries(index, frontier, cutoffs, hidden)
+    skips = [targets]
+    extras = []
+    if cutoffs is not None and index.visible_from is not None:
+        stops = _first_from(index, starts, ends, frontier.each(cutoffs.before))
+        if cutoffs.since is not None and index.edge_times is not None:
+            since = frontier.each(cutoffs.since)
+            starts = _first_from(index, starts, stops, since)
+            if not index.in_edge_order:  # an old edge to a newer node sorts among the new ones
+                inside = entries_in_spans(starts, stops)
+                skips.append(
+                    inside.where(index.edge_times[inside.positions] < since[inside.places])
+                )
+        has_own_time = cutoffs.at_own_time is not None
+        if has_own_time and index.edge_times is not None and frontier.num_seeds:
+            extras.append(_own_time_entries(index, frontier, cutoffs, stops, ends))
+        if len(late_seeds.ids) and (has_own_time or not index.in_edge_order):
+            to_seeds = _entries_to_seeds(
+                index, frontier, len(cutoffs.before), stops, ends, late_seeds
+            )
+            extras.append(_in_time(index, frontier, cutoffs, to_seeds))
+    skipped = _joined(skips)
+    positions = skipped.positions
+    skipped = skipped.where(
+        (starts[skipped.places] <= positions) & (positions < stops[skipped.places])
+    )
+    added = _joined(extras)
+    if len(added.places) and len(targets.places):
+        added = added.where(~added.among(targets))
+    count = len(starts)
+    return Eligible(starts, stops - starts, *_by_node(skipped, count), *_by_node(added, count))
 
 
-def _until(view: View, starts: Array, stops: Array, limits: Array) -> Array:
-    assert view.clock is not None
-    return search_runs(view.clock, IN_PLACE, starts, stops - starts, limits)
+def _first_from(index: PreparedIndex, starts: Array, stops: Array, ticks: Array) -> Array:
+    """The first entry of each span that is not visible before its tick, or the span's end."""
+    assert index.visible_from is not None
+    return search_runs(index.visible_from, ALREADY_SORTED, starts, stops - starts, ticks)
 
 
-def _all_entries(starts: Array, stops: Array) -> Entries:
+def entries_in_spans(starts: Array, stops: Array) -> Entries:
+    """Every position of each span, with the span's place."""
     offsets = offsets_of(stops - starts)
-    return owners_of(offsets), rows_in_spans(starts, offsets)
+    return Entries(owners_of(offsets), rows_in_spans(starts, offsets))
 
 
 def _joined(parts: list[Entries]) -> Entries:
-    places, positions = (np.concatenate(side) for side in zip((NONE, NONE), *parts, strict=True))
-    return places, positions
+    if len(parts) < 2:
+        return parts[0] if parts else NO_ENTRIES
+    places = np.concatenate([part.places for part in parts])
+    return Entries(places, np.concatenate([part.positions for part in parts]))
 
 
-def _by_node(places: Array, positions: Array, count: int) -> tuple[Array, Array]:
+def _by_node(entries: Entries, count: int) -> tuple[Array, Array]:
     """Offsets by node, and each node's distinct positions, rising."""
-    if not len(places):
+    if not len(entries.places):
         return NONE, NONE
-    order = np.lexsort((positions, places))
-    places, positions = places[order], positions[order]
-    first = np.concatenate(
-        [[True], (places[1:] != places[:-1]) | (positions[1:] != positions[:-1])]
-    )
-    return offsets_of(np.bincount(places[first], minlength=count)), positions[first]
+    order = np.lexsort((entries.positions, entries.places))
+    places = entries.places[order]
+    positions = entries.positions[order].astype(INT64, copy=False)
+    differs = (places[1:] != places[:-1]) | (positions[1:] != positions[:-1])
+    is_first = np.concatenate([[True], differs])
+    return offsets_of(np.bincount(places[is_first], minlength=count)), positions[is_first]
 
 
 def _hidden_entries(
-    view: View, frontier: Frontier, moments: Moments | None, hidden: Pairs
+    index: PreparedIndex, frontier: Frontier, cutoffs: Cutoffs | None, hidden: Pairs
 ) -> Entries:
     """The edges between target pairs, but for those that are known to be history."""
-    seeds = frontier.nodes[: frontier.seeds], hidden.dst, frontier.groups[: frontier.seeds]
-    places = find_rows(*seeds, hidden.groups)
+    seeds = slice(frontier.num_seeds)
+    places = find_rows(frontier.nodes[seeds], hidden.dst, frontier.groups[seeds], hidden.groups)
     here = places >= 0
-    pairs, positions = view.all_between(hidden.dst[here], hidden.src[here])
-    places = places[here][pairs]
-    if moments is None or view.stamps is None:
-        return places, positions
-    current = view.stamps[positions] >= frontier.each(moments.earlier, places)
-    return places[current], positions[current]
+    pairs, positions = index.all_between(hidden.dst[here], hidden.src[here])
+    entries = Entries(places[here][pairs], positions)
+    if cutoffs is None or index.edge_times is None:
+        return entries
+    earlier = frontier.each(cutoffs.earlier, entries.places)
+    return entries.where(index.edge_times[positions] >= earlier)
 
 
-def _own_entries(
-    view: View, frontier: Frontier, moments: Moments, stops: Array, ends: Array
+def _own_time_entries(
+    index: PreparedIndex, frontier: Frontier, cutoffs: Cutoffs, stops: Array, ends: Array
 ) -> Entries:
     """A seed's edges at its own very time, to nodes that exist by then."""
-    assert moments.own is not None and view.stamps is not None
-    seeds = np.arange(frontier.seeds)
-    through, stops = frontier.each(moments.through, seeds), stops[: frontier.seeds]
-    places, positions = _all_entries(stops, _until(view, stops, ends[: frontier.seeds], through))
-    own = (view.stamps[positions] == through[places] - 1) & frontier.each(moments.own, places)
-    return places[own], positions[own]
+    assert cutoffs.at_own_time is not None and index.edge_times is not None
+    through = frontier.each(cutoffs.through, np.arange(frontier.num_seeds))
+    stops = stops[: frontier.num_seeds]
+    entries = entries_in_spans(
+        stops, _first_from(index, stops, ends[: frontier.num_seeds], through)
+    )
+    is_at_that_time = index.edge_times[entries.positions] == through[entries.places] - 1
+    return entries.where(is_at_that_time & frontier.each(cutoffs.at_own_time, entries.places))
 
 
 def _entries_to_seeds(
-    view: View,
+    index: PreparedIndex,
     frontier: Frontier,
-    moments: Moments,
+    num_groups: int,
     stops: Array,
     ends: Array,
-    seeds: tuple[Array, Array],
+    seeds: SeedIds,
 ) -> Entries:
-    """Edges back to the seeds, which are eligible whatever their own times."""
-    ids, groups = seeds
-    homes = frontier.groups if len(groups) else np.zeros(len(frontier.nodes), INT32)
-    grouped = group_by(
-        groups if len(groups) else np.zeros(len(ids), INT32), ids, len(moments.before)
-    )
-    open_ended = np.flatnonzero(stops < ends)
-    firsts, lasts = grouped.indptr[homes[open_ended]], grouped.indptr[homes[open_ended] + 1]
+    """The entries from `stops` to `ends` that lead back to seeds, which are never too late.
+
+    It looks up each node's seeds, or scans those entries, whichever is less work.
+    """
+    is_disjoint = len(seeds.groups) > 0
+    node_groups = frontier.groups if is_disjoint else np.zeros(len(frontier.nodes), INT32)
+    seed_groups = seeds.groups if is_disjoint else np.zeros(len(seeds.ids), INT32)
+    by_group = group_by(seed_groups, seeds.ids, num_groups)
+    with_more = np.flatnonzero(stops < ends)
+    firsts = by_group.indptr[node_groups[with_more]]
+    lasts = by_group.indptr[node_groups[with_more] + 1]
     if ENTRIES_A_LOOKUP * (lasts - firsts).sum() <= (ends - stops).sum():
-        askers, others = _all_entries(firsts, lasts)
-        askers = open_ended[askers]
-        pairs, positions = view.all_between(frontier.nodes[askers], grouped.neighbors[others])
-        places = askers[pairs]
-        wanted = positions >= stops[places]
-    else:
-        places, positions = _all_entries(stops, ends)
-        far, far_groups = (
-            take(view.index.neighbors, positions),
-            homes[places] if len(groups) else NO_ROWS,
+        lookups = entries_in_spans(firsts, lasts)
+        places = with_more[lookups.places]
+        pairs, positions = index.all_between(
+            frontier.nodes[places], by_group.neighbors[lookups.positions]
         )
-        wanted = find_rows(ids, far, groups, far_groups) >= 0
-    if view.stamps is not None:
-        stamps, limits = view.stamps[positions], frontier.each(moments.before, places)
-        if moments.own is not None:
-            own = frontier.each(moments.own, places)
-            limits = np.where(own, frontier.each(moments.through, places), limits)
-        wanted &= stamps < limits
-        if moments.since is not None:
-            wanted &= stamps >= frontier.each(moments.since, places)
-    return places[wanted], positions[wanted]
+        entries = Entries(places[pairs], positions)
+        return entries.where(positions >= stops[entries.places])
+    entries = entries_in_spans(stops, ends)
+    far_nodes = take(index.adjacency.neighbors, entries.positions)
+    far_groups = node_groups[entries.places] if is_disjoint else NO_ROWS
+    return entries.where(find_rows(seeds.ids, far_nodes, seeds.groups, far_groups) >= 0)
+
+
+def _in_time(
+    index: PreparedIndex, frontier: Frontier, cutoffs: Cutoffs, entries: Entries
+) -> Entries:
+    """Those of some edges to seeds that their own times allow."""
+    if index.edge_times is None:
+        return entries
+    times = index.edge_times[entries.positions]
+    limits = frontier.each(cutoffs.before, entries.places)
+    if cutoffs.at_own_time is not None:
+        at_own_time = frontier.each(cutoffs.at_own_time, entries.places)
+        limits = np.where(at_own_time, frontier.each(cutoffs.through, entries.places), limits)
+    allowed = times < limits
+    if cutoffs.since is not None:
+        allowed &= times >= frontier.each(cutoffs.since, entries.places)
+    return entries.where(allowed)

@@ -1,4 +1,4 @@
-"""Draw one step's edges for these nodes."""
+"""Draw one step's edges for some nodes."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from graphfeed.arrays import buffers
-from graphfeed.arrays.dense import INT64, NO_ROWS, damaged, frozen, take
+from graphfeed.arrays.dense import INT64, damaged, frozen, take
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels import choices
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.uniform import draw_uniform, lay_out
 from graphfeed.sampling.cutoffs import graph_unit, ticks_of
-from graphfeed.sampling.eligible import Eligible, Frontier, Pairs, Rules, narrow
-from graphfeed.sampling.plan import MOST_DRAWS, Step
-from graphfeed.sampling.views import view_of
+from graphfeed.sampling.eligible import NO_SEEDS, Eligible, Frontier, Pairs, Rules, SeedIds, narrow
+from graphfeed.sampling.index import prepared_index
+from graphfeed.sampling.steps import MOST_DRAWS, Step
 
-_NO_COPIES, _NO_WEIGHTS = (frozen(np.empty(0, kind)) for kind in ("u1", "f4"))
+_NO_COPIES = frozen(np.empty(0, np.uint8))
+_NO_WEIGHTS = frozen(np.empty(0, np.float32))
 
 
 class Draws(NamedTuple):
@@ -34,12 +35,14 @@ class Neighborhoods:
 
     def __init__(self, graph: Graph, step: Step, timed: bool) -> None:
         self.step = step
-        self._far_set = step.ends(graph)[1]
-        edges, far = graph.edges[step.edge_set], graph.nodes[self._far_set]
+        self.near_set = step.near_set(graph)
+        self.far_set = step.far_set(graph)
+        edges = graph.edges[step.edge_set]
+        far = graph.nodes[self.far_set]
         unit = graph_unit(graph) if timed or step.strategy == "latest" else None
         self._num_neighbors = far.size
         self._far_times = ticks_of(far, unit) if timed and unit is not None else None
-        self.view = view = view_of(
+        self.index = index = prepared_index(
             edges,
             step.edge_set,
             step.direction,
@@ -49,24 +52,27 @@ class Neighborhoods:
             unit=unit,
             far=far if timed or not edges.time else None,
         )
-        if step.strategy == "latest" and view.clock is None:
+        if step.strategy == "latest" and index.visible_from is None:
             raise ValueError(f"strategy='latest' needs times on {step.edge_set!r} or on its nodes")
-        self._uniform = step.fanout < 0 or (step.strategy == "random" and step.weight is None)
-        self._ranks = None  # where the view's own order is not the strategy's
-        if step.strategy == "top" and view.clock is not None:
-            self._ranks = view.weight_ranks
-        elif step.strategy == "latest" and view.stamps is not view.clock:
-            self._ranks = view.stamps
-        if not self._uniform and step.strategy in ("random", "labor"):  # now, not on each thread
-            _ = view.sums if step.strategy == "random" else view.copies
+        self._is_uniform = step.fanout < 0 or (step.strategy == "random" and step.weight is None)
+        self._ranks = None  # where the index's own order is not the strategy's
+        if step.strategy == "top" and index.visible_from is not None:
+            self._ranks = index.weight_ranks
+        elif step.strategy == "latest" and not index.in_edge_order:
+            self._ranks = index.edge_times
+        # Work out what the draws need now, not on each thread.
+        if not self._is_uniform and step.strategy == "random":
+            _ = index.sums
+        elif not self._is_uniform and step.strategy == "labor":
+            _ = index.copies
 
     def edge_ids(self, positions: Array) -> Array:
         """The edge rows of some draws."""
-        return self.view.edge_ids(positions)
+        return self.index.edge_ids(positions)
 
     def prepare_hiding(self) -> None:
-        """Sort the view for finding pairs now, not on each thread."""
-        _ = self.view.by_neighbor
+        """Sort the index for finding pairs now, not on each thread."""
+        _ = self.index.by_neighbor
 
     def draw(
         self,
@@ -74,99 +80,139 @@ class Neighborhoods:
         states: Array,
         offsets: Array | None,
         rules: Rules | None,
-        seeds: Mapping[str, tuple[Array, Array]],
+        seeds: Mapping[str, SeedIds],
     ) -> Draws:
         """Draw for each node, from its own random stream; with `offsets`, only that often."""
-        step, neighbors = self.step, self.view.index.neighbors
-        whole = eligible = Eligible(*self.view.spans(frontier.nodes))
+        step = self.step
+        whole = eligible = Eligible(*self.index.spans(frontier.nodes))
         counts = whole.counts
         if rules is not None:
             eligible = self._narrowed(whole, frontier, rules, seeds)
             counts = eligible.totals()
         if offsets is None:
             offsets = lay_out(counts, step.fanout, step.replace)
+        thresholds = None
+        if self._is_uniform:
+            draws = self._uniform(eligible, counts, states, offsets, step.fanout)
+        else:
+            positions = self._room_for(offsets)
+            is_sorted = step.strategy in ("top", "latest") and self._ranks is None
+            if is_sorted:
+                choices.take_last(eligible.starts, counts, offsets, positions)
+            else:
+                thresholds = self._choose(whole.starts, eligible, states, offsets, positions)
+            draws = Draws(offsets, take(self.index.adjacency.neighbors, positions), positions)
+            if is_sorted and counts is not eligible.counts:
+                self._apply_exceptions(eligible, draws)
+            self._check(draws, find_outside(draws.reached, self._num_neighbors))
+        if step.strategy == "labor":
+            return draws._replace(importance=self._importance(counts, draws, thresholds))
+        return draws
+
+    def eligible(
+        self, frontier: Frontier, rules: Rules | None, seeds: Mapping[str, SeedIds]
+    ) -> Eligible:
+        """The entries that each node may draw from."""
+        whole = Eligible(*self.index.spans(frontier.nodes))
+        return whole if rules is None else self._narrowed(whole, frontier, rules, seeds)
+
+    def draw_from(self, eligible: Eligible, fanout: int, states: Array) -> Draws:
+        """Draw uniformly from what `eligible` gave, with a fanout other than the step's."""
+        counts = eligible.totals()
+        offsets = lay_out(counts, fanout, self.step.replace)
+        return self._uniform(eligible, counts, states, offsets, fanout)
+
+    def _uniform(
+        self, eligible: Eligible, counts: Array, states: Array, offsets: Array, fanout: int
+    ) -> Draws:
+        """Draw as if each node's eligible entries were one span, then move past the exceptions."""
+        neighbors = self.index.adjacency.neighbors
+        positions = self._room_for(offsets)
+        reached = buffers.empty(len(positions), neighbors.dtype)
+        bad = draw_uniform(
+            eligible.starts,
+            counts,
+            states,
+            offsets,
+            fanout,
+            self.step.replace,
+            neighbors,
+            self._num_neighbors,
+            positions,
+            reached,
+        )
+        draws = Draws(offsets, reached, positions)
+        if counts is not eligible.counts:
+            self._apply_exceptions(eligible, draws)
+            bad = find_outside(reached, self._num_neighbors)
+        self._check(draws, bad)
+        return draws
+
+    def _room_for(self, offsets: Array) -> Array:
         total = int(offsets[-1])
         if total > MOST_DRAWS:
             raise ValueError(
-                f"one hop would draw {total:,} edges of {step.edge_set!r}; "
+                f"one hop would draw {total:,} edges of {self.step.edge_set!r}; "
                 "use smaller fanouts or batches"
             )
-        positions, cutoffs = buffers.empty(total, INT64), None
-        if self._uniform:
-            reached = buffers.empty(total, neighbors.dtype)
-            options = step.fanout, step.replace, neighbors, self._num_neighbors
-            bad = draw_uniform(
-                eligible.starts, counts, states, offsets, *options, positions, reached
-            )
-            unbroken = True
-        else:
-            unbroken = step.strategy in ("top", "latest") and self._ranks is None
-            if unbroken:
-                choices.take_last(eligible.starts, counts, offsets, positions)
-            else:
-                cutoffs = self._choose(whole.starts, eligible, states, offsets, positions)
-            reached = take(neighbors, positions)
-            bad = find_outside(reached, self._num_neighbors)
-        if unbroken and counts is not eligible.counts:
-            choices.apply_exceptions(*eligible, offsets, neighbors, positions, reached)
-            bad = find_outside(reached, self._num_neighbors)
-        if bad != OK:
-            raise damaged(self.view.what, f"node {reached[bad]}")
-        if step.strategy != "labor":
-            return Draws(offsets, reached, positions)
-        return Draws(
-            offsets, reached, positions, self._importance(counts, offsets, positions, cutoffs)
+        return buffers.empty(total, INT64)
+
+    def _apply_exceptions(self, eligible: Eligible, draws: Draws) -> None:
+        neighbors = self.index.adjacency.neighbors
+        choices.apply_exceptions(
+            *eligible, draws.offsets, neighbors, draws.positions, draws.reached
         )
 
+    def _check(self, draws: Draws, bad: int) -> None:
+        if bad != OK:
+            raise damaged(self.index.what, f"node {draws.reached[bad]}")
+
     def _narrowed(
-        self,
-        whole: Eligible,
-        frontier: Frontier,
-        rules: Rules,
-        seeds: Mapping[str, tuple[Array, Array]],
+        self, whole: Eligible, frontier: Frontier, rules: Rules, seeds: Mapping[str, SeedIds]
     ) -> Eligible:
         hidden = rules.hidden.get(self.step.edge_set)
-        if not rules.between_seeds:
-            frontier = frontier._replace(seeds=len(frontier.nodes))
+        if not rules.between_seeds:  # then any node may be an end of a hidden pair
+            frontier = frontier._replace(num_seeds=len(frontier.nodes))
+        hides_pairs = hidden is not None and frontier.num_seeds > 0
+        cuts_by_time = rules.cutoffs is not None and self.index.visible_from is not None
+        if not hides_pairs and not cuts_by_time:
+            return whole
         if hidden is not None and self.step.direction == "out":
             hidden = Pairs(hidden.dst, hidden.src, hidden.groups)
-        if (hidden is None or not frontier.seeds) and (
-            rules.moments is None or self.view.clock is None
-        ):
-            return whole
-        late = NO_ROWS, NO_ROWS
-        if rules.moments is not None and self._far_times is not None and self._far_set in seeds:
-            ids, groups = seeds[self._far_set]
-            marks = self._far_times[ids] >= Frontier(ids, groups, 0).each(rules.moments.before)
-            late = ids[marks], groups[marks] if len(groups) else groups
-        return narrow(self.view, whole, frontier, rules.moments, hidden, late)
+        late_seeds = NO_SEEDS
+        if rules.cutoffs is not None and self._far_times is not None and self.far_set in seeds:
+            ids, groups = seeds[self.far_set]
+            is_late = self._far_times[ids] >= Frontier(ids, groups, 0).each(rules.cutoffs.before)
+            late_seeds = SeedIds(ids[is_late], groups[is_late] if len(groups) else groups)
+        return narrow(self.index, whole, frontier, rules.cutoffs, hidden, late_seeds)
 
     def _choose(
         self, firsts: Array, eligible: Eligible, states: Array, offsets: Array, positions: Array
     ) -> Array | None:
-        """Draw by weight or by rank. For weighted LABOR, return each node's cutoff."""
-        view, step = self.view, self.step
-        weights = _NO_WEIGHTS if view.weights is None else view.weights
-        if step.strategy == "random":
-            options = step.replace, firsts, view.sums, weights
-            choices.draw_weighted(*eligible, states, offsets, *options, positions)
+        """Draw by weight or by rank. For weighted LABOR, return each node's threshold: the rank of
+        its best entry that was left out."""
+        index = self.index
+        weights = _NO_WEIGHTS if index.weights is None else index.weights
+        if self.step.strategy == "random":
+            replace = self.step.replace
+            choices.draw_weighted(
+                *eligible, states, offsets, replace, firsts, index.sums, weights, positions
+            )
             return None
-        cutoffs = np.full(len(states), np.inf)
+        thresholds = np.full(len(states), np.inf)
         if self._ranks is not None:
             ranking = choices.HIGHEST, self._ranks, _NO_COPIES, _NO_WEIGHTS
         else:
-            mode = choices.LABOR if view.weights is None else choices.WEIGHTED_LABOR
-            ranking = mode, view.index.neighbors, view.copies, weights
-        choices.draw_ranked(*eligible, states, offsets, *ranking, positions, cutoffs.view(INT64))
-        return cutoffs
+            mode = choices.LABOR if index.weights is None else choices.WEIGHTED_LABOR
+            ranking = mode, index.adjacency.neighbors, index.copies, weights
+        choices.draw_ranked(*eligible, states, offsets, *ranking, positions, thresholds.view(INT64))
+        return thresholds
 
-    def _importance(
-        self, counts: Array, offsets: Array, positions: Array, cutoffs: Array | None
-    ) -> Array:
-        """One over each draw's chance; with weights, given the others' ranks (priority
-        sampling)."""
-        drawn = np.diff(offsets)
-        if self.view.weights is None or cutoffs is None:
+    def _importance(self, counts: Array, draws: Draws, thresholds: Array | None) -> Array:
+        """One over each draw's chance. With weights, that is its chance given the others' ranks,
+        as in priority sampling."""
+        drawn = np.diff(draws.offsets)
+        if self.index.weights is None or thresholds is None:
             return (counts / np.maximum(drawn, 1)).astype(np.float32).repeat(drawn)
-        chances = take(self.view.weights, positions) * cutoffs.repeat(drawn)
+        chances = take(self.index.weights, draws.positions) * thresholds.repeat(drawn)
         return (1 / np.minimum(chances, 1)).astype(np.float32)

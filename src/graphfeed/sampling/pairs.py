@@ -9,15 +9,15 @@ from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.views import view_of
+from graphfeed.sampling.index import prepared_index
 
 
 class PairSet:
     """The pairs that an edge set joins; with `unit`, each from the time of its first edge."""
 
     def __init__(self, edges: EdgeSet, name: str, unit: np.dtype[Any] | None = None) -> None:
-        self.view = view_of(edges, name, unit=unit)
-        _ = self.view.by_neighbor  # now, not on each thread
+        self.index = prepared_index(edges, name, unit=unit)
+        _ = self.index.by_neighbor  # now, not on each thread
 
     @classmethod
     def listed(cls, like: EdgeSet, src: Array, dst: Array, ticks: Array | None = None) -> "PairSet":
@@ -31,13 +31,13 @@ class PairSet:
 
     def holds(self, src: Array, dst: Array, below: Array | None = None) -> Array:
         """Whether each pair has an edge; with `below`, one whose time is less."""
-        entries = self.view.first_between(dst, src)
+        entries = self.index.first_between(dst, src)
         found = entries >= 0
-        if below is not None and self.view.stamps is not None:
-            found[found] = self.view.stamps[entries[found]] < below[found]
+        if below is not None and self.index.edge_times is not None:
+            found[found] = self.index.edge_times[entries[found]] < below[found]
         return found
 
     def edges_between(self, src: Array, dst: Array) -> tuple[Array, Array]:
         """Offsets by pair, and the rows of each pair's edges."""
-        pairs, positions = self.view.all_between(dst, src)
-        return offsets_of(np.bincount(pairs, minlength=len(src))), self.view.edge_ids(positions)
+        pairs, positions = self.index.all_between(dst, src)
+        return offsets_of(np.bincount(pairs, minlength=len(src))), self.index.edge_ids(positions)

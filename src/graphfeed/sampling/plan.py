@@ -1,80 +1,35 @@
-"""Samplers say what to draw. Each lowers to a plan: hops of steps over named sets."""
+"""The samplers that draw hop by hop. Each lowers to a `HopPlan`: hops of steps over named sets."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, astuple, dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_flag, as_int, named, one_of
+from graphfeed.arrays.checks import as_flag, named, one_of
 from graphfeed.graph.edges import Direction
 from graphfeed.graph.graph import Graph
+from graphfeed.sampling.bound import BoundSampler, Setup
+from graphfeed.sampling.hop_batches import HopBatches
+from graphfeed.sampling.sampler import Sampler
+from graphfeed.sampling.steps import SEEDS, STRATEGIES, HopPlan, Step, Strategy, as_fanout
 
-SEEDS = "seeds"
-MOST_DRAWS = 2**31 - 2
-
-
-@dataclass(frozen=True)
-class Step:
-    """Draw up to `fanout` edges of one set for each node that the `inputs` reached.
-
-    `inputs` names earlier steps, or `"seeds"`. The other options are those of `Neighbors`.
-    """
-
-    edge_set: str
-    fanout: int
-    _: KW_ONLY
-    name: str | None = None
-    inputs: tuple[str, ...] = (SEEDS,)
-    direction: Direction = "in"
-    replace: bool = False
-    weight: str | None = None
-    strategy: str = "random"
-    where: str | None = None
-
-    def __post_init__(self) -> None:
-        inputs = (self.inputs,) if isinstance(self.inputs, str) else tuple(self.inputs)
-        object.__setattr__(self, "inputs", inputs)
-        object.__setattr__(self, "fanout", _as_fanout(self.fanout, "fanout"))
-        object.__setattr__(self, "replace", as_flag(self.replace, "replace"))
-        one_of(self.direction, ("in", "out"), "direction")
-        one_of(self.strategy, ("random", "top", "latest", "labor"), "strategy")
-        for what, column in (("weight", self.weight), ("where", self.where)):
-            if column is not None and not isinstance(column, str):
-                raise TypeError(f"{what} must name an edge column; put the values in the graph")
-        if self.strategy == "top" and self.weight is None:
-            raise ValueError("strategy='top' takes the heaviest edges; give weight='a_column'")
-        if self.replace and self.strategy != "random":
-            raise ValueError(f"strategy={self.strategy!r} never repeats an edge; drop replace=True")
-
-    def ends(self, graph: Graph) -> tuple[str, str]:
-        """The node set that this step expands, and the one that it reaches."""
-        edges = named(graph.edges, self.edge_set, "edge set")
-        ends = edges.dst_set, edges.src_set
-        return ends if self.direction == "in" else ends[::-1]
+Fanouts = Iterable[int | Mapping[str, int]]
 
 
-def _as_fanout(value: Any, what: str) -> int:
-    fanout = as_int(value, what, least=None)
-    if not -1 <= fanout <= MOST_DRAWS:
-        raise ValueError(f"{what} is {fanout}; give a count below 2**31, or -1 for all edges")
-    return fanout
+class HopSampler(Sampler, ABC):
+    """A sampler whose batches have hops, and so blocks."""
+
+    @abstractmethod
+    def lower(self, graph: Graph) -> HopPlan:
+        """The steps that this sampler stands for on `graph`."""
+
+    def _bind(self, setup: Setup) -> BoundSampler:
+        return HopBatches(setup, self.lower(setup.graph), self)
 
 
-class Sampler:
-    """The options that hold for a whole sample."""
-
-    def __init__(self, disjoint: bool, window: Any, inclusive: bool) -> None:
-        self.disjoint = as_flag(disjoint, "disjoint")
-        self.window = window
-        self.inclusive = as_flag(inclusive, "inclusive")
-
-    def lower(self, graph: Graph) -> "Plan":
-        """The plan that this sampler stands for on `graph`."""
-        raise NotImplementedError
-
-
-class Plan(Sampler):
+class Plan(HopSampler):
     """A sampler made of named steps, each of which expands the nodes that earlier ones reached.
 
     Args:
@@ -92,59 +47,39 @@ class Plan(Sampler):
         window: Any = None,
         inclusive: bool = False,
     ) -> None:
-        super().__init__(disjoint, window, inclusive)
-        self.expand = "inputs"  # or, lowered from `Neighbors`: the last hop's "new" nodes, or "all"
+        super().__init__(disjoint=disjoint, window=window, inclusive=inclusive)
+        self.steps = list(steps)
         self.hops: list[list[Step]] = []
         depths = {SEEDS: 0}
-        for number, step in enumerate(steps):
+        for number, step in enumerate(self.steps):
             if not isinstance(step, Step) or not step.inputs:
                 raise TypeError(f"steps[{number}] is {step!r}; give a Step with inputs")
-            one_of(step.strategy, ("random", "top", "latest"), "strategy")
+            one_of(step.strategy, STRATEGIES, "strategy")
             depth = 1 + max(named(depths, name, "earlier step") for name in step.inputs)
             if step.name in depths:
                 raise ValueError(f"two steps are called {step.name!r}; give each its own name")
             if step.name is not None:
                 depths[step.name] = depth
-            self.hops += [[]] * (depth > len(self.hops))
+            if depth > len(self.hops):
+                self.hops.append([])
             self.hops[depth - 1].append(step)
 
-    @property
-    def steps(self) -> list[Step]:
-        """Every step, hop by hop."""
-        return [step for hop in self.hops for step in hop]
-
-    @property
-    def takes_all_edges(self) -> bool:
-        """Whether any fanout is -1."""
-        return any(step.fanout < 0 for step in self.steps)
-
-    def misses(self, graph: Graph, seed_sets: Collection[str]) -> bool:
-        """Whether it has steps, but none that starts from seeds of these node sets."""
-        first_steps = self.hops[0] if self.hops and self.expand == "new" else self.steps
-        first_steps = [step for step in first_steps if SEEDS in step.inputs]
-        starts = {step.ends(graph)[0] for step in first_steps}
-        return bool(starts) and starts.isdisjoint(seed_sets)
-
-    def settings(self) -> list[Any]:
-        """All that its draws depend on, as plain values."""
-        hops = [[astuple(step) for step in hop] for hop in self.hops]
-        return [hops, self.expand, self.disjoint, str(self.window), self.inclusive]
-
-    def lower(self, graph: Graph) -> "Plan":
-        """The plan itself, once its steps are seen to join up on `graph`."""
+    def lower(self, graph: Graph) -> HopPlan:
+        """Its own steps, once they are seen to join up on `graph`."""
         reached: dict[str | None, str] = {}
         for step in self.steps:
-            expanded, reached[step.name] = step.ends(graph)
+            expanded = step.near_set(graph)
+            reached[step.name] = step.far_set(graph)
             for name in step.inputs:
                 if name != SEEDS and reached[name] != expanded:
                     raise ValueError(
                         f"step {name!r} reaches {reached[name]!r} nodes, but {step.edge_set!r} "
                         f"with direction={step.direction!r} starts from {expanded!r} nodes"
                     )
-        return self
+        return HopPlan(self.hops, "inputs")
 
 
-class Neighbors(Sampler):
+class Neighbors(HopSampler):
     """Draw a number of edges for each node, hop by hop from the seeds.
 
     Args:
@@ -163,67 +98,76 @@ class Neighbors(Sampler):
 
     def __init__(
         self,
-        fanouts: Iterable[int | Mapping[str, int]],
+        fanouts: Fanouts,
         *,
         layered: bool = False,
         disjoint: bool = False,
         replace: bool = False,
         direction: Direction = "in",
         weight: str | None = None,
-        strategy: str = "random",
+        strategy: Strategy = "random",
         where: str | None = None,
         window: Any = None,
         inclusive: bool = False,
     ) -> None:
-        super().__init__(disjoint, window, inclusive)
+        super().__init__(disjoint=disjoint, window=window, inclusive=inclusive)
         if isinstance(fanouts, Mapping | str) or not np.iterable(fanouts):
             raise TypeError(f"fanouts is {fanouts!r}; give a list with an entry a hop: [15, 10]")
-        self.fanouts = [
-            {name: _as_fanout(count, f"fanouts[{at}][{name!r}]") for name, count in hop.items()}
-            if isinstance(hop, Mapping)
-            else _as_fanout(hop, f"fanouts[{at}]")
-            for at, hop in enumerate(fanouts)
-        ]
-        one_of(strategy, ("random", "top", "latest"), "strategy")
+        self.fanouts = [_as_hop(hop, f"fanouts[{at}]") for at, hop in enumerate(fanouts)]
+        one_of(strategy, STRATEGIES, "strategy")
         self.layered = as_flag(layered, "layered")
-        self._step = Step(
-            "",
-            0,
-            direction=direction,
-            replace=replace,
-            weight=weight,
-            strategy=strategy,
-            where=where,
-        )
+        self.replace = as_flag(replace, "replace")
+        self.direction = direction
+        self.weight = weight
+        self.strategy: Strategy | Literal["labor"] = strategy
+        self.where = where
+        self._step("", 0)  # a step checks the options
 
-    def lower(self, graph: Graph) -> Plan:
+    def lower(self, graph: Graph) -> HopPlan:
         """A step for each hop and edge set. Options apply to the sets that have their columns."""
-        plan = Plan([], disjoint=self.disjoint, window=self.window, inclusive=self.inclusive)
-        plan.expand = "all" if self.layered else "new"
         columns = dict.fromkeys(name for edges in graph.edges.values() for name in edges)
-        for column in (self._step.weight, self._step.where):
+        for column in (self.weight, self.where):
             if column is not None:
                 named(columns, column, "edge column")
-        if self._step.strategy == "latest" and not any(rows.time for rows in graph.sets.values()):
+        if self.strategy == "latest" and not any(rows.time for rows in graph.sets.values()):
             raise ValueError("strategy='latest' needs times; give a set time='a_column'")
+        hops = []
         for hop in self.fanouts:
             fanouts = hop if isinstance(hop, dict) else dict.fromkeys(graph.edges, hop)
             for name in fanouts:
                 named(graph.edges, name, "edge set")
-            names = [name for name in graph.edges if fanouts.get(name)]
-            plan.hops.append([self._step_for(graph, name, fanouts[name]) for name in names])
-        return plan
+            steps = [self._step(name, fanouts[name]) for name in graph.edges if fanouts.get(name)]
+            hops.append([_fitted(step, graph) for step in steps])
+        return HopPlan(hops, "all" if self.layered else "new")
 
-    def _step_for(self, graph: Graph, name: str, fanout: int) -> Step:
-        step, edges = self._step, graph.edges[name]
-        weight, where = (
-            column if column in edges else None for column in (step.weight, step.where)
+    def _step(self, edge_set: str, fanout: int) -> Step:
+        return Step(
+            edge_set,
+            fanout,
+            direction=self.direction,
+            replace=self.replace,
+            weight=self.weight,
+            strategy=self.strategy,
+            where=self.where,
         )
-        step = replace(step, edge_set=name)
-        timed = edges.time or graph.nodes[step.ends(graph)[1]].time
-        unranked = {"top": weight is None, "latest": not timed}.get(step.strategy)
-        strategy = "random" if unranked else step.strategy
-        return replace(step, fanout=fanout, weight=weight, where=where, strategy=strategy)
+
+
+def _as_hop(hop: Any, what: str) -> int | dict[str, int]:
+    if isinstance(hop, Mapping):
+        return {str(name): as_fanout(count, f"{what}[{name!r}]") for name, count in hop.items()}
+    return as_fanout(hop, what)
+
+
+def _fitted(step: Step, graph: Graph) -> Step:
+    """The step without the options for which its edge set lacks a column."""
+    edges = graph.edges[step.edge_set]
+    weight = step.weight if step.weight in edges else None
+    where = step.where if step.where in edges else None
+    has_times = edges.time or graph.nodes[step.far_set(graph)].time
+    strategy = step.strategy
+    if (strategy == "top" and weight is None) or (strategy == "latest" and not has_times):
+        strategy = "random"
+    return replace(step, weight=weight, where=where, strategy=strategy)
 
 
 class Labor(Neighbors):
@@ -234,12 +178,25 @@ class Labor(Neighbors):
     unbiased estimate of the sum over all of a node's eligible edges.
 
     Args:
-        fanouts: As for `Neighbors`.
+        fanouts: As for `Neighbors`, and so are `disjoint`, `window` and `inclusive`.
         weight: An edge column; heavier edges are likelier, and weight 0 is never drawn.
     """
 
     def __init__(
-        self, fanouts: Iterable[int | Mapping[str, int]], *, weight: str | None = None
+        self,
+        fanouts: Fanouts,
+        *,
+        weight: str | None = None,
+        disjoint: bool = False,
+        window: Any = None,
+        inclusive: bool = False,
     ) -> None:
-        super().__init__(fanouts, layered=True, weight=weight)
-        self._step = replace(self._step, strategy="labor")
+        super().__init__(
+            fanouts,
+            layered=True,
+            weight=weight,
+            disjoint=disjoint,
+            window=window,
+            inclusive=inclusive,
+        )
+        self.strategy = "labor"

@@ -15,8 +15,8 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
-from graphfeed.sampling.cutoffs import Moments
-from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.cutoffs import Cutoffs
+from graphfeed.sampling.sampler import Sampler
 from graphfeed.tasks.examples import KnownRows, Section, as_source, by_set, own_copy
 from graphfeed.tasks.nodes import NodeTask
 from graphfeed.tasks.timing import TimedSection, is_all
@@ -75,7 +75,7 @@ class GroupTask(NodeTask):
             timeless=timeless,
         )
         self._disjoint = True
-        self._short = None
+        self._small = None
         options = self._options._replace(labels=own_copy(labels), time=own_copy(time))._asdict()
         options["member_labels"] = self._options.labels if labels is None else None
         members = Ragged.of(self._targets[name].ids, self._offsets)
@@ -105,7 +105,7 @@ class GroupTask(NodeTask):
         groups = owners_of(offsets).astype(INT32, copy=False)
         return [Section(name, examples[groups], rows_in_spans(starts, offsets), groups)]
 
-    def _cutoffs(self, sections: list[TimedSection]) -> Moments | None:
+    def _cutoffs(self, sections: list[TimedSection]) -> Cutoffs | None:
         """A group's time is that of its first member."""
         ((groups, times, at_own_time),) = sections
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))

@@ -10,8 +10,8 @@ from graphfeed.arrays.checks import as_rows, is_tensor, refuse
 from graphfeed.arrays.dense import INT32, digest
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.backend import Pairing, backend_of
-from graphfeed.sampling.cutoffs import Clock, ticks_of
+from graphfeed.sampling.backend import PairLookup, backend_of
+from graphfeed.sampling.cutoffs import TimeRules, ticks_of
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.tasks.examples import ExampleRows, Section
 from graphfeed.tasks.negatives import Negatives, NegativeSampler
@@ -59,7 +59,7 @@ class LinkTargets:
         self.k = 0  # negatives for each positive
         self.corrupted: tuple[str, ...] = ()
         self._sampler: NegativeSampler | None = None
-        self._clock: Clock | None = None
+        self._time_rules: TimeRules | None = None
 
     def __len__(self) -> int:
         return len(self.src)
@@ -129,8 +129,8 @@ class LinkTargets:
         )
         self.k = given.k
         self.corrupted = ("src", "dst") if given.corrupt == "both" else (given.corrupt,)
-        self._clock = timing.clock
-        unit = None if timing.clock is None else timing.clock.unit
+        self._time_rules = timing.time_rules
+        unit = None if timing.time_rules is None else timing.time_rules.unit
         avoided = [backend_of(self._graph).pairs(self._graph, self._name, unit)]
         avoided += self._own_pairs(timing.ticks(self._name), unit)
         if exclude is not None:
@@ -141,7 +141,7 @@ class LinkTargets:
         stream = digest(self.src, self.dst)
         self._sampler = NegativeSampler(self._graph, self._name, given, avoided, unit, stream)
 
-    def _own_pairs(self, ticks: Array | None, unit: np.dtype[Any] | None) -> list[Pairing]:
+    def _own_pairs(self, ticks: Array | None, unit: np.dtype[Any] | None) -> list[PairLookup]:
         """The positives that negatives must avoid, unless the graph's edges cover them."""
         if self.part is not None and self.part.held_out:
             return [PairSet(self.part.source, self._name)]
@@ -217,8 +217,8 @@ class LinkTargets:
         else:
             assert self._sampler is not None
             through = None
-            if self._clock is not None and times is not None:
-                through = self._clock.moments(times).through
+            if self._time_rules is not None and times is not None:
+                through = self._time_rules.cutoffs(times).through
             key = streams.epoch if self.negatives.resample else streams.run
             src, dst, mask = self._sampler.draw(src, dst, section.examples, through, key)
         negatives = Links(src, dst, places.repeat(self.k), mask)

@@ -17,8 +17,8 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
-from graphfeed.sampling.eligible import Pairs, Rules
-from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.eligible import Pairs, Rules, SeedIds
+from graphfeed.sampling.sampler import Sampler
 from graphfeed.tasks.examples import Section, as_source, by_set, per_target
 from graphfeed.tasks.link_targets import Links, LinkTargets, Twin
 from graphfeed.tasks.mirrors import MirrorNames, declared_mirrors, mirrors_of
@@ -90,7 +90,7 @@ class LinkTask(SampledTask):
         for name, own in per_target(negatives, self._targets, "negatives").items():
             self._set_negatives(name, own)
         if self._hides_targets:
-            self._subgraphs.prepare_hiding(mirror_sets)
+            self._bound.prepare_hiding(mirror_sets)
         self._only_end: Literal["src", "dst"] | None = None
         self._positives: dict[str, _Positives] = {}
         self._recipe = self._remake(
@@ -181,7 +181,7 @@ class LinkTask(SampledTask):
         return {} if self._hides_targets else super()._labels_to_blank()
 
     def _draw(self, section: Section, streams: Streams) -> _Drawn:
-        times = self._timing.of(section.name, section.numbers) if self._timing.clock else None
+        times = self._timing.of(section.name, section.numbers) if self._timing.time_rules else None
         return _Drawn(section, times, self._targets[section.name].links(section, times, streams))
 
     def _build(self, examples: Array, streams: Streams) -> Batch:
@@ -193,7 +193,7 @@ class LinkTask(SampledTask):
             groups = groups[part.links.positives] if len(groups) else NO_ROWS
             for node_set, ids in self._ends(part):
                 roots.setdefault(node_set, []).append((ids, groups))
-        joined = {name: _joined(own) for name, own in roots.items()}
+        joined = {name: SeedIds(*_joined(own)) for name, own in roots.items()}
         batch, seed_rows = self._sample(joined, examples, streams, self._rules(parts))
         # Each node set's seed rows are those of its roots, in the order in which they were listed.
         used = dict.fromkeys(roots, 0)
@@ -235,7 +235,7 @@ class LinkTask(SampledTask):
             if times is not None
         ]
         return Rules(
-            self._timing.moments(timed),
+            self._timing.cutoffs(timed),
             {name: Pairs(*_joined(own)) for name, own in hidden.items()},
             between_seeds=self._only_end is None and not self._positives,
         )

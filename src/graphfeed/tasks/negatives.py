@@ -1,7 +1,7 @@
 """Negative pairs: true non-edges, of the right types, that exist at the example's time."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, draw_below, node_streams
 from graphfeed.kernels.segments import search_runs
-from graphfeed.sampling.backend import Pairing
+from graphfeed.sampling.backend import PairLookup
 from graphfeed.sampling.cutoffs import ticks_of
-from graphfeed.sampling.views import IN_PLACE
+from graphfeed.sampling.index import ALREADY_SORTED
+from graphfeed.sampling.reprs import call_repr
 
 ROUNDS = 12  # of drawing and rejecting, before a slot's free nodes are listed outright
 MOST_LISTED = 1 << 22  # nodes kept in such lists
@@ -23,7 +24,7 @@ MOST_FOR_A_POSITIVE, MOST_IN_A_BATCH = 1 << 24, 1 << 27
 SRC, DST = 0, 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Negatives:
     """Draw `k` negatives for each positive, independently, by replacing one of its ends.
 
@@ -39,8 +40,8 @@ class Negatives:
 
     k: int
     _: KW_ONLY
-    corrupt: str = "dst"
-    by: str = "uniform"
+    corrupt: Literal["dst", "src", "both"] = "dst"
+    by: Literal["uniform", "degree"] = "uniform"
     exclude: Any = None
     resample: bool = True
 
@@ -49,6 +50,9 @@ class Negatives:
         one_of(self.corrupt, ("dst", "src", "both"), "corrupt")
         one_of(self.by, ("uniform", "degree"), "by")
         as_flag(self.resample, "resample")
+
+    def __repr__(self) -> str:
+        return call_repr(self)
 
 
 class _Urn:
@@ -71,7 +75,7 @@ class _Urn:
         starts = self._offsets[components]
         counts = self._offsets[components + 1] - starts
         if self._ticks is not None:
-            counts = search_runs(self._ticks, IN_PLACE, starts, counts, limits) - starts
+            counts = search_runs(self._ticks, ALREADY_SORTED, starts, counts, limits) - starts
         return starts, counts
 
     def nodes(self, entries: Array) -> Array:
@@ -104,7 +108,7 @@ class NegativeSampler:
         graph: Graph,
         name: str,
         options: Negatives,
-        avoided: list[Pairing],
+        avoided: list[PairLookup],
         unit: np.dtype[Any] | None,
         stream: str,
     ) -> None:

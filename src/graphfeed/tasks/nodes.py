@@ -15,10 +15,11 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
-from graphfeed.sampling.cutoffs import Moments
-from graphfeed.sampling.eligible import Rules
-from graphfeed.sampling.plan import Sampler
-from graphfeed.sampling.short_walks import ShortWalks
+from graphfeed.sampling.cutoffs import Cutoffs
+from graphfeed.sampling.eligible import Rules, SeedIds
+from graphfeed.sampling.hop_batches import HopBatches
+from graphfeed.sampling.sampler import Sampler
+from graphfeed.sampling.small_batches import SmallBatches
 from graphfeed.tasks.examples import ExampleRows, KnownRows, Section, as_ids, as_source, by_set
 from graphfeed.tasks.sampled import Options, SampledTask, SeedNodes
 from graphfeed.tasks.streams import Streams
@@ -103,15 +104,16 @@ class NodeTask(SampledTask):
             if isinstance(given, str) and given == graph.nodes[name].time
         }
         self._disjoint = self._disjoint or bool(self._at_own_time)
-        self._short: ShortWalks | None = None
-        is_plain = not (self._disjoint or self._timing.clock or self._inputs.visible_labels)
-        if is_plain and ShortWalks.suits(graph, self._plan, self._selection):
+        self._small: SmallBatches | None = None
+        is_plain = not (self._disjoint or self._timing.time_rules or self._inputs.visible_labels)
+        plan = self._bound.plan if isinstance(self._bound, HopBatches) else None
+        if is_plain and plan is not None and SmallBatches.suits(graph, plan, self._selection):
             (targets,) = self._targets.values()
-            self._short = ShortWalks(graph, self._plan, self._selection, targets.ids)
+            self._small = SmallBatches(graph, plan, self._selection, targets.ids)
 
     def apart(self) -> Self:
         """The task with each example in a component of its own."""
-        return self._changed(_disjoint=True, _short=None)
+        return self._changed(_disjoint=True, _small=None)
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
@@ -121,30 +123,32 @@ class NodeTask(SampledTask):
         return self.most_seeds(batch_size)
 
     def _build(self, examples: Array, streams: Streams) -> Batch:
-        short = self._short
+        small = self._small
         if (
-            short is None
-            or not 0 < len(examples) <= short.most_examples
+            small is None
+            or not 0 < len(examples) <= small.most_examples
             or streams.depth < math.inf
         ):
             return self._build_in_full(examples, streams)
         (name,) = self._targets
         seeds = partial(self._seeds, name, examples, examples, None)
         in_full = partial(self._build_in_full, examples, streams)
-        return short.batch(examples, streams.epoch, seeds, in_full)
+        return small.batch(examples, streams.epoch, seeds, in_full)
 
     def _build_in_full(self, examples: Array, streams: Streams) -> Batch:
         sections = self._seed_sections(examples)
-        roots = {s.name: (self._targets[s.name].ids[s.numbers], s.groups) for s in sections}
+        seed_ids = {
+            s.name: SeedIds(self._targets[s.name].ids[s.numbers], s.groups) for s in sections
+        }
         rules = None
         times: dict[str, Array] = {}
-        if self._timing.clock is not None:
+        if self._timing.time_rules is not None:
             times = {s.name: self._timing.of(s.name, s.numbers) for s in sections}
             timed = [
                 TimedSection(s.groups, times[s.name], s.name in self._at_own_time) for s in sections
             ]
             rules = Rules(self._cutoffs(timed), {})
-        batch, seed_rows = self._sample(roots, examples, streams, rules)
+        batch, seed_rows = self._sample(seed_ids, examples, streams, rules)
         seeds = {
             s.name: self._seeds(s.name, s.examples, s.numbers, times.get(s.name), seed_rows[s.name])
             for s in sections
@@ -155,8 +159,8 @@ class NodeTask(SampledTask):
         """A section for each target set, with an entry for each seed."""
         return list(self._sections.split(examples, self._disjoint))
 
-    def _cutoffs(self, sections: list[TimedSection]) -> Moments | None:
-        return self._timing.moments(sections)
+    def _cutoffs(self, sections: list[TimedSection]) -> Cutoffs | None:
+        return self._timing.cutoffs(sections)
 
     def _seeds(
         self, name: str, examples: Array, numbers: Array, times: Array | None, rows: Array

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from graphfeed.arrays.checks import listed
+from graphfeed.arrays.checks import as_flag, listed
 from graphfeed.arrays.times import TimeUnit
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
@@ -14,15 +14,15 @@ from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
 from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
-from graphfeed.sampling.backend import Roots
-from graphfeed.sampling.eligible import Rules
-from graphfeed.sampling.plan import Plan, Sampler
-from graphfeed.sampling.subgraphs import Sampled, Subgraphs
+from graphfeed.sampling.bound import BatchRequest, Sampled, Setup
+from graphfeed.sampling.custom import bind
+from graphfeed.sampling.eligible import Rules, SeedIds
+from graphfeed.sampling.sampler import Sampler
 from graphfeed.tasks.examples import ExampleRows, PerExample, Sections, own_copy, per_target
 from graphfeed.tasks.long_rows import LongRows, long_rows
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask
-from graphfeed.tasks.timing import Timing
+from graphfeed.tasks.timing import Timing, check_drawn_sets, is_timed
 from graphfeed.tasks.withholding import Inputs, Labels, choose_inputs, without_own_labels
 
 
@@ -76,13 +76,12 @@ class SampledTask(BuiltInTask):
         options: Options,
         seed_tables: Collection[str],
     ) -> None:
+        if not isinstance(sampler, Sampler):
+            raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
         self.graph = graph
         self.sampler = sampler
         self._seed_nodes = {name: each.seed_nodes() for name, each in targets.items()}
         self._sections = Sections({name: len(each) for name, each in targets.items()})
-        node_sets = [nodes.node_set for own in self._seed_nodes.values() for nodes in own]
-        self._plan = _plan_of(sampler, graph, dict.fromkeys(node_sets))
-        self.takes_all_edges = self._plan.takes_all_edges
 
         given = per_target(options.labels, targets, "labels")
         given = {name: labels for name, labels in given.items() if labels is not None}
@@ -108,15 +107,18 @@ class SampledTask(BuiltInTask):
             for name, time in per_target(options.time, targets, "time").items()
         }
         sources = {name: targets[name].rows_for(time) for name, time in self._given_times.items()}
-        self._timing = Timing(
-            graph, self._plan, self._given_times, sources, options.unit, options.timeless
-        )
+        timed = is_timed(graph, sampler, self._given_times)
+        self._selection = self._inputs.selection(graph)
+        seed_sets = [nodes.node_set for own in self._seed_nodes.values() for nodes in own]
+        self._bound = bind(sampler, Setup(graph, self._selection, dict.fromkeys(seed_sets), timed))
+        self.takes_all_edges = self._bound.takes_all_edges
+        check_drawn_sets(graph, sampler, self._bound.steps, timed, options.timeless)
+        self._timing = Timing(graph, sampler, self._given_times, sources, options.unit)
         # Examples with different cut-off times cannot share neighbors. Nor can seeds that are
         # too late for their own times, which are eligible for their own examples alone.
-        self._disjoint = self._plan.disjoint or self._timing.varies or self._has_late_seeds()
-        self._selection = self._inputs.selection(graph)
-        timed = self._timing.clock is not None
-        self._subgraphs = Subgraphs(graph, self._plan, self._selection, timed)
+        self._disjoint = (
+            as_flag(sampler.disjoint, "disjoint") or self._timing.varies or self._has_late_seeds()
+        )
 
     def _has_late_seeds(self) -> bool:
         return any(
@@ -133,17 +135,18 @@ class SampledTask(BuiltInTask):
         labels = self._options.labels
         if labels is not None:
             details.append(f"labels={labels!r}" if isinstance(labels, str) else "labelled")
-        if self._timing.clock is not None:
+        if self._timing.time_rules is not None:
             details.append("timed")
         if self._disjoint:
             details.append("disjoint")
         return details
 
     def _sample(
-        self, roots: Roots, examples: Array, streams: Streams, rules: Rules | None
+        self, seeds: Mapping[str, SeedIds], examples: Array, streams: Streams, rules: Rules | None
     ) -> Sampled:
-        groups = len(examples) if self._disjoint else 0
-        return self._subgraphs.sample(roots, examples, groups, streams.epoch, rules, streams.depth)
+        num_groups = len(examples) if self._disjoint else 0
+        request = BatchRequest(seeds, examples, num_groups, streams.epoch, rules, streams.depth)
+        return self._bound.sample(request)
 
     def _with_seeds(self, batch: Batch, seeds: dict[str, Seeds]) -> Batch:
         count = batch.context.size
@@ -186,21 +189,8 @@ class SampledTask(BuiltInTask):
         return found
 
     def settings(self) -> list[Any]:
-        """The graph's sizes, the plan, and the seeds with their times."""
+        """The graph's sizes, the sampler, and the seeds with their times."""
         sizes = {name: rows.size for name, rows in self.graph.sets.items()}
         ids = [nodes.ids for own in self._seed_nodes.values() for nodes in own]
         times = self._timing.times.values()
-        return [sizes, self._plan.settings(), list(self._seed_nodes), *ids, *times]
-
-
-def _plan_of(sampler: Any, graph: Graph, seed_sets: Collection[str]) -> Plan:
-    if not isinstance(sampler, Sampler):
-        raise TypeError(f"sampler is {sampler!r}; give one such as gf.Neighbors([15, 10])")
-    plan = sampler.lower(graph)
-    if plan.misses(graph, seed_sets):
-        raise ValueError(
-            f"the sampler draws no edge for seeds of {listed(seed_sets)}, since none of its edge "
-            "sets leads there; follow edges the other way with direction=, or make an edge set "
-            "with reverse='a_name'"
-        )
-    return plan
+        return [sizes, self._bound.settings(), list(self._seed_nodes), *ids, *times]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_moment, named
+from graphfeed.arrays.checks import as_flag, as_moment, named
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.times import (
     TimeUnit,
@@ -18,8 +18,9 @@ from graphfeed.arrays.times import (
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.cutoffs import Clock, Moments, graph_unit, ticks_of
-from graphfeed.sampling.plan import Plan
+from graphfeed.sampling.cutoffs import Cutoffs, TimeRules, graph_unit, ticks_of
+from graphfeed.sampling.sampler import Sampler
+from graphfeed.sampling.steps import Step
 from graphfeed.tasks.examples import ExampleRows, PerExample
 
 ALL = "all"
@@ -39,31 +40,25 @@ class TimedSection(NamedTuple):
 
 
 class Timing:
-    """`clock` is None where time plays no part. `varies` is whether examples differ in time."""
+    """`time_rules` is None where time plays no part. `varies` if the examples' times do."""
 
     def __init__(
         self,
         graph: Graph,
-        plan: Plan,
+        sampler: Sampler,
         given: Mapping[str, Any],
         sources: Mapping[str, ExampleRows],
         unit: TimeUnit | None,
-        timeless: str | Iterable[str],
     ) -> None:
-        self.clock: Clock | None = None
+        self.time_rules: TimeRules | None = None
         self.varies = False
         self.times: dict[str, Array] = {}
-        timeless = [timeless] if isinstance(timeless, str) else list(timeless)
-        for name in timeless:
-            if named(graph.sets, name, "set").time:
-                raise ValueError(f"timeless names {name!r}, which has times; leave it out")
         tick = graph_unit(graph)
-        if not _is_timed(graph, plan, given) or tick is None:
+        if not is_timed(graph, sampler, given) or tick is None:
             if unit is not None:
                 raise ValueError("unit= is that of the examples' times, and these have none")
             return
-        _check_times_declared(graph, plan, timeless)
-        self.clock = Clock(tick, plan.window, plan.inclusive)
+        self.time_rules = TimeRules(tick, sampler.window, as_flag(sampler.inclusive, "inclusive"))
         for name, value in given.items():
             count = sources[name].size
             if not isinstance(value, str) and np.ndim(value := as_moment(value)) == 0:
@@ -89,7 +84,9 @@ class Timing:
 
     def ticks(self, name: str) -> Array | None:
         """The times of all of a set's examples in the graph's unit, rounded down."""
-        return None if self.clock is None else floor_to(self.times[name], self.clock.unit)[0]
+        return (
+            None if self.time_rules is None else floor_to(self.times[name], self.time_rules.unit)[0]
+        )
 
     def precedes(self, name: str, nodes: Rows, ids: Array) -> bool:
         """Whether one of these seeds is itself too late for its example's time.
@@ -97,19 +94,19 @@ class Timing:
         Seeds are always eligible, so such examples must be kept apart, or they would see each
         other.
         """
-        if self.clock is None or (ticks := ticks_of(nodes, self.clock.unit)) is None:
+        if self.time_rules is None or (ticks := ticks_of(nodes, self.time_rules.unit)) is None:
             return False
-        return bool((ticks[ids] >= self.clock.moments(self.times[name]).before).any())
+        return bool((ticks[ids] >= self.time_rules.cutoffs(self.times[name]).before).any())
 
-    def moments(self, sections: list[TimedSection]) -> Moments | None:
+    def cutoffs(self, sections: list[TimedSection]) -> Cutoffs | None:
         """A batch's time cut-offs: one per example if it is disjoint, else one for all."""
-        if self.clock is None:
+        if self.time_rules is None:
             return None
         any_at_own_time = any(section.at_own_time for section in sections)
         each = []
         for _, times, at_own_time in sections:
             own = np.full(len(times), at_own_time) if any_at_own_time else None
-            each.append(self.clock.moments(times, own))
+            each.append(self.time_rules.cutoffs(times, own))
         if len(each) == 1:
             return each[0]
         groups = np.concatenate([section.groups for section in sections])
@@ -118,11 +115,11 @@ class Timing:
             None if field[0] is None else np.concatenate(field)[order]
             for field in zip(*each, strict=True)
         ]
-        return Moments(*merged)
+        return Cutoffs(*merged)
 
 
-def _is_timed(graph: Graph, plan: Plan, given: Mapping[str, Any]) -> bool:
-    """Whether the examples have times. The graph, the examples and the plan must agree on that."""
+def is_timed(graph: Graph, sampler: Sampler, given: Mapping[str, Any]) -> bool:
+    """Whether the examples have times. The graph, the examples and the sampler must agree."""
     graph_has_times = graph_unit(graph) is not None
     untimed = [name for name, value in given.items() if value is None or is_all(value)]
     if not graph_has_times and len(untimed) < len(given):
@@ -136,15 +133,27 @@ def _is_timed(graph: Graph, plan: Plan, given: Mapping[str, Any]) -> bool:
         )
     if untimed and len(untimed) < len(given):
         raise ValueError("time='all' holds for a whole task; give it for every set or none")
-    if plan.window is not None:
-        if untimed:
-            raise ValueError("window counts back from the examples' times, and these have none")
-        if plan.steps and not any(graph.edges[step.edge_set].time for step in plan.steps):
-            raise ValueError("window limits edges by their times, and no edge set drawn has any")
+    if sampler.window is not None and untimed:
+        raise ValueError("window counts back from the examples' times, and these have none")
     return not untimed
 
 
-def _check_times_declared(graph: Graph, plan: Plan, timeless: list[str]) -> None:
+def check_drawn_sets(
+    graph: Graph, sampler: Sampler, steps: list[Step], timed: bool, timeless: str | Iterable[str]
+) -> None:
+    """Check the times of the sets that the sampler's steps may draw."""
+    timeless = [timeless] if isinstance(timeless, str) else list(timeless)
+    for name in timeless:
+        if named(graph.sets, name, "set").time:
+            raise ValueError(f"timeless names {name!r}, which has times; leave it out")
+    draws_times = any(graph.edges[step.edge_set].time for step in steps)
+    if sampler.window is not None and steps and not draws_times:
+        raise ValueError("window limits edges by their times, and no edge set drawn has any")
+    if timed:
+        _check_times_declared(graph, steps, timeless)
+
+
+def _check_times_declared(graph: Graph, steps: list[Step], timeless: list[str]) -> None:
     """Refuse to draw rows that have a datetime but no time, since they may be from the future."""
     declared = {
         origin
@@ -152,8 +161,8 @@ def _check_times_declared(graph: Graph, plan: Plan, timeless: list[str]) -> None
         if rows.time
         for origin in rows.unread_columns()[rows.time].origins
     }
-    for step in plan.steps:
-        edges, far_set = graph.edges[step.edge_set], step.ends(graph)[1]
+    for step in steps:
+        edges, far_set = graph.edges[step.edge_set], step.far_set(graph)
         if edges.time:
             continue
         base_name = edges.reverse_of or step.edge_set

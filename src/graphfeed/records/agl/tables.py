@@ -14,7 +14,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records.agl.spec import AglFeature, Layout, parse_spec
-from graphfeed.sampling.plan import Sampler
+from graphfeed.sampling.sampler import Sampler
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
 from graphfeed.tasks.examples import KnownRows

@@ -23,7 +23,8 @@ from graphfeed.records.shards import table_source
 from graphfeed.records.tfgnn.features import Feature, decode_feature, find_features
 from graphfeed.records.tfgnn.readout import READOUT
 from graphfeed.records.tfgnn.tfrecord import Records
-from graphfeed.sampling.plan import SEEDS, Plan, Step
+from graphfeed.sampling.plan import Plan
+from graphfeed.sampling.steps import SEEDS, HopPlan, Step
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import BadRows, EdgeTable, Field, NodeTable, Table
 from graphfeed.tasks.examples import KnownRows
@@ -49,7 +50,7 @@ class SamplingSpec(Plan):
         self._steps = [_as_step(op, seed_op.op_name) for op in spec.sampling_ops]
         super().__init__(self._steps, disjoint=True)
 
-    def lower(self, graph: Graph) -> Plan:
+    def lower(self, graph: Graph) -> HopPlan:
         """The plan. An edge set without the feature `weight` has equal weights."""
         steps = [
             replace(step, weight=None, strategy="random")

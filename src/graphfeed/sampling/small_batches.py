@@ -1,6 +1,6 @@
 """Tiny batches of the commonest kind, where Python's overhead would be most of the cost.
 
-Each equals the batch that `Walker` and `Subgraphs` make.
+Each equals the batch that `Expander` and `Subgraphs` make.
 """
 
 from collections.abc import Callable
@@ -18,18 +18,18 @@ from graphfeed.kernels.jit import Array
 from graphfeed.kernels.short_walk import EXPANDED, IDS, REACHED, SEED_ROWS, short_walk
 from graphfeed.ops.selection import Selection
 from graphfeed.sampling.cutoffs import graph_unit
-from graphfeed.sampling.plan import Plan
-from graphfeed.sampling.subgraphs import BARE_CONTEXT, steps_between
-from graphfeed.sampling.walk import salt_of
+from graphfeed.sampling.hops import salt_of
+from graphfeed.sampling.steps import HopPlan
+from graphfeed.sampling.tables import BARE_CONTEXT, hop_sizes_of
 
 MOST_ROWS = 32_768
 
 
-class ShortWalks:
+class SmallBatches:
     """Uniform draws over the in-edges of a graph with one node set, one edge set and no context."""
 
     @staticmethod
-    def suits(graph: Graph, plan: Plan, selection: Selection) -> bool:
+    def suits(graph: Graph, plan: HopPlan, selection: Selection) -> bool:
         """Whether an untimed task that is not disjoint is of that kind."""
         if (
             graph.backend
@@ -50,7 +50,7 @@ class ShortWalks:
         )
         return plain and whole and plan.expand == "new" and bool(plan.hops)
 
-    def __init__(self, graph: Graph, plan: Plan, selection: Selection, seed_ids: Array) -> None:
+    def __init__(self, graph: Graph, plan: HopPlan, selection: Selection, seed_ids: Array) -> None:
         self._node_name, self._edge_name = graph.sets
         self._nodes, self._edges, self._seed_ids = graph.node, graph.edge, seed_ids
         self._index = graph.edge.adjacency()
@@ -99,7 +99,7 @@ class ShortWalks:
             time=self._node_columns.time,
             ids=ids,
             keys=partial(self._nodes.keys_of, ids),
-            hop_sizes=partial(steps_between, counts[::2]),
+            hop_sizes=partial(hop_sizes_of, counts[::2]),
         )
         edge_ids = partial(index.edge_ids, positions[:size], self._edges.size)
         edges = EdgeSet.of(
@@ -111,7 +111,7 @@ class ShortWalks:
             out[EXPANDED, :size],
             time=self._edge_columns.time,
             ids=edge_ids,
-            hop_sizes=partial(steps_between, counts[3::2]),
+            hop_sizes=partial(hop_sizes_of, counts[3::2]),
         )
         return Batch.of(
             {self._node_name: nodes},
