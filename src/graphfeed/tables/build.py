@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.spool import Space
-from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.edges import Direction, EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import MOST_PARTITIONS, joined_index, partition_index
 from graphfeed.store.publish import staging
@@ -52,7 +52,8 @@ def from_tables(
     from graphfeed.tables.progress import progress_bar
     from graphfeed.tables.workspace import Workspace, as_memory
 
-    nodes, edges = _checked(nodes, NodeTable, "nodes"), _checked(edges, EdgeTable, "edges")
+    nodes = _checked(nodes, NodeTable, "nodes")
+    edges = _checked(edges, EdgeTable, "edges")
     if not nodes and not edges:
         raise ValueError("there are no tables; give nodes=, edges= or both")
     limit = as_memory(memory)
@@ -60,9 +61,11 @@ def from_tables(
         raise ValueError(f"partitions is {partitions:,}; give at most {MOST_PARTITIONS:,}")
     if out is None and (partitions is not None or client is not None):
         raise ValueError("partitions= and client= build a store; give out= its path")
+    if progress is None and out is None:
+        progress = False
     with ExitStack() as stack:
         target, folder = (None, None) if out is None else stack.enter_context(staging(out))
-        bar = stack.enter_context(progress_bar(False if progress is None and not out else progress))
+        bar = stack.enter_context(progress_bar(progress))
         space = stack.enter_context(Space(folder, shared=client is not None))
         if client is None:
             workspace = Workspace(space, limit, bar)
@@ -90,7 +93,10 @@ def from_tables(
 def _index(edges: EdgeSet, workspace: "Workspace", count: int | None) -> None:
     """Build the indexes that a store holds, in the workspace."""
     space = workspace.space
-    for direction in () if edges.reverse_of else ("in", "out") if edges.reverse else ("in",):
+    if edges.reverse_of:  # it reads the indexes of the set that it mirrors
+        return
+    directions: list[Direction] = ["in", "out"] if edges.reverse else ["in"]
+    for direction in directions:
         if count is None:
             index = edges.build_adjacency(direction, space.allocate)
         else:

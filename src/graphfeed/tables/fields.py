@@ -13,7 +13,6 @@ from graphfeed.arrays.literals import open_npy
 from graphfeed.arrays.mapped_files import mapped
 from graphfeed.arrays.ragged import as_dense
 from graphfeed.arrays.spool import concat_columns
-from graphfeed.tables.cells import naming
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
 from graphfeed.tables.origins import NamedTable
 from graphfeed.tables.problems import Problems
@@ -52,17 +51,19 @@ def _stacked(columns: list[Column], names: list[Name], dtype: np.dtype[Any] | No
 
 def make_column(name: str, field: Field, problems: Problems, required: bool = False) -> Column:
     """The column of a field that reads the table of `problems`. `required` refuses empty cells."""
-    source, names = problems.source, field.sources
-    converters = [Converter(column, field, problems, required) for column in names]
-    for at, converter in enumerate(converters):
-        if isinstance(field.source, list) and converter.kind in ("text", "category"):
-            converters[at] = Converter(names[at], replace(field, kind="number"), problems, required)
+    source = problems.source
+    names = field.sources
+    is_stack = isinstance(field.source, list)
+    converters = []
+    for column_name in names:
+        converter = Converter(column_name, field, problems, required)
+        if is_stack and converter.kind in ("text", "category"):  # such as 007, or a bad cell
+            converter = Converter(column_name, replace(field, kind="number"), problems, required)
+        converters.append(converter)
 
     def convert(chunk: Chunk) -> Column:
         columns = [converter.convert(chunk, at) for at, converter in enumerate(converters)]
-        return (
-            _stacked(columns, names, field.dtype) if isinstance(field.source, list) else columns[0]
-        )
+        return _stacked(columns, names, field.dtype) if is_stack else columns[0]
 
     chunks = source.counted_chunks(f"Column {name}", names)
     column = concat_columns(map(convert, chunks), source.workspace.space)
@@ -77,10 +78,9 @@ def make_unnamed_column(name: str, field: Field, problems: Problems) -> Column:
     bad = source.workspace.space.allocate(source.rows, np.dtype(bool))
     own = Problems(source, bad)
     own.no_edge = problems.no_edge
-    with naming(f"column {name!r} of {source.parts[0].label}"):
-        column = make_column(name, field, own)
-        if any((bad[rows] & ~problems.dropped[rows]).any() for rows in pieces(source.rows)):
-            return make_column(name, replace(field, kind="text"), own)
+    column = make_column(name, field, own)
+    if any((bad[rows] & ~problems.dropped[rows]).any() for rows in pieces(source.rows)):
+        return make_column(name, replace(field, kind="text"), own)
     return column
 
 
@@ -97,11 +97,10 @@ def read_beside(
         source = Source(Table(path), names, f"column {name!r}", workspace)
         if source.rows < rows:  # a blank row is a missing value here
             source = Source(Table(path), names, f"column {name!r}", workspace, blanks=True)
-        width = len(source.parts[0].types)
-        given: Any = (
-            field.source if field.source is not None else list(range(width)) if width > 1 else 0
-        )
-        field = replace(field, file=None, source=given)
+        field = replace(field, file=None)
+        if field.source is None:  # all of the file's columns, stacked if there are several
+            width = len(source.parts[0].types)
+            field = replace(field, source=list(range(width)) if width > 1 else 0)
         with source.reading_in_groups(field.sources):
             column = make_column(name, field, Problems(source))
         column = column.replace(origins=table.origins(source, field.sources))
@@ -131,12 +130,8 @@ def _read_npy(path: Path, dtype: np.dtype[Any] | None, workspace: Workspace) -> 
         refuse(part, lost, str(path), f"it does not fit {dtype}", rows.start)
         return Column.of(cast)
 
-    if (
-        workspace.space.folder
-        and dtype is None
-        and array.flags.c_contiguous
-        and array.dtype.isnative
-    ):
+    as_stored = dtype is None and array.flags.c_contiguous and array.dtype.isnative
+    if workspace.space.folder and as_stored:
         return piece(slice(None))  # goes from its own file straight into the store
     steps = pieces(len(array), workspace.rows_a_chunk(row_width(array)))
     return concat_columns(map(piece, steps), workspace.space)

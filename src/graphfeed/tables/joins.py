@@ -1,6 +1,7 @@
 """From the keys in a table to rows of a node set."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from graphfeed.tables.converter import Values, narrowed, values_of
 from graphfeed.tables.partitioned_keys import JoinedKeys
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.readings import whole_numbers
-from graphfeed.tables.specs import EdgeTable, Name
+from graphfeed.tables.sources import Source
+from graphfeed.tables.specs import EdgeTable, Name, SetTable
 
 types = pa.types
 
@@ -34,7 +36,9 @@ class KeyColumn:
     """The keys in one column of a table."""
 
     def __init__(self, name: Name, problems: Problems, sep: str | None = None) -> None:
-        self.name, self.problems, self._sep = name, problems, sep
+        self.name = name
+        self.problems = problems
+        self._sep = sep
 
     def reporting_to(self, problems: Problems) -> "KeyColumn":
         """The same column, whose bad keys go elsewhere."""
@@ -47,7 +51,7 @@ class KeyColumn:
             given = values_of(chunk, 0, self._sep is not None, self._sep)
             values = arrow.trimmed(given.values) if chunk.from_text_file else given.values
             given.values = arrow.empty_as_null(values)
-            if words := getattr(source.table, "null", None):
+            if isinstance(source.table, SetTable) and (words := source.table.null):
                 text = pc.fill_null(given.values.cast(pa.large_string()), "")
                 no_key = pc.is_in(text, pa.array(words, text.type))
                 given.values = arrow.null_where(given.values, no_key)
@@ -63,7 +67,8 @@ class KeyColumn:
 
     def as_keys(self, given: Values, kind: Any) -> tuple[Keys, Array]:
         """The keys that are fit to be ones, in the node set's kind, and which values those are."""
-        values, usable = given.values, ~arrow.nulls(given.values)
+        values = given.values
+        usable = ~arrow.nulls(values)
         self.note(
             ~usable, given, "is not a key", "give every row one (in edges, null='' means no edge)"
         )
@@ -72,7 +77,8 @@ class KeyColumn:
             whole, lost = narrowed(floats, INT64)
             lost = usable & (lost | (abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)))
             self.note(lost, given, "is not an exact whole number", "give keys as integers or text")
-            values, usable = pa.array(whole), usable & ~lost
+            values = pa.array(whole)
+            usable &= ~lost
         values = values if usable.all() else values.filter(usable)
         if not isinstance(kind, str):
             return arrow.as_array(values.cast(pa.from_numpy_dtype(kind))), usable
@@ -86,7 +92,9 @@ class Nodes:
     """How edges name a node set's rows: by key, or by number where `index` is None."""
 
     def __init__(self, name: str, index: KeyIndex | None, kind: Any, grows: bool = False) -> None:
-        self.name, self.kind, self.grows = name, kind, grows
+        self.name = name
+        self.kind = kind
+        self.grows = grows  # whether a key that is new makes a node
         self.index: KeyIndex | JoinedKeys | None = index
         self.numbered = 0  # the size of a set without keys
         self.sizes: Array | None = None
@@ -105,31 +113,29 @@ class Nodes:
 
     def read_keys(self, column: KeyColumn) -> None:
         """Enter a node table's keys, which must all differ."""
-        source, add, skipped, count = column.problems.source, self.finder(None, True), 0, 0
+        source = column.problems.source
+        add = self.finder(None, True)
+        count = 0  # of the nodes so far
         for given in column.chunks(f"Keys of {self.name}"):
             if given.offsets is not None:
                 raise ValueError(f"column {column.name!r} holds lists; a node has one key")
             keys, usable = column.as_keys(given, self.kind)
-            rows = np.full(len(usable), -1)
-            rows[usable] = add(keys)
-            before, count = count, max(count, int(rows.max(initial=-1)) + 1)
-            highest = np.maximum.accumulate(np.r_[before - 1, rows])[:-1]
-
-            def mend(
-                at: int, rows: Array = rows, exact: bool = bool(not skipped and usable.all())
-            ) -> str:
-                first = f" (the first is at {source.where(rows[at])})" * exact
-                return f"give each node one row{first}"
-
-            column.note(usable & (rows <= highest), given, "is a duplicate key", mend)
-            skipped += len(rows) - (count - before)
+            nodes = np.full(len(usable), -1)
+            nodes[usable] = add(keys)
+            # A new key gets the next number, so one that gets no higher number is a duplicate.
+            highest_before = np.maximum.accumulate(np.r_[count - 1, nodes])[:-1]
+            nodes_are_rows = count == given.start and bool(usable.all())
+            mend = partial(_mend_duplicate, source, nodes if nodes_are_rows else None)
+            column.note(usable & (nodes <= highest_before), given, "is a duplicate key", mend)
+            count = max(count, int(nodes.max(initial=-1)) + 1)
 
     def keyed_rows(self, column: KeyColumn, given: Values, find: Callable[[Keys], Array]) -> Array:
         """The node of each key, or -1 for a bad one."""
         keys, usable = column.as_keys(given, self.kind)
         rows = find(keys)
         if not usable.all():
-            rows, found = np.full(len(usable), -1), rows
+            found = rows
+            rows = np.full(len(usable), -1)
             rows[usable] = found
         mend = "keys compare as written, so mend it or add the node"
         column.note(usable & (rows < 0), given, f"is not a key of {self.name!r}", mend)
@@ -143,16 +149,14 @@ class Nodes:
         values = whole_numbers(values) if types.is_large_string(values.type) else values
         rows, lost = narrowed(arrow.as_array(values), INT64)
         rows -= first
-        start: Any
-        size: Any
-        start, size, within = (
-            0,
-            self.size,
-            f"{self.name!r}, whose {self.size:,} rows count from {first}",
-        )
+        start: Array | int = 0
+        size: Array | int = self.size
+        within = f"{self.name!r}, whose {self.size:,} rows count from {first}"
         if bounds is not None and self.sizes is not None:
-            homes = bounds.searchsorted(given.rows(np.arange(len(rows))), "right") - 1
-            start, size, within = self._starts[homes], self.sizes[homes], "the edge's own component"
+            components = bounds.searchsorted(given.rows(np.arange(len(rows))), "right") - 1
+            start = self._starts[components]
+            size = self.sizes[components]
+            within = "the edge's own component"
         bad = lost | arrow.nulls(values) | (rows < 0) | (rows >= size)
         column.note(
             bad, given, f"is not a row of {within}", "mend it, or give the node table a key"
@@ -161,4 +165,11 @@ class Nodes:
 
     def split_into(self, sizes: Array) -> None:
         """Set the nodes per component."""
-        self.sizes, self._starts = sizes, offsets_of(sizes)
+        self.sizes = sizes
+        self._starts = offsets_of(sizes)
+
+
+def _mend_duplicate(source: Source, first_rows: Array | None, at: int) -> str:
+    if first_rows is None:
+        return "give each node one row"
+    return f"give each node one row (the first is at {source.where(first_rows[at])})"

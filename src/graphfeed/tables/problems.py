@@ -1,6 +1,7 @@
 """Bad cells are counted over a whole pass, and then stop the build or drop their rows."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -8,18 +9,33 @@ import pyarrow as pa
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import shown
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Name
+from graphfeed.tables.specs import EdgeTable, Name
+
+
+@dataclass
+class Finding:
+    """The cells of one column that have one fault."""
+
+    first: str  # where the first one stands, and what is wrong with it
+    mend: str
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.first} ({self.count:,} in all)"
 
 
 class Problems:
-    """The bad cells of one table. `dropped`, if given, has a flag a row, and takes the place of
-    the error."""
+    """The bad cells of one table.
+
+    With `dropped`, which has a flag a row, a bad cell sets its row's flag and raises no error.
+    """
 
     def __init__(self, source: Source, dropped: Array | None = None) -> None:
-        self.source, self.dropped = source, dropped
+        self.source = source
+        self.dropped = dropped
         self.reports: list[str] = []
         self.no_edge: Array | None = None  # rows with a null end, whose other cells do not matter
-        self._found: dict[tuple[Name, str], tuple[str, str, int]] = {}
+        self._found: dict[tuple[Name, str], Finding] = {}
 
     def note(
         self,
@@ -43,16 +59,16 @@ class Problems:
         if (column, fault) not in self._found:
             where = self.source.where(int(rows(at[:1])[0]))
             first = f"{where}, column {column!r}: {shown(cells, int(at[0]))} {fault}"
-            self._found[column, fault] = first, mend if isinstance(mend, str) else mend(at[0]), 0
-        first, mend, count = self._found[column, fault]
-        self._found[column, fault] = first, mend, count + len(at)
+            advice = mend if isinstance(mend, str) else mend(at[0])
+            self._found[column, fault] = Finding(first, advice)
+        self._found[column, fault].count += len(at)
 
     def settle(self) -> None:
         """Raise for what a pass has found, unless its rows are to be dropped."""
-        found, self._found = self._found.values(), {}
-        lines = [(f"{first} ({count:,} in all)", mend) for first, mend, count in found]
+        findings = list(self._found.values())
+        self._found = {}
         if self.dropped is not None:
-            self.reports += [line for line, _ in lines]
-        elif lines:
-            option = ", or give bad_rows='drop'" * hasattr(self.source.table, "bad_rows")
-            raise ValueError("\n".join(f"{line}; {mend}{option}" for line, mend in lines))
+            self.reports += map(str, findings)
+        elif findings:
+            option = ", or give bad_rows='drop'" if isinstance(self.source.table, EdgeTable) else ""
+            raise ValueError("\n".join(f"{each}; {each.mend}{option}" for each in findings))

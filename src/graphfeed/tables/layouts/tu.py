@@ -30,9 +30,8 @@ def read_tu(folder: PathLike, **options: Any) -> Graph:
         return found[0].with_name(f"{found[0].name.removesuffix('A.txt')}{part}.txt")
 
     def columns(owner: str) -> dict[str, Field]:
-        prefix = f"{owner}_" * (
-            owner != "graph"
-        )  # `labels="label"` keeps that name from all inputs
+        # `labels="label"` keeps that name from all inputs, so only the graph's own has it.
+        prefix = "" if owner == "graph" else f"{owner}_"
         names = {f"{prefix}label": f"{owner}_labels", f"{prefix}attributes": f"{owner}_attributes"}
         return _existing({name: file(part) for name, part in names.items()})
 

@@ -1,0 +1,112 @@
+"""A user's table once it is opened for a build, and the columns that it gives its set."""
+
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from graphfeed.arrays.columns import Column, as_columns
+from graphfeed.tables.cells import naming
+from graphfeed.tables.fields import make_column, make_unnamed_column, read_beside
+from graphfeed.tables.origins import NamedTable, TableNames
+from graphfeed.tables.paths import files_of
+from graphfeed.tables.problems import Problems
+from graphfeed.tables.sources import Source
+from graphfeed.tables.specs import Field, Name, SetTable, Table
+from graphfeed.tables.workspace import Workspace
+
+Spec = TypeVar("Spec", bound=Table)
+
+
+class SetColumns(NamedTuple):
+    """A set's columns, and the name of the one that holds its times."""
+
+    columns: dict[str, Column]
+    time: str | None = None
+
+
+class OpenTable(Generic[Spec]):
+    """Opening a table refuses a wrong column name. `source` is None if it has only a size."""
+
+    def __init__(self, name: str, spec: Spec, workspace: Workspace, names: TableNames) -> None:
+        self.name = name
+        self.spec = spec
+        self.workspace = workspace
+        self.source: Source | None = None
+        # What the columns' origins call the table, and each column's own file or values.
+        self._own: NamedTable | None = None
+        self._beside: dict[str, NamedTable] = {}
+        self._time = spec.time_field() if isinstance(spec, SetTable) else None
+        if spec.source is None:
+            return
+        self.source = Source(spec, self._wanted(), repr(name), workspace)
+        if self.source.paths:
+            self._own = names.of_files(self.source.paths, name, spec.sheet)
+            self._own.header = self._own.header or self.source.parts[0].names
+        else:
+            self._own = names.of_object(spec.source, name)
+        self.spec = cast(Spec, self.source.table)  # less its frame, which the source now holds
+
+    def name_files_beside(self, names: TableNames) -> None:
+        """Call this once all tables are open, since a column's file may be one of them."""
+        for column, field in self._named_fields().items():
+            label = f"{self.name}.{column}"
+            if field.values is not None:
+                self._beside[column] = names.of_object(field.values, label)
+            elif field.file is not None:
+                paths = files_of(field.file, self.workspace.home)
+                self._beside[column] = names.of_files(paths, label)
+
+    def _named_fields(self) -> dict[str, Field]:
+        """The columns that the user asks for, with the time column."""
+        fields = dict(self.spec.columns or {})
+        if self._time is not None:
+            name, field = self._time
+            fields[name] = field
+        return fields
+
+    def _wanted(self) -> list[Name]:
+        return [*self.spec.roles(), *_sources_of(self._named_fields().values())]
+
+    def read_columns(self, rows: int, problems: Problems | None = None) -> SetColumns:
+        """The set's columns. `problems` takes the bad cells, which by default stop the build."""
+        fields = self._named_fields()
+        time = None if self._time is None else self._time[0]
+        if self.source is None:
+            columns = {name: self._from_beside(name, each, rows) for name, each in fields.items()}
+            return SetColumns(columns, time)
+        problems = problems or Problems(self.source)
+        if self.spec.columns is None:
+            others = self.source.other_columns(self._wanted())
+            fields = {name: Field(source) for name, source in others.items()} | fields
+        # The time comes first: the rows that it drops do not count in the other columns.
+        order = sorted(fields, key=lambda name: name != time)
+        columns = {}
+        with self.source.reading_in_groups(_sources_of(fields[name] for name in order)):
+            for name in order:
+                field = fields[name]
+                if field.values is not None or field.file is not None:
+                    columns[name] = self._from_beside(name, field, rows)
+                else:
+                    columns[name] = self._from_source(name, field, problems, is_time=name == time)
+        return SetColumns({name: columns[name] for name in fields}, time)
+
+    def _from_beside(self, name: str, field: Field, rows: int) -> Column:
+        if field.values is not None:
+            column = as_columns({name: field.values}, rows, "its table")[name]
+            return column.replace(origins=column.origins or self._beside[name].whole())
+        if field.file is None:
+            raise ValueError(f"column {name!r} needs a file, since its table has no source")
+        return read_beside(name, field, rows, self.workspace, self._beside[name])
+
+    def _from_source(self, name: str, field: Field, problems: Problems, is_time: bool) -> Column:
+        assert self._own is not None
+        by_default = self.spec.columns is None and not is_time
+        with naming(f"column {name!r} of {problems.source.parts[0].label}"):
+            if by_default and problems.dropped is not None:
+                column = make_unnamed_column(name, field, problems)
+            else:
+                column = make_column(name, field, problems, required=is_time)
+        return column.replace(origins=self._own.origins(problems.source, field.sources))
+
+
+def _sources_of(fields: Iterable[Field]) -> list[Name]:
+    return [source for field in fields for source in field.sources]
