@@ -1,4 +1,5 @@
 import pickle
+import typing
 
 import numpy as np
 import pytest
@@ -357,3 +358,8 @@ def test_edits_read_no_column_that_they_do_not_touch(tmp_path):
     assert graph.nodes["user"]["last"].tolist() == [-1, 1]
     with pytest.raises(ValueError, match="checksum"):
         graph.nodes["user"]["big"]
+
+
+def test_a_checker_knows_that_a_batchs_edit_is_a_batch():
+    for edit in (gf.Batch.with_columns, gf.Batch.with_edges, gf.Batch.filter_edges):
+        assert edit.__annotations__["return"] is typing.Self

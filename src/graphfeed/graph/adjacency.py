@@ -20,6 +20,8 @@ from graphfeed.kernels.index import count_buckets, drop_listed_mirrors, fill_buc
 from graphfeed.kernels.jit import OK, Array
 
 ENTRIES_A_BUCKET = 1 << 16  # on average; sorted within the cache
+PLACE_BITS = 16  # an owner's place within its bucket is a uint16
+BUCKET_BITS = 11  # writing to more buckets than this numbers would miss the cache
 
 
 class Adjacency(NamedTuple):
@@ -37,7 +39,8 @@ class Adjacency(NamedTuple):
 
     def degrees(self) -> Iterator[Array]:
         """Each node's number of entries, a piece of the nodes at a time."""
-        starts, stops = self.indptr[:-1], self.indptr[1:]
+        starts = self.indptr[:-1]
+        stops = self.indptr[1:]
         return (stops[nodes] - starts[nodes] for nodes in pieces(len(starts)))
 
     def largest_degree(self) -> int:
@@ -62,22 +65,36 @@ def group_by(
 
     With `both_ways`, each pair but a loop is also entered swapped, under the id `~row`.
     """
-    owners, others = frozen(owners), frozen(others)
-    shift = min((ENTRIES_A_BUCKET * num_owners // max(len(owners), 1)).bit_length(), 16)
-    shift = max(min(shift, num_owners.bit_length()), min(num_owners.bit_length() - 11, 16))
+    owners = frozen(owners)
+    others = frozen(others)
+    # First deal the entries into buckets of consecutive owners; then sort each bucket by itself.
+    shift = _bucket_shift(num_owners, len(owners))
     counts = np.zeros((num_owners + (1 << shift) - 1) >> shift, INT64)
-    if (bad := count_buckets(owners, others, both_ways, num_owners, shift, counts)) != OK:
-        raise damaged("an edge's end", f"row {bad}")
+    bad_row = count_buckets(owners, others, both_ways, num_owners, shift, counts)
+    if bad_row != OK:
+        raise damaged("an edge's end", f"row {bad_row}")
     bounds = offsets_of(counts)
-    total, largest = int(bounds[-1]), int(counts.max(initial=0))
-    dtypes = others.dtype, id_dtype(len(owners))
+
+    total = int(bounds[-1])
     places = allocate(total, np.dtype(np.uint16))
-    neighbors, ids = (allocate(total, dtype) for dtype in dtypes)
+    neighbors = allocate(total, others.dtype)
+    ids = allocate(total, id_dtype(len(owners)))
     fill_buckets(owners, others, both_ways, shift, bounds.copy(), places, neighbors, ids)
+
+    largest_bucket = int(counts.max(initial=0))
     indptr = allocate(num_owners + 1, INT64)
-    spare_neighbors, spare_ids = (allocate(largest, dtype) for dtype in dtypes)
+    spare_neighbors = allocate(largest_bucket, neighbors.dtype)
+    spare_ids = allocate(largest_bucket, ids.dtype)
     sort_buckets(bounds, shift, places, neighbors, ids, spare_neighbors, spare_ids, indptr)
     return Adjacency(indptr, neighbors, ids)
+
+
+def _bucket_shift(num_owners: int, num_entries: int) -> int:
+    """A bucket has `2**shift` owners."""
+    owner_bits = num_owners.bit_length()
+    for_small_buckets = (ENTRIES_A_BUCKET * num_owners // max(num_entries, 1)).bit_length()
+    for_few_buckets = owner_bits - BUCKET_BITS
+    return min(max(for_small_buckets, for_few_buckets), owner_bits, PLACE_BITS)
 
 
 def without_listed_mirrors(index: Adjacency, times: Array | None, allocate: Allocate) -> Adjacency:

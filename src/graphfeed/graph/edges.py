@@ -261,15 +261,17 @@ class EdgeSet(Rows):
         leads_to = destinations_in(index.indptr, len(index.ids))
         doubled = np.zeros(self.size, bool)
         doubled[index.ids[take(self.dst, index.ids) != leads_to]] = True
-        rows = owners_of(offsets_of(1 + doubled))
-        return rows, np.diff(rows, prepend=-1) == 0
+        rows = owners_of(offsets_of(np.where(doubled, 2, 1)))
+        is_swapped = np.diff(rows, prepend=-1) == 0  # the second of a row's two
+        return rows, is_swapped
 
     def directed(self, *, with_columns: bool = True) -> "EdgeSet":
         """The set with a row for each usable direction. Its ids are rows of this set, rising."""
         if not self.undirected:
             return self
         rows, swapped = self.directions()
-        src, dst = take(self.src, rows), take(self.dst, rows)
+        src = take(self.src, rows)
+        dst = take(self.dst, rows)
         source = self if with_columns else self.without_columns()
         directed = source.take(rows, interleaved=self.interleaved).replace(
             src=np.where(swapped, dst, src),

@@ -16,7 +16,8 @@ def is_homogeneous(graph: Graph) -> bool:
 
 def triple_of(name: str, src_set: str, dst_set: str) -> Triple:
     """The triple that an edge set's name stands for."""
-    head, tail = f"{src_set}:", f":{dst_set}"
+    head = f"{src_set}:"
+    tail = f":{dst_set}"
     if name.startswith(head) and name[len(head) :].endswith(tail):
         name = name[len(head) : -len(tail)]
     return src_set, name, dst_set
@@ -26,7 +27,11 @@ def names_of(triples: Iterable[Triple], node_types: Iterable[str]) -> dict[Tripl
     """A set name for each triple: its relation, or `"src:relation:dst"` where that is taken."""
     triples = list(triples)
     uses = Counter([*node_types, *(relation for _, relation, _ in triples)])
-    return {each: each[1] if uses[each[1]] == 1 else ":".join(each) for each in triples}
+    names = {}
+    for triple in triples:
+        _, relation, _ = triple
+        names[triple] = relation if uses[relation] == 1 else ":".join(triple)
+    return names
 
 
 def check_times_found(graph: Graph, node_time: str | None, edge_time: str | None) -> Graph:

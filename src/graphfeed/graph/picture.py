@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from html import escape
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from graphfeed.graph.graph import Graph
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555")
 DASHES = ("none", "6 3", "2 3", "8 3 2 3")
-ROW, COLUMN, MARGIN, LONGEST_LABEL = 22, 250, 24, 26
+EDGE_COLORS = ("#777777", "#9467bd", "#8c564b")
+ROW_HEIGHT = 22
+COLUMN_WIDTH = 250
+MARGIN = 24
+LONGEST_LABEL = 26  # characters
 
 
 @dataclass(eq=False)
@@ -27,7 +32,15 @@ class Spot:
     y: float = 0.0
 
 
-def as_tree(graph: Graph) -> tuple[list[Spot], list[tuple[str, Spot, Spot]]]:
+class Link(NamedTuple):
+    """An edge."""
+
+    set: str
+    src: Spot
+    dst: Spot
+
+
+def as_tree(graph: Graph) -> tuple[list[Spot], list[Link]]:
     """The seeds, with the nodes that they reached below them, and every edge."""
     spots = {}
     for name, nodes in graph.nodes.items():
@@ -37,13 +50,14 @@ def as_tree(graph: Graph) -> tuple[list[Spot], list[tuple[str, Spot, Spot]]]:
     links = []
     for name, edges in graph.edges.items():
         for src, dst in zip(edges.src[edges.mask], edges.dst[edges.mask], strict=True):
-            links.append((name, spots[edges.src_set][src], spots[edges.dst_set][dst]))
-    for name, *ends in sorted(links, key=lambda link: link[1].hop < link[2].hop):  # inward first
-        near, far = sorted(ends, key=lambda spot: spot.hop)
+            links.append(Link(name, spots[edges.src_set][src], spots[edges.dst_set][dst]))
+    for link in sorted(links, key=lambda link: link.src.hop < link.dst.hop):  # inward first
+        near, far = sorted([link.src, link.dst], key=lambda spot: spot.hop)
         if near.hop < far.hop and not far.via:
-            far.via = name
+            far.via = link.set
             near.children.append(far)
-    return [spot for each in spots.values() for spot in each if not spot.via], links
+    roots = [spot for each in spots.values() for spot in each if not spot.via]
+    return roots, links
 
 
 def _text(x: float, y: float, words: str, style: str = "") -> str:
@@ -56,61 +70,97 @@ def _text(x: float, y: float, words: str, style: str = "") -> str:
     )
 
 
+def _circle(x: float, y: float, color: str) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="6" fill="{color}"/>'
+
+
 def _stroke(number: int) -> str:
-    color = ("#777777", "#9467bd", "#8c564b")[number // len(DASHES) % 3]
+    color = EDGE_COLORS[number // len(DASHES) % len(EDGE_COLORS)]
     return f'fill="none" stroke="{color}" stroke-dasharray="{DASHES[number % len(DASHES)]}"'
 
 
-def as_svg(graph: Graph) -> str:
-    """The picture. Colours are node sets, dashes edge sets, and arrows go from `src` to `dst`."""
-    roots, links = as_tree(graph)
-    spots, rows = list[Spot](), count(2)
+def _column_x(hop: int) -> int:
+    return MARGIN + 20 + hop * COLUMN_WIDTH
+
+
+def _lay_out(roots: list[Spot]) -> tuple[list[Spot], int]:
+    """Give each leaf a row, and centre each other node on its children.
+
+    Returns every node, children first, and the picture's height.
+    """
+    spots = []
+    rows = count(2)  # below the headings
 
     def place(spot: Spot) -> float:
-        heights = [place(child) for child in spot.children] or [next(rows) * ROW + MARGIN]
+        heights = [place(child) for child in spot.children] or [next(rows) * ROW_HEIGHT + MARGIN]
         spot.y = (heights[0] + heights[-1]) / 2
         spots.append(spot)
         return spot.y
 
     for root in roots:
         place(root)
-    hops = 1 + max((spot.hop for spot in spots), default=0)
-    left = [MARGIN + 20 + hop * COLUMN for hop in range(hops + 1)]
-    colors = {name: COLORS[at % len(COLORS)] for at, name in enumerate(graph.nodes)}
-    strokes = {
-        name: _stroke(at) for at, name in enumerate(dict.fromkeys(link[0] for link in links))
-    }
-    parts = []
-    for name, src, dst in links:
-        way = 1 if dst.hop > src.hop else -1
-        x0, x1 = left[src.hop] + 7 * way, left[dst.hop] - 8 * way
-        bend = (x0 + x1) / 2
-        if src.hop == dst.hop:
-            x1, bend = x0 - 1, x0 - 30
-        first = any(far in near.children for near, far in ((src, dst), (dst, src)))
-        parts.append(
-            f'<path d="M{x0} {src.y}C{bend} {src.y} {bend} {dst.y} {x1} {dst.y}" {strokes[name]} '
-            f'opacity="{0.9 if first else 0.3}" marker-end="url(#graphfeed-arrow)"/>'
-        )
-    for spot in spots:
-        parts.append(
-            f'<circle cx="{left[spot.hop]}" cy="{spot.y}" r="6" fill="{colors[spot.set]}"/>'
-        )
-        parts.append(_text(left[spot.hop] + 10, spot.y - 9 * bool(spot.children), spot.label))
-    for hop in range(hops):
-        parts.append(
-            _text(left[hop] - 6, MARGIN, f"hop {hop}" if hop else "seed", 'font-weight="bold"')
-        )
-    x, legend = left[-1] - 40, count(MARGIN, ROW)
-    for name in dict.fromkeys(spot.set for spot in reversed(spots)):
-        y = next(legend)
-        parts.append(
-            f'<circle cx="{x + 12}" cy="{y}" r="6" fill="{colors[name]}"/>{_text(x + 32, y, name)}'
-        )
+    return spots, next(rows) * ROW_HEIGHT + MARGIN
+
+
+def _arrow(link: Link, stroke: str) -> str:
+    """A curve from rim to rim; faint, unless it is how one end was first reached."""
+    _, src, dst = link
+    sign = 1 if dst.hop > src.hop else -1
+    start = _column_x(src.hop) + 7 * sign
+    end = _column_x(dst.hop) - 8 * sign
+    bend = (start + end) / 2
+    if src.hop == dst.hop:  # it bows out to the left of their column
+        end = start - 1
+        bend = start - 30
+    is_in_tree = dst in src.children or src in dst.children
+    return (
+        f'<path d="M{start} {src.y}C{bend} {src.y} {bend} {dst.y} {end} {dst.y}" {stroke} '
+        f'opacity="{0.9 if is_in_tree else 0.3}" marker-end="url(#graphfeed-arrow)"/>'
+    )
+
+
+def _node(spot: Spot, color: str) -> str:
+    x = _column_x(spot.hop)
+    label_y = spot.y - 9 if spot.children else spot.y  # above the edges to its children
+    return _circle(x, spot.y, color) + _text(x + 10, label_y, spot.label)
+
+
+def _heading(hop: int) -> str:
+    title = f"hop {hop}" if hop else "seed"
+    return _text(_column_x(hop) - 6, MARGIN, title, 'font-weight="bold"')
+
+
+def _legend(x: int, colors: dict[str, str], strokes: dict[str, str]) -> list[str]:
+    """A line for each node set, and then for each edge set."""
+    lines = []
+    heights = count(MARGIN, ROW_HEIGHT)
+    for name, color in colors.items():
+        y = next(heights)
+        lines.append(_circle(x + 12, y, color) + _text(x + 32, y, name))
     for name, stroke in strokes.items():
-        y = next(legend)
-        parts.append(f'<path d="M{x} {y}h24" {stroke}/>{_text(x + 32, y, name)}')
-    width, height = x + 220, max(next(rows) * ROW + MARGIN, next(legend))
+        y = next(heights)
+        lines.append(f'<path d="M{x} {y}h24" {stroke}/>' + _text(x + 32, y, name))
+    return lines
+
+
+def as_svg(graph: Graph) -> str:
+    """The picture. Colours are node sets, dashes edge sets, and arrows go from `src` to `dst`."""
+    roots, links = as_tree(graph)
+    spots, tree_height = _lay_out(roots)
+    num_columns = 1 + max((spot.hop for spot in spots), default=0)
+    palette = {name: COLORS[at % len(COLORS)] for at, name in enumerate(graph.nodes)}
+    colors = {spot.set: palette[spot.set] for spot in reversed(spots)}
+    edge_sets = dict.fromkeys(link.set for link in links)
+    strokes = {name: _stroke(at) for at, name in enumerate(edge_sets)}
+
+    legend_x = _column_x(num_columns) - 40
+    legend = _legend(legend_x, colors, strokes)
+    parts = [_arrow(link, strokes[link.set]) for link in links]
+    parts += [_node(spot, colors[spot.set]) for spot in spots]
+    parts += [_heading(hop) for hop in range(num_columns)]
+    parts += legend
+    width = legend_x + 220
+    height = max(tree_height, MARGIN + len(legend) * ROW_HEIGHT)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">'

@@ -19,7 +19,8 @@ ABSENT = -1  # a ref to no row, such as one that a sampled batch lacks
 
 def innermost(column: Column) -> tuple[Array, list[Array]]:
     """The values of a dense or ragged column of refs, and its offsets from the outside in."""
-    values, offsets = column.values, []
+    values = column.values
+    offsets = []
     while isinstance(values, Ragged) and values.kind == "list":
         offsets.append(values.offsets)
         values = values.values
@@ -37,24 +38,27 @@ def spread(per_row: Array, column: Column) -> Array:
 
 
 def _present(column: Column) -> Array:
+    """For each innermost value, whether it points at a row."""
     refs, offsets = innermost(column)
+    present = np.asarray(refs != ABSENT)
     if column.valid is None:
-        return np.asarray(refs != ABSENT)
-    return np.asarray(
-        (refs != ABSENT) & (spread(column.valid, column) if offsets else column.valid)
-    )
+        return present
+    # A ragged column has one validity flag a row, and a dense one has one a value.
+    return present & (spread(column.valid, column) if offsets else column.valid)
 
 
 def check_refs(what: str, rows: Rows, name: str, target: Rows, target_name: str) -> None:
     """Refuse a ref that points outside its target set, or outside its own component."""
     column = rows.column(name)
-    refs, present = innermost(column)[0], _present(column)
+    refs, _ = innermost(column)
+    present = _present(column)
     outside = present & ((refs < 0) | (refs >= target.size))
     refuse(refs, outside, what, f"{target_name!r} has {target.size:,} rows; -1 stands for none")
     if rows.num_components > 1 and target.size:
-        homes = target.component[np.where(present, refs, 0)]
+        target_components = target.component[np.where(present, refs, 0)]
         mend = "that row is in another component; refs count through the whole set"
-        refuse(refs, present & (homes != spread(rows.component, column)), what, mend)
+        is_elsewhere = target_components != spread(rows.component, column)
+        refuse(refs, present & is_elsewhere, what, mend)
 
 
 def rewrite_refs(
@@ -87,8 +91,11 @@ def point_into(rows: Table, sets: Mapping[str, Rows]) -> Table:
     """Turn refs to a source graph's rows into refs to the rows of `sets` that have those ids."""
 
     def rewrite(target: str, refs: Array, column: Column) -> Array:
-        groups = sets[target].component, spread(rows.component, column).flatten()
-        return find_rows(sets[target].ids, refs.ravel(), *groups).reshape(refs.shape)
+        # An id may occur in several components, and a ref means the one in its own.
+        there = sets[target]
+        own_components = spread(rows.component, column).flatten()
+        found = find_rows(there.ids, refs.ravel(), there.component, own_components)
+        return found.reshape(refs.shape)
 
     return rewrite_refs(rows, rewrite)
 

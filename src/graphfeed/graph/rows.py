@@ -190,7 +190,9 @@ class Rows(Frozen):
 
         `ready` has each part's value of some fields, as `derive` would give them.
         """
-        kind, roles, parts = type(self), self._roles(), []
+        kind = type(self)
+        roles = self._roles()
+        parts = []
         for number, (size, own, count) in enumerate(zip(sizes, columns, component_counts)):  # noqa: B905
             part = new_object(kind)
             state = {
@@ -267,7 +269,8 @@ def checked_fields(
         check_times(column, f"time column {time!r}")
         fields["time"] = str(time)
     if sizes is not None:
-        fields["sizes"] = sizes = as_sizes(sizes, size, f"the {what}'s sizes")
+        sizes = as_sizes(sizes, size, f"the {what}'s sizes")
+        fields["sizes"] = sizes
         fields["num_components"] = len(sizes)
     if refs is not None:
         if not isinstance(refs, Mapping):

@@ -129,7 +129,8 @@ def _in_components(name: str, edges: EdgeSet, src_nodes: NodeSet, dst_nodes: Nod
     sizes = np.zeros(count, INT64)
     last = 0
     for rows in pieces(edges.size):
-        src, dst = edges.src[rows], edges.dst[rows]
+        src = edges.src[rows]
+        dst = edges.dst[rows]
         components = src_nodes.component_of(src)
         mend = "it is in another component than the edge's src; ids count through the whole set"
         refuse(dst, dst_nodes.component_of(dst) != components, f"{name}.dst", mend, rows.start)
@@ -137,7 +138,10 @@ def _in_components(name: str, edges: EdgeSet, src_nodes: NodeSet, dst_nodes: Nod
             mend = "the edge's sizes put it in another component; ids count through the whole set"
             wrong = components != edges.component_of(np.arange(rows.start, rows.stop))
         else:
-            mend = "list the edges component by component"
+            mend = (
+                "list the edges component by component, as "
+                "np.argsort(nodes.component[src], kind='stable') orders them"
+            )
             wrong = np.diff(components, prepend=last) < 0
         refuse(src, wrong, f"{name}.src", mend, rows.start)
         np.add.at(sizes, components, 1)

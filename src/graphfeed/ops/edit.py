@@ -95,15 +95,23 @@ def _with_rows(edges: Edges, rows: Array) -> Edges:
 
 
 def _read_only(edges: EdgeSet, original: EdgeSet) -> EdgeSet:
-    """Rows that were taken from `original`, as a set of a graph."""
-    return edges.replace(
-        columns={name: column.map(frozen) for name, column in edges.columns.items()},
-        src=frozen(edges.src),
-        dst=frozen(edges.dst),
+    """Rows that were taken from `original`, as a set of a graph. It holds on to no other rows."""
+    has_components = edges.num_components != 1
+    return EdgeSet.of(
+        edges.size,
+        {name: column.map(frozen) for name, column in edges.columns.items()},
+        edges.src_set,
+        frozen(edges.src),
+        edges.dst_set,
+        frozen(edges.dst),
+        time=edges.time,
+        refs=edges.refs,
+        num_components=edges.num_components,
+        interleaved=edges.interleaved,
         ids=frozen(edges.ids),
-        undirected=original.undirected,
-        shape=original.shape,
-    )
+        component=frozen(edges.component) if edges.interleaved else None,
+        sizes=frozen(edges.sizes) if has_components else None,
+    ).replace(reverse=original.reverse, undirected=original.undirected, shape=original.shape)
 
 
 def _filtered_block(kept: _KeptRows, name: str, edges: BlockEdges) -> BlockEdges:

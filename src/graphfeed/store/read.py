@@ -124,7 +124,8 @@ class _Reader:
     """Makes sets of a manifest's entries. It checks every dtype and length, and reads no values."""
 
     def __init__(self, files: Files, components: int) -> None:
-        self._files, self._components = files, components
+        self._files = files
+        self._components = components
 
     def graph(self, entries: Entry) -> Graph:
         nodes = {name: self._nodes(entry) for name, entry in entries["nodes"].items()}
@@ -155,11 +156,13 @@ class _Reader:
         if entry["kind"] == "sparse":
             width = as_int(entry["width"], "width")
             indices = self._array(entry["indices"], None, id_dtype(width))
-            data, indptr = self._array(entry["data"], len(indices)), entry["indptr"]
-            return Sparse.of(data, indices, self._offsets(indptr, rows), width)
-        inner, offsets = entry["values"], self._offsets(entry["offsets"], rows)
-        text = entry["kind"] != "list"
-        values = self._array(inner, None, BYTE) if text else self._values(inner, None)
+            data = self._array(entry["data"], len(indices))
+            return Sparse.of(data, indices, self._offsets(entry["indptr"], rows), width)
+        offsets = self._offsets(entry["offsets"], rows)
+        if entry["kind"] == "list":
+            values = self._values(entry["values"], None)
+        else:  # text or bytes
+            values = self._array(entry["values"], None, BYTE)
         if isinstance(values, Sparse):
             raise ValueError("a list cannot hold a sparse matrix")
         return Ragged.of(values, offsets, entry["kind"])
@@ -181,7 +184,8 @@ class _Reader:
 
     def _rows(self, name: str, size: int, bound: int) -> Callable[[], Array]:
         """A maker of `size` row numbers, which it checks to be below `bound`."""
-        array, files = self._array(name, size, id_dtype(bound)), self._files
+        array = self._array(name, size, id_dtype(bound))
+        files = self._files
 
         def checked() -> Array:
             try:
@@ -216,32 +220,36 @@ class _Reader:
 
     def _edges(self, entry: Entry, nodes: dict[str, NodeSet]) -> EdgeSet:
         size = as_int(entry["size"], "size")
-        src_set, dst_set = entry["src_set"], entry["dst_set"]
-        sources, destinations = nodes[src_set].size, nodes[dst_set].size
-        by_destination = self._index(entry, "in", destinations, sources)
+        src_set = entry["src_set"]
+        dst_set = entry["dst_set"]
+        num_src = nodes[src_set].size
+        num_dst = nodes[dst_set].size
+        by_destination = self._index(entry, "in", num_dst, num_src)
         indexes: dict[Direction, Lazy[Adjacency]] = {"in": by_destination}
         if entry["out"] is not None:
-            indexes["out"] = self._index(entry, "out", sources, destinations)
-        src = self._rows(entry.get("src") or entry["in"]["neighbors"], size, sources)
+            indexes["out"] = self._index(entry, "out", num_src, num_dst)
+        src = self._rows(entry.get("src") or entry["in"]["neighbors"], size, num_src)
         if entry["in"]["ids"] is None:  # the rows are in the order of the index
             dst: Lazy[Array] = lambda: destinations_in(by_destination().indptr, size)  # noqa: E731
         else:
-            dst = self._rows(entry["dst"], size, destinations)
+            dst = self._rows(entry["dst"], size, num_dst)
         return EdgeSet.of(size, {}, src_set, src, dst_set, dst).replace(
             reverse=entry["reverse"],
             undirected=entry["undirected"],
-            shape=(sources, destinations),
+            shape=(num_src, num_dst),
             indexes=Indexes(indexes),
             **self._table(entry, size),
         )
 
     def _index(
-        self, entry: Entry, direction: Direction, owners: int, others: int
+        self, entry: Entry, direction: Direction, num_owners: int, num_others: int
     ) -> Callable[[], Adjacency]:
         """What gives one of a set's indexes, once its files are checked."""
-        stored, size = entry[direction], entry["size"]
+        stored = entry[direction]
+        size = entry["size"]
+        # An undirected set has an entry for each usable direction, so more than it has rows.
         entries = None if entry["undirected"] and stored["ids"] else size
-        neighbors = self._array(stored["neighbors"], entries, id_dtype(others))
+        neighbors = self._array(stored["neighbors"], entries, id_dtype(num_others))
         ids = stored["ids"] and self._array(stored["ids"], len(neighbors), id_dtype(size))
-        index = Adjacency(self._offsets(stored["indptr"], owners), neighbors, ids)
+        index = Adjacency(self._offsets(stored["indptr"], num_owners), neighbors, ids)
         return partial(index.map, self._files.verified)
