@@ -253,8 +253,8 @@ class Seeds(Rows):
         num_positives = int(self["positive"].sum())
         num_real = int((self.example >= 0).sum()) or self.size  # a filler has no examples
         negatives_each = (num_real - num_positives) // num_positives if num_positives else 0
-        negatives = num_positives + np.arange(num_positives * negatives_each)
-        negatives = negatives.reshape(num_positives, negatives_each)
+        negative_rows = num_positives + np.arange(num_positives * negatives_each)
+        negatives = negative_rows.reshape(num_positives, negatives_each)
         positives = np.flatnonzero(self.mask[:num_positives] & self.mask[negatives].all(1))
         return positives, negatives[positives]
 
