@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.checks import as_byte_count, as_numpy, named, refuse
-from graphfeed.arrays.columns import Column, Home, take_columns
+from graphfeed.arrays.columns import Column, take_columns
 from graphfeed.arrays.dense import INT64, id_dtype, pieces, row_width, take
 from graphfeed.arrays.extras import require
 from graphfeed.device.delivery import as_device
-from graphfeed.device.pending import PendingColumn
+from graphfeed.device.pending import DeviceHome, PendingColumn
 from graphfeed.device.tensors import as_tensor
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
+from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.selection import Selection
+from graphfeed.ops.selection import ColumnNames, Selection
 from graphfeed.tasks.examples import check_graph
 
 UPLOADED_BYTES = 1 << 26  # at a time
+COUNTED_EDGES = 1 << 20  # at a time, at least
 
 
 def _words(values: Any) -> Array:
@@ -38,12 +41,10 @@ class _Table:
         self.device = device
         self._slots = slots
         values = np.asarray(column.values)
-        self._like, count = as_tensor(values[:0]), len(values if hot is None else hot)
-        self._words = (
-            as_tensor(_words(values[:0]))
-            .to(device)
-            .new_zeros(count + 1, _words(values[:0]).shape[1])
-        )
+        count = len(values if hot is None else hot)
+        self._like = as_tensor(values[:0])
+        no_rows = as_tensor(_words(values[:0])).to(device)
+        self._words = no_rows.new_zeros(count + 1, no_rows.shape[1])
         for piece in pieces(count, UPLOADED_BYTES // row_width(values) + 1):
             rows = np.arange(piece.start, piece.stop) if hot is None else hot[piece]
             self._words[1:][piece] = as_tensor(self._from_host(rows))
@@ -53,16 +54,16 @@ class _Table:
 
     def gather(self, rows: Array, copy: Callable[[Array], Any]) -> Any:
         """Hits from the device's table, and misses from the host."""
-        codes = rows + 1
-        slots = codes if self._slots is None else take(self._slots, codes)
+        slots = rows + 1 if self._slots is None else take(self._slots, rows + 1)
         words = self._words.index_select(0, copy(slots))
-        if self._slots is not None and len(misses := np.flatnonzero((slots == 0) & (codes != 0))):
-            fetched = copy(self._from_host(take(codes, misses) - 1))
-            words.index_copy_(0, copy(misses), fetched)
-        return words.view(self._like.dtype).reshape(len(codes), *self._like.shape[1:])
+        if self._slots is not None:
+            misses = np.flatnonzero((slots == 0) & (rows >= 0))
+            if len(misses):
+                words.index_copy_(0, copy(misses), copy(self._from_host(take(rows, misses))))
+        return words.view(self._like.dtype).reshape(len(rows), *self._like.shape[1:])
 
 
-class _Cache(Home):
+class _Cache(DeviceHome):
     """The home of one set's cached columns."""
 
     def __init__(
@@ -84,28 +85,28 @@ class _Cache(Home):
         }
 
 
-def _is_dense(column: Column) -> bool:
-    plain = column.valid is None and column.vocabulary is None
-    return plain and isinstance(column.values, np.ndarray) and row_width(column.values) > 0
+def _can_cache(rows: Rows, name: str, column: Column) -> bool:
+    if name == rows.time or name in rows.refs or column.vocabulary is not None:
+        return False
+    return column.is_plain and row_width(np.asarray(column.values)) > 0
 
 
-def _chosen(graph: Graph, columns: Any) -> dict[str, dict[str, Column]]:
-    chosen = {}
-    for name, (own, *_) in Selection(graph, columns).sets.items():
-        rows = graph.sets[name]
-        fit = {
-            k: c for k, c in own.items() if _is_dense(c) and k != rows.time and k not in rows.refs
-        }
-        if columns is None:
-            fit = fit if name in graph.nodes else {}
-        elif unfit := own.keys() - fit.keys():
+def _columns_to_cache(graph: Graph, names: ColumnNames | None) -> dict[str, dict[str, Column]]:
+    by_set = {}
+    for set_name, chosen in Selection(graph, names).sets.items():
+        rows = graph.sets[set_name]
+        fit = {name: each for name, each in chosen.columns.items() if _can_cache(rows, name, each)}
+        if names is not None and (unfit := chosen.columns.keys() - fit.keys()):
             raise TypeError(
-                f"{name}[{min(unfit)!r}] cannot be cached; a device keeps dense columns without "
-                "gaps, categories, times or refs"
+                f"{set_name}[{min(unfit)!r}] cannot be cached; a device keeps dense columns "
+                "without gaps, categories, times or refs"
             )
-        if fit and not getattr(rows, "reverse_of", None):  # a reverse set shares its base's
-            chosen[name] = fit
-    return chosen
+        # Edge columns are cached only on request, and a reverse set shares its base's.
+        if isinstance(rows, EdgeSet) and (names is None or rows.reverse_of):
+            continue
+        if fit:
+            by_set[set_name] = fit
+    return by_set
 
 
 def _hotness(graph: Graph, name: str, given: Any) -> Array:
@@ -121,14 +122,39 @@ def _hotness(graph: Graph, name: str, given: Any) -> Array:
         return scores
     counts = np.zeros(size, INT64)
     for edges in graph.edges.values():
-        for end in ("src", "dst")[: 1 + edges.undirected] if edges.src_set == name else ():
-            for piece in pieces(edges.size, max(size, 1 << 20)):
-                counts += np.bincount(getattr(edges, end)[piece], minlength=size)
+        if edges.src_set != name:
+            continue
+        for sources in [edges.src, edges.dst] if edges.undirected else [edges.src]:
+            for piece in pieces(edges.size, max(size, COUNTED_EDGES)):
+                counts += np.bincount(sources[piece], minlength=size)
     return counts
 
 
+def _hottest_rows(
+    graph: Graph, widths: Mapping[str, int], room: float, hotness: Mapping[str, Any]
+) -> dict[str, Array | None]:
+    """For each set, the rows that go on the device; None for all. `widths` are bytes a row."""
+    sizes = [graph.sets[name].size for name in widths]
+    if sum(size * width for size, width in zip(sizes, widths.values(), strict=True)) <= room:
+        return dict.fromkeys(widths)
+    # Rank the rows of all sets together, and keep the hottest for as long as there is room.
+    scores = np.concatenate([_hotness(graph, name, hotness) for name in widths])
+    ranking = (-scores).argsort(kind="stable")
+    costs = np.repeat(list(widths.values()), sizes)
+    count = costs[ranking].cumsum().searchsorted(room, "right")
+    is_kept = np.zeros(len(ranking), bool)
+    is_kept[ranking[:count]] = True
+    by_set = np.split(is_kept, np.cumsum(sizes)[:-1])
+    return {name: np.flatnonzero(kept) for name, kept in zip(widths, by_set, strict=True)}
+
+
 def cache_on_device(
-    graph: Graph, device: Any, columns: Any = None, *, budget: Any = None, hotness: Any = None
+    graph: Graph,
+    device: Any,
+    columns: ColumnNames | None = None,
+    *,
+    budget: int | str | None = None,
+    hotness: Mapping[str, Any] | None = None,
 ) -> Graph:
     """The graph with some columns also on a device, where a `Loader` with that `device` gathers
     them.
@@ -143,29 +169,25 @@ def cache_on_device(
         hotness: `{set: a score a row}`. The default is a node's out-degree.
     """
     check_graph(graph)
-    device, chosen = as_device(device), _chosen(graph, columns)
-    if not isinstance(hotness := hotness or {}, Mapping):
+    device = as_device(device)
+    chosen = _columns_to_cache(graph, columns)
+    hotness = hotness or {}
+    if not isinstance(hotness, Mapping):
         raise TypeError("give hotness as {set: a score for each row}")
     for name in hotness:
         named(chosen, name, "cached set")
-    sizes = {name: graph.sets[name].size for name in chosen}
     widths = {
-        n: sum(row_width(np.asarray(c.values)) for c in own.values()) for n, own in chosen.items()
+        name: sum(row_width(np.asarray(column.values)) for column in own.values())
+        for name, own in chosen.items()
     }
-    hot: dict[str, Array | None] = dict.fromkeys(chosen)
-    room = np.inf if budget is None else as_byte_count(budget, "budget") - sum(widths.values())
-    if room < 0:  # not even for the rows of padding
+    padding_bytes = sum(widths.values())  # each table has a row of zeros
+    room = np.inf if budget is None else as_byte_count(budget, "budget") - padding_bytes
+    if room < 0:
         return graph
-    if sum(sizes[name] * widths[name] for name in chosen) > room:
-        order = (-np.concatenate([_hotness(graph, n, hotness) for n in chosen])).argsort(
-            kind="stable"
-        )
-        costs = np.repeat(list(widths.values()), list(sizes.values()))
-        kept = np.zeros(len(order), bool)
-        kept[order[: costs[order].cumsum().searchsorted(room, "right")]] = True
-        by_set = np.split(kept, np.cumsum(list(sizes.values()))[:-1])
-        hot = dict(zip(chosen, map(np.flatnonzero, by_set), strict=True))
-    caches = {name: _Cache(own, hot[name], sizes[name], device) for name, own in chosen.items()}
+    hot = _hottest_rows(graph, widths, room, hotness)
+    caches = {
+        name: _Cache(own, hot[name], graph.sets[name].size, device) for name, own in chosen.items()
+    }
     backend: Any = getattr(require("torch", "torch"), device.type, None)
     if hasattr(backend, "Stream"):  # loaders read the tables on other streams
         backend.synchronize(device)

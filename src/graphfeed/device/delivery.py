@@ -53,7 +53,8 @@ class Transfer:
         if self._sources is None:
             return value.to(self._delivery.device)
         self._sources.append(value)
-        self._made.append(moved := self._delivery.start_copy(value))
+        moved = self._delivery.start_copy(value)
+        self._made.append(moved)
         if hasattr(value, "ntypes"):  # DGL leaves what `to_dgl` attached where it is
             for name in vars(value).keys() & {"seeds", "context"}:
                 setattr(moved, name, map_nested(getattr(value, name), self.copy))
@@ -65,7 +66,10 @@ class Transfer:
 
     def claim(self) -> Any:
         """The result, for the calling thread's stream."""
-        made, result, self._made, self.result = self._made, self.result, [], None
+        made = self._made
+        result = self.result
+        self._made = []
+        self.result = None
         self._delivery.hand_over(made)
         return result
 
@@ -128,7 +132,9 @@ class Delivery:
 
     def _wait(self, stream: Any) -> None:
         if hasattr(self._backend, "Event"):
-            event = self._backend.Event(**{"blocking": True} if self.device.type == "cuda" else {})
+            # CUDA's wait would otherwise spin, and take a core from the other threads.
+            options = {"blocking": True} if self.device.type == "cuda" else {}
+            event = self._backend.Event(**options)
             event.record(stream)
             event.synchronize()
 

@@ -5,10 +5,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column, take_columns
+from graphfeed.arrays.columns import Column, Home, take_columns
 from graphfeed.arrays.dense import Fill, padded, row_width, take
 from graphfeed.arrays.frozen import cached, new_object
 from graphfeed.arrays.ragged import Values
+from graphfeed.graph.batch import Batch
+from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 
 
@@ -20,6 +22,10 @@ class Resident(Protocol):
 
     def gather(self, rows: Array, copy: Callable[[Array], Any]) -> Any:
         """The rows, as a tensor on the device; zeros for -1. `copy` moves an array there."""
+
+
+class DeviceHome(Home):
+    """The home of columns whose rows are taken as `PendingColumn`s."""
 
 
 class PendingColumn(Column):
@@ -68,6 +74,13 @@ class PendingColumn(Column):
     def is_plain(self) -> bool:
         return False
 
+    @property
+    def may_lack_values(self) -> bool:
+        return self.resident.host.may_lack_values
+
+    def layout(self) -> tuple[Any, ...]:
+        return self.resident.host.layout()
+
     def levels(self) -> list[Array]:
         return []
 
@@ -88,3 +101,19 @@ class PendingColumn(Column):
         if self.is_gathered or not isinstance(fill, int) or fill:
             return super().padded(sizes, fill)
         return self.at(self.resident, padded(self.rows, sizes[0], -1))
+
+
+def may_be_pending(graph: Graph | None) -> bool:
+    """Whether batches of this graph may have pending columns. None is a graph that is unknown."""
+    if graph is None:
+        return True
+    columns = (column for rows in graph.sets.values() for column in rows.unread_columns().values())
+    return any(isinstance(column.home, DeviceHome) for column in columns)
+
+
+def gather_on_host(batch: Batch) -> None:
+    """Gather a batch's pending columns now, so that whoever reads them later need not wait."""
+    for rows in batch.tables():
+        for column in rows.unread_columns().values():
+            if isinstance(column, PendingColumn):
+                column.read()
