@@ -64,3 +64,55 @@ def task_with_gaps(kind, labels):
 def first_batch(task, pad=False, **options):
     """All examples in one batch, with room for one more."""
     return next(iter(gf.Loader(task, len(task) + 1, pad=pad, threads=0, **options)))
+
+
+TARGETS = ["energy", "gap", "forces", "order"]
+
+
+def with_targets(targets=TARGETS, **options):
+    """Three molecules, of 2, 3 and 1 atoms. The second has no gap, and the third no energy."""
+    graph = gf.Graph.from_edges(
+        [0, 2, 3],
+        [1, 4, 4],
+        node_sizes=[2, 3, 1],
+        node_data={"z": np.arange(6), "forces": np.float32(FORCES)},
+        edge_data={"order": [7, 8, 9]},
+        context={
+            "energy": np.float32([1.5, 2.5, np.nan]),
+            "gap": np.ma.MaskedArray([4, 0, 6], [False, True, False]),
+        },
+    )
+    return gf.GraphTask(graph, targets=targets, **options)
+
+
+FORCES = [[100.0 + atom] * 3 for atom in range(6)]
+KNOWN = {"energy": [1.5, 2.5], "gap": [4, 6], "forces": FORCES, "order": [7, 8, 9]}
+
+
+def known(values, mask):
+    """The values that count in a loss."""
+    return np.asarray(values)[np.asarray(mask) > 0].tolist()
+
+
+def ring():
+    """Six nodes, whose `x` is ten times their id."""
+    nodes = np.arange(6)
+    return gf.Graph.from_edges(nodes, (nodes + 1) % 6, node_data={"x": np.float32(10 * nodes)})
+
+
+def open_batches():
+    """Batches that no built-in task makes, by what is odd about them. None has blocks."""
+    part = ring().subgraph([4, 3, 2, 1])
+    late_seeds = gf.Seeds.for_nodes([3, 1], [0, 1], [0.5, 1.5])
+    sampled = gf.NodeTask(ring(), None, gf.Neighbors([1, 1]), labels=np.arange(6.0)).take([2])
+    molecules = with_targets().take([0, 1])
+    one_each = gf.Seeds.for_graphs([0, 1], [2.5, 3.5])
+    return {
+        "no seeds": part,
+        "no seeds, graphs mixed": with_targets()
+        .graph.with_columns({"context": {"gap": None}})
+        .subgraph([2, 0, 4, 1]),
+        "late seeds": part.with_seeds(late_seeds),
+        "new edges": sampled.with_edges({"edge": gf.EdgeSet("node", [2], "node", [0])}),
+        "some atoms": molecules.with_seeds(one_each, late_seeds),
+    }

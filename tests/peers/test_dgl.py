@@ -10,14 +10,19 @@ from adapter_cases import (
     ALL_THREE,
     ANGLES,
     DAY,
+    KNOWN,
     MISSING,
     NEW_YEAR,
     first_batch,
+    known,
     labelled_molecules,
+    open_batches,
     task_with_gaps,
     timed_task,
     with_angles,
+    with_targets,
 )
+from crossings import check_crossing
 from helpers import SEEDS, contents, random_graph, recorded
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -214,3 +219,35 @@ def test_every_label_and_angle_arrives(pad):
 def test_a_missing_label_is_masked(kind):
     seeds = gf.to_dgl(first_batch(task_with_gaps(kind, MISSING))).seeds
     assert seeds["label"][seeds["mask"]].tolist() == [1, 2]
+
+
+@settings(max_examples=60)
+@given(SEEDS)
+def test_what_must_always_hold(seed):
+    check_crossing(seed, {gf.to_dgl: lambda case: True})
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_targets_are_in_the_seed_tables(pad):
+    graph = gf.to_dgl(first_batch(with_targets(), pad))
+    tensors = {key: value for table in graph.seeds.values() for key, value in table.items()}
+    assert {name: known(tensors[name], tensors[f"{name}_mask"]) for name in KNOWN} == KNOWN
+    assert set(graph.ndata) == {"z", dgl.NID} and not graph.context
+
+
+def test_ragged_targets():
+    graph = with_targets().graph.with_columns({"node": {"near": [[1], [0, 1], [], [], [], [2]]}})
+    seeds = gf.to_dgl(gf.GraphTask(graph, targets="near").take([2, 0])).seeds
+    assert (seeds["near"].tolist(), seeds["near_ptr"].tolist()) == ([2, 1, 0, 1], [0, 1, 2, 4])
+
+
+@pytest.mark.parametrize("kind", open_batches())
+def test_a_batch_without_blocks_is_one_graph(kind):
+    batch = open_batches()[kind]
+    graph = gf.to_dgl(batch)
+    assert [end.tolist() for end in graph.edges()] == [
+        batch.edge.src.tolist(),
+        batch.edge.dst.tolist(),
+    ]
+    assert graph.ndata[dgl.NID].tolist() == batch.node.ids.tolist()
+    assert bool(graph.seeds) == bool(batch.seeds)

@@ -7,12 +7,16 @@ import sys
 import jax
 import jax.numpy as jnp
 import jraph
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from adapter_cases import KNOWN, known, open_batches, with_targets
+from crossings import check_crossing
 from helpers import (
     RECORD_KINDS,
     ROOT,
+    SEEDS,
     contents,
     molecule,
     molecules,
@@ -20,6 +24,7 @@ from helpers import (
     recorded,
     run_python,
 )
+from hypothesis import given, settings
 from kgcnn.io.loader import tf_dataset_disjoint_generator as theirs
 
 import graphfeed as gf
@@ -342,3 +347,59 @@ def test_the_molbace_example(shared_data):
     arguments = ROOT / "examples/molbace_keras.py", shared_data / "ogbg_molbace", "--epochs", 15
     printed = run_python(*arguments, env={**os.environ, "KERAS_BACKEND": "jax"})
     assert float(re.search(r"test ROC-AUC ([\d.]+)", printed)[1]) > 62
+
+
+@settings(max_examples=60)
+@given(SEEDS)
+def test_what_must_always_hold_in_jax(seed):
+    check_crossing(seed, {gf.to_jax: lambda case: True})
+
+
+@settings(max_examples=120)  # about half of the graphs have types, which jraph has not
+@given(SEEDS)
+def test_what_must_always_hold_in_jraph(seed):
+    check_crossing(seed, {gf.to_jraph: lambda case: len(case.graph.nodes) == 1})
+
+
+@pytest.mark.parametrize("options", [{}, {"pad": True}, {"devices": 2}], ids=str)
+def test_targets_in_jraph_and_jax(options):
+    batch = next(iter(gf.Loader(with_targets(), 3, **options)))
+    graphs = gf.to_jraph(batch)
+    arrays = {**graphs.globals, **graphs.nodes, **graphs.edges}
+    assert {name: sorted(known(arrays[name], arrays[f"{name}_mask"])) for name in KNOWN} == KNOWN
+    assert graphs.globals["energy"].shape == graphs.n_node.shape
+    arrays = gf.to_jax(batch)
+    assert sorted(known(arrays["seeds.node.forces"], arrays["seeds.node.mask"])) == KNOWN["forces"]
+
+
+@pytest.mark.parametrize("kind", open_batches())
+def test_batches_without_blocks_in_jraph(kind):
+    batch = open_batches()[kind]
+    graphs = gf.to_jraph(batch)
+    assert graphs.n_edge.sum() == len(gf.to_jax(batch)["edge.src"]) == batch.edge.size
+    if "node" in batch.seeds:
+        seeds = batch.seeds["node"]
+        prefix = "seed_" if len(batch.seeds) == 1 else "node_seed_"
+        found = [
+            known(graphs.globals[prefix + name], graphs.globals[prefix + "mask"])
+            for name in ("node", "label")
+        ]
+        expected = zip(seeds["node"], seeds["label"], strict=True)
+        assert sorted(zip(*found, strict=True)) == sorted(expected)
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_keras_takes_each_targets_loss_over_its_known_values(pad):
+    class Zeros(keras.Model):
+        def call(self, batch):
+            zeros = tf.zeros_like(batch["seed.graph"], tf.float32)[:, None]
+            return {"energy": zeros, "gap": zeros}
+
+    dataset = gf.keras_dataset(gf.Loader(with_targets(["energy", "gap"]), 3, pad=pad))
+    inputs, labels, weights = next(iter(dataset))
+    assert list(labels) == list(weights) == ["energy", "gap"]
+    assert not [key for key in inputs if "energy" in key or "gap" in key]
+    model = Zeros()
+    model.compile(loss={"energy": "mae", "gap": "mae"})
+    losses = model.evaluate(dataset, verbose=0, return_dict=True)
+    assert (losses["energy_loss"], losses["gap_loss"]) == pytest.approx((2, 5))

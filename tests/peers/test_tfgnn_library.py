@@ -14,16 +14,22 @@ from adapter_cases import (
     ANGLES,
     BOTH,
     DAY,
+    KNOWN,
     MISSING,
     NEW_YEAR,
     first_batch,
+    known,
     labelled_molecules,
+    open_batches,
     task_with_gaps,
     timed_task,
     with_angles,
+    with_targets,
 )
+from crossings import check_crossing
 from google.protobuf import text_format
-from helpers import RECORD_KINDS, random_schema_graph, recorded
+from helpers import RECORD_KINDS, SEEDS, random_schema_graph, recorded
+from hypothesis import given, settings
 from tensorflow_gnn.sampler.unsupported import subgraph, subgraph_pb2
 
 import graphfeed as gf
@@ -143,3 +149,35 @@ def test_a_missing_label_is_left_out_or_masked(kind, pad):
     tensor = gf.to_tfgnn(first_batch(task_with_gaps(kind, MISSING), pad))
     seeds = tensor.context if kind == "graph" else tensor.node_sets["_readout"]
     assert seeds["label"][seeds["#mask"]].numpy().tolist() == [1, 2]
+
+
+@settings(max_examples=60)
+@given(SEEDS)
+def test_what_must_always_hold(seed):
+    check_crossing(seed, {gf.to_tfgnn: lambda case: True})
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_targets_keep_their_names(pad):
+    graph = gf.to_tfgnn(first_batch(with_targets(), pad))
+    context = graph.context
+    assert known(context["gap"], context["gap.valid"] & context["#mask"]) == KNOWN["gap"]
+    assert np.array_equal(known(context["energy"], context["#mask"]), [1.5, 2.5, np.nan], True)
+    for readout, name in (("_readout:node", "forces"), ("_readout:edge", "order")):
+        rows = graph.node_sets[readout]
+        assert known(rows[name], rows["#mask"]) == KNOWN[name]
+    assert "forces" not in graph.node_sets["node"].features
+
+
+@pytest.mark.parametrize("kind", open_batches())
+def test_batches_without_blocks(kind):
+    batch = open_batches()[kind]
+    graph = gf.to_tfgnn(batch)
+    assert int(graph.edge_sets["edge"].total_size) == batch.edge.size
+    if "node" in batch.seeds:
+        seeds = batch.seeds["node"]
+        feature = next(iter(batch.node))
+        read_out = tfgnn.structured_readout(graph, "seed", feature_name=feature).numpy()
+        labels = graph.node_sets["_readout"]["label"].numpy()
+        expected = zip(batch.node[feature][seeds["node"]], seeds["label"], strict=True)
+        assert sorted(zip(read_out, labels, strict=True)) == sorted(expected)
