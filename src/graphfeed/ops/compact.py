@@ -1,10 +1,10 @@
 """GraphBolt's functions for renumbering ids."""
 
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,11 @@ def unique_and_compact(ids: Any) -> tuple[Any, Any]:
     type; `positions` has the same form. Tensors give tensors, on their own device.
     """
     if isinstance(ids, Mapping):
-        results = {name: unique_and_compact(parts) for name, parts in ids.items()}
-        return {n: pair[0] for n, pair in results.items()}, {n: p[1] for n, p in results.items()}
+        unique_by_type = {}
+        positions_by_type = {}
+        for name, parts in ids.items():
+            unique_by_type[name], positions_by_type[name] = unique_and_compact(parts)
+        return unique_by_type, positions_by_type
     if isinstance(ids, list | tuple) and ids and np.ndim(ids[0]):
         return _compact(list(ids), "ids")
     unique, (positions,) = _compact([ids], "ids")
@@ -48,41 +51,65 @@ def unique_and_compact_node_pairs(node_pairs: Any, unique_dst_nodes: Any = None)
         return unique["node"], pairs["node:edge:node"]
     if unique_dst_nodes is not None and not isinstance(unique_dst_nodes, Mapping):
         raise TypeError("the pairs are by type, so give unique_dst_nodes as {node type: ids}")
-    ends: dict[str, tuple[dict[Any, Any], dict[Any, Any]]] = {}  # by type: sources, destinations
+    ends_by_type = _ends_by_type(node_pairs)
+    for node_type in unique_dst_nodes or ():
+        ends_by_type.setdefault(node_type, _Ends({}, {}))
+    unique = {}
+    compacted = _Ends({}, {})
+    for node_type, ends in ends_by_type.items():
+        if unique_dst_nodes is not None:
+            first = unique_dst_nodes.get(node_type)
+        elif ends.dst:
+            distinct, _ = _compact(list(ends.dst.values()), "dst")
+            first = distinct[distinct.argsort()]
+        else:
+            first = None
+        unique[node_type], rows = _compact_ends(node_type, ends, first)
+        compacted.src.update(rows.src)
+        compacted.dst.update(rows.dst)
+    return unique, {key: (compacted.src[key], compacted.dst[key]) for key in node_pairs}
+
+
+class _Ends(NamedTuple):
+    """Arrays of sources and of destinations, by relation."""
+
+    src: dict[Any, Any]
+    dst: dict[Any, Any]
+
+
+def _ends_by_type(node_pairs: Mapping[Any, Any]) -> dict[str, _Ends]:
+    ends: dict[str, _Ends] = defaultdict(lambda: _Ends({}, {}))
     for relation, pair in node_pairs.items():
         types = relation.split(":") if isinstance(relation, str) else relation
         if len(types) != 3:
             raise ValueError(f"{relation!r} is not (src_type, relation, dst_type)")
         if len(pair) != 2 or len(pair[0]) != len(pair[1]):
             raise ValueError(f"the pairs of {relation!r} must be (src, dst), of one length")
-        for side in (0, 1):
-            ends.setdefault(types[2 * side], ({}, {}))[side][relation] = pair[side]
-    for name in unique_dst_nodes or ():
-        ends.setdefault(name, ({}, {}))
-    unique, compacted = {}, {relation: [None, None] for relation in node_pairs}
-    for name, (sources, destinations) in ends.items():
-        parts = [*destinations.values(), *sources.values()]
-        if unique_dst_nodes is not None:
-            first = unique_dst_nodes.get(name)
-        elif destinations:
-            distinct = _compact(list(destinations.values()), "dst")[0]
-            first = distinct[distinct.argsort()]
-        else:
-            first = None
-        first = parts[0][:0] if first is None else first
-        unique[name], (first_rows, *rows) = _compact([first, *parts], "node_pairs")
-        repeated = as_numpy(first_rows, "rows") != np.arange(len(first))
-        refuse(as_numpy(first, "ids"), repeated, "unique_dst_nodes", "list each node once")
-        for side, arrays in ((1, destinations), (0, sources)):
-            for relation in arrays:
-                compacted[relation][side] = rows.pop(0)
-        for relation, ids in destinations.items():
-            missing = as_numpy(compacted[relation][1], "rows") >= len(first)
-            refuse(as_numpy(ids, "dst"), missing, "dst", f"add it to the {name!r} unique_dst_nodes")
-    return unique, {relation: tuple(pair) for relation, pair in compacted.items()}
+        src_type, _, dst_type = types
+        ends[src_type].src[relation] = pair[0]
+        ends[dst_type].dst[relation] = pair[1]
+    return ends
+
+
+def _compact_ends(node_type: str, ends: _Ends, first: Any) -> tuple[Any, _Ends]:
+    """Number the ids of one node type, starting with `first`, which has every destination."""
+    parts = [*ends.dst.values(), *ends.src.values()]
+    if first is None:
+        first = parts[0][:0]
+    unique, (first_rows, *rows) = _compact([first, *parts], "node_pairs")
+    repeated = as_numpy(first_rows, "rows") != np.arange(len(first))
+    refuse(as_numpy(first, "ids"), repeated, "unique_dst_nodes", "list each node once")
+    dst_rows = dict(zip(ends.dst, rows[: len(ends.dst)], strict=True))
+    src_rows = dict(zip(ends.src, rows[len(ends.dst) :], strict=True))
+    mend = f"add it to the {node_type!r} unique_dst_nodes"
+    for relation, ids in ends.dst.items():
+        missing = as_numpy(dst_rows[relation], "rows") >= len(first)
+        refuse(as_numpy(ids, "dst"), missing, "dst", mend)
+    return unique, _Ends(src_rows, dst_rows)
 
 
 def _compact(parts: list[Any], what: str) -> tuple[Any, list[Any]]:
+    """The distinct ids of all parts, and each part as positions among them."""
     arrays = [as_numpy(part, what) for part in parts]
     dtypes = [array.dtype for array in arrays if array.size] or [arrays[0].dtype]
     dtype = np.result_type(*dtypes)
@@ -95,6 +122,7 @@ def _compact(parts: list[Any], what: str) -> tuple[Any, list[Any]]:
     ]
     inner = np.result_type(*integers)
     flat = [frozen(array.reshape(-1).astype(inner, copy=False)) for array in integers]
+    # Read as unsigned, a negative id is huge, and so rules a direct table out.
     largest = max(int(array.view(f"u{inner.itemsize}").max(initial=0)) for array in flat)
     count = sum(map(len, flat))
     direct = largest < min(SLOTS_AN_ID * count, 2**31)

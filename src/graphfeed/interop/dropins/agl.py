@@ -53,7 +53,9 @@ class SparseKSpec(NamedTuple):
 
 class _TypeSpec:
     def __init__(self, name: str, id_dtype: Any) -> None:
-        self.name, self.id_dtype, self.features = name, id_dtype, dict[str, AglFeature]()
+        self.name = name
+        self.id_dtype = id_dtype
+        self.features: dict[str, AglFeature] = {}
 
     def _add(self, name: str, layout: Layout, dtype: Any, dim: int) -> None:
         if dtype.name not in _KINDS:
@@ -84,7 +86,8 @@ class EdgeSpec(_TypeSpec):
 
     def __init__(self, name: str, n1_spec: NodeSpec, n2_spec: NodeSpec, id_dtype: Any) -> None:
         super().__init__(name, id_dtype)
-        self.n1_spec, self.n2_spec = n1_spec, n2_spec
+        self.n1_spec = n1_spec
+        self.n2_spec = n2_spec
 
 
 def _text(cell: Any) -> str:
@@ -142,7 +145,8 @@ class AGLMultiDenseColumn(AGLDenseColumn):
         concat: bool = True,
     ) -> None:
         super().__init__(name, dim, dtype, out_sep)
-        self.in_sep, self.concat = in_sep, concat
+        self.in_sep = in_sep
+        self.concat = concat
 
     def decode(self, cells: Sequence[Any]) -> Any:
         """The matrix, or the list of them."""
@@ -228,7 +232,9 @@ def _features(rows: Rows) -> TorchFeatures:
 
 
 def _ego_edges(indptr: Array, n2: Array, roots: Array, hops: int) -> list[TorchEdgeIndex]:
-    layers, frontier = list[TorchEdgeIndex](), roots
+    """For each hop, the edges into all nodes that were reached before it; the widest first."""
+    layers: list[TorchEdgeIndex] = []
+    frontier = roots
     for _ in range(hops):
         offsets = offsets_of(indptr[frontier + 1] - indptr[frontier])
         edges = rows_in_spans(indptr[frontier], offsets)
@@ -262,9 +268,13 @@ class MultiGraphFeatureCollate:
         self._spec = AglSpec(
             {node_spec.name: node_spec.features}, {edge_spec.name: edge_spec.features}, ends
         )
-        self._columns, self._names, self._label = columns or (), graph_feature_name, label_name
-        self._counts, self._hops = need_node_and_edge_num, hops if ego_edge_index else None
-        self._before, self._after = pre_transform, after_transform
+        self._columns = columns or ()
+        self._graph_columns = graph_feature_name
+        self._label = label_name
+        self._with_counts = need_node_and_edge_num
+        self._ego_hops = hops if ego_edge_index else None
+        self._before = pre_transform
+        self._after = after_transform
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
         """A batch; or a list of them, nested if a column holds several graphs a sample."""
@@ -280,23 +290,21 @@ class MultiGraphFeatureCollate:
             batch = self._merge(name, cells, others.pop() if others else {})
             return batch if self._after is None else self._after(batch)
 
-        names = self._names
-        return (
-            merge(names, table[names])
-            if isinstance(names, str)
-            else [merge(name, table[name]) for name in names]
-        )
+        if isinstance(self._graph_columns, str):
+            return merge(self._graph_columns, table[self._graph_columns])
+        return [merge(name, table[name]) for name in self._graph_columns]
 
     def _others(self, table: Mapping[str, Any]) -> dict[str, Any]:
-        parsed, raw = {}, {}
+        parsed = {}
+        raw = {}
         for column in self._columns:
             values = column.decode(table[column.name])
             if isinstance(column, AGLRowColumn):
                 raw[column.name] = values
+            elif isinstance(values, list):
+                parsed[column.name] = list(map(as_tensor, values))
             else:
-                parsed[column.name] = (
-                    list(map(as_tensor, values)) if isinstance(values, list) else as_tensor(values)
-                )
+                parsed[column.name] = as_tensor(values)
         return {"y": parsed.pop(self._label, None), "other_feats": parsed, "other_raw": raw}
 
     def _merge(self, name: str, cells: Sequence[Any], fields: dict[str, Any]) -> Any:
@@ -309,19 +317,21 @@ class MultiGraphFeatureCollate:
             np.frombuffer(b"".join(records), BYTE), np.stack([offsets[:-1], offsets[1:]]), where
         )
         node_sets, edge_sets, root_sets = decode(messages, self._spec, len(cells))
-        (nodes,), (edges,) = node_sets.values(), edge_sets.values()
+        (nodes,) = node_sets.values()
+        (edges,) = edge_sets.values()
         ((roots, _),) = root_sets.values()
         indptr = offsets_of(np.bincount(edges.dst, minlength=nodes.size))
-        if self._counts:
+        if self._with_counts:
             fields.update(
                 n_num_per_sample=as_long(nodes.sizes), e_num_per_sample=as_long(edges.sizes)
             )
         parts = _features(nodes), _features(edges), as_long(roots)
-        if self._hops is not None:
+        if self._ego_hops is not None:
             return TorchEgoBatchData(
-                _ego_edges(indptr, edges.src, roots, self._hops), *parts, **fields
+                _ego_edges(indptr, edges.src, roots, self._ego_hops), *parts, **fields
             )
-        pairs, size = as_long(edges.src, edges.dst), (nodes.size, nodes.size)
+        pairs = as_long(edges.src, edges.dst)
+        size = nodes.size, nodes.size
         adjacency = TorchEdgeIndex(
             pairs, as_long(edges.ids), pairs[0], row_ptr=as_long(indptr), size=size
         )
