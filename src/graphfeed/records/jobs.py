@@ -13,11 +13,8 @@ import xxhash
 from graphfeed.arrays.checks import as_int
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.partitions import partition_bounds
-from graphfeed.kernels.jit import Array
 from graphfeed.loading.prefetch import map_ahead
-from graphfeed.ops.regroup import regroup
-from graphfeed.ops.time_units import in_one_unit
-from graphfeed.records.labels import for_writing
+from graphfeed.records.examples import ExampleBuilder
 from graphfeed.records.shards import Output, Written
 from graphfeed.store.publish import written_whole
 from graphfeed.tasks.streams import Streams
@@ -56,23 +53,20 @@ class _Shard(NamedTuple):
 
 
 class Job:
-    """The examples of a task, each a component of its own."""
+    """Writes a task's examples. `sample` is the batch of a few, from all over the task."""
 
     def __init__(self, task: Task, seed: int) -> None:
         if not isinstance(task, Task):
             raise TypeError(f"task is a {type(task).__name__}; give one such as gf.NodeTask(...)")
-        self.task = task.apart()
+        self.task = task
         self.streams = Streams.of(as_int(seed, "seed", least=None), 0)
-        self.seeds_come_first = True
-        self.sample = self.build(np.arange(0, len(task), max(len(task) // SAMPLED_EXAMPLES, 1)))
+        self.sampled = np.arange(0, len(task), max(len(task) // SAMPLED_EXAMPLES, 1))
+        self._builder = ExampleBuilder(task, self.streams, self.sampled)
+        self.sample = self._builder.build(self.sampled)
         self._chunk_size = _chunk_size(self.sample)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "sample": None}  # a worker has no use for it
-
-    def build(self, examples: Array) -> Batch:
-        """The batch of some examples, as it is written."""
-        return as_records(self.task.build_batch(examples, self.streams))
 
     def write(
         self, output: Output, staged: Path, form: Format, client: Any, progress: bool | None
@@ -114,7 +108,7 @@ class Job:
         """Threads encode the chunks of all shards as one stream, and each file takes its own."""
 
         def encode(examples: range) -> Piece:
-            piece = form.encode(self.build(np.arange(examples.start, examples.stop)))
+            piece = form.encode(self._builder.build(np.arange(examples.start, examples.stop)))
             advance(len(examples))
             return piece
 
@@ -147,9 +141,3 @@ def _write_file(path: Path, pieces: Iterable[Piece]) -> Written:
             records += piece.records
             hasher.update(piece.checksummed)
     return Written(records, hasher.hexdigest())
-
-
-def as_records(batch: Batch) -> Batch:
-    """The batch as it is written: components contiguous, one time unit, missing labels marked."""
-    batch = in_one_unit(regroup(batch))
-    return batch.replace(seeds=for_writing(batch.seeds))

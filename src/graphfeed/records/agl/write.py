@@ -17,7 +17,8 @@ from graphfeed.kernels.jit import Array
 from graphfeed.records.agl.columns import as_table
 from graphfeed.records.agl.encode import encode
 from graphfeed.records.agl.message import Roots, packed
-from graphfeed.records.jobs import Job, Piece, as_records
+from graphfeed.records.examples import ExampleBuilder
+from graphfeed.records.jobs import Job, Piece
 from graphfeed.records.shards import Output
 from graphfeed.store.publish import locked, staging_beside
 from graphfeed.tables.specs import LONGEST_LINE
@@ -86,8 +87,7 @@ class _Csv:
     """With `halves`, the tasks round each end of a link, a row has two graphs."""
 
     def __init__(self, job: Job, halves: list[LinkTask]) -> None:
-        self._streams = job.streams
-        self._halves = halves
+        self._halves = [ExampleBuilder(half, job.streams, job.sampled) for half in halves]
         graph_titles = ["graph_feature", "graph_feature_2"] if halves else ["graph_feature"]
         sample = _with_one_link_each(job.sample)[0] if _is_of_links(job.sample) else job.sample
         self._header = _line([*graph_titles, *as_table(sample)])
@@ -116,10 +116,7 @@ class _Csv:
         others = map(_line, zip(*as_table(batch).values(), strict=True))
         if self._halves:
             examples = np.sort(np.concatenate([seeds.example for seeds in batch.seeds.values()]))
-            halves = [
-                as_records(half.build_batch(examples, self._streams)) for half in self._halves
-            ]
-            graphs = [_graph_cells(half, ["src"]) for half in halves]
+            graphs = [_graph_cells(half.build(examples), ["src"]) for half in self._halves]
         else:
             graphs = [_graph_cells(batch)]
         # The graphs' cells need no quoting, and the csv module would be slow to see that.
@@ -155,7 +152,7 @@ def write_agl(
     if os.fspath(path).lower().endswith((".gz", ".zst")):
         raise ValueError(f"{path} would not be compressed, since its cells are; name it .csv")
     halves = []
-    if isinstance(task, LinkTask) and not task.runs_users_build:
+    if isinstance(task, LinkTask) and not task.runs_users_code:
         task = task.with_negatives_as_examples(Streams.of(seed, 0))
         if two_graphs:
             halves = [task.around("src"), task.around("dst")]

@@ -78,7 +78,8 @@ def write_tfgnn(
         codec = one_of(str(compression).lower(), tuple(WINDOW_BITS), "compression")
     output = Output(path)
     job = Job(task, seed)
-    schema = text_format.MessageToBytes(schema_of(job.sample, job.seeds_come_first))
+    proto = schema_of(job.sample, seeds_come_first=not task.runs_users_code)
+    schema = text_format.MessageToBytes(proto)
     _check_schema(output, schema)
     with staging_beside(output.folder / output.name) as staged:
         written = job.write(output, staged, _TfRecords(codec), client, progress)
