@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -231,3 +232,20 @@ def test_quick_steps_are_not_grouped_when_they_are_large(monkeypatch):
     for delivered, _ in enumerate(loader, 1):
         time.sleep(0.005)
         assert len(built) <= delivered + 3
+
+
+@pytest.mark.parametrize("options", [{"threads": 0}, {"threads": 2}, {"devices": 2}], ids=str)
+def test_the_loader_keeps_no_delivered_batch_alive(options):
+    batches = iter(loader_of(**options))
+    delivered = weakref.ref(next(batches))
+    assert delivered() is None
+
+
+def test_a_loader_prints_its_task_and_options():
+    task = task_of()
+    assert repr(gf.Loader(task, 4)) == f"Loader({task!r}, 6 steps, batch_size=4)"
+    loader = loader_of(pad=gf.Budget(90, 80), world_size=2, transform=gf.to_pyg)
+    assert repr(loader).endswith(
+        "3 steps, batch_size=4, shuffled, seed=3, rank 0 of 2, "
+        "pad=Budget(nodes={'node': 90}, edges={'edge': 80}), transform=to_pyg)"
+    )

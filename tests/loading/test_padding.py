@@ -251,3 +251,17 @@ def test_padding_shows():
     (padded,), (zeros,) = (gf.Loader(task, 2, pad=budget) for budget in (apart, gf.Budget(50, 90)))
     torch.testing.assert_close(energy_and_gradient(padded), energy_and_gradient(task.take([0])))
     assert not energy_and_gradient(zeros)[2]
+
+
+def test_a_budget_may_give_seeds_components_and_values():
+    graph = gf.Graph.concat(rich_graph(np.random.default_rng(seed)) for seed in range(10))
+    task = gf.GraphTask(graph, labels="y")
+    budget = gf.Budget(seeds=6, components=7, values={"ring": 99})
+    for batch in gf.Loader(task, 4, pad=budget):
+        assert_well_padded(batch)
+        assert (batch.seed.size, batch.num_components) == (6, 7)
+        assert batch.nodes["atom"]["ring"].offsets[-1] == 99
+    with pytest.raises(ValueError, match=r"give Budget\(seeds=\{'graph': 4\}\)"):
+        gf.Loader(task, 4, pad=gf.Budget(seeds=3))
+    with pytest.raises(ValueError, match="no ragged column 'y'"):
+        gf.Loader(task, 4, pad=gf.Budget(values={"y": 5}))

@@ -88,6 +88,13 @@ def with_sets_of(budget: Budget, shape: Shape, like: Batch) -> Budget:
     return replace(budget, nodes=nodes, edges=edges)
 
 
+def share_argument(one: Axis, other: Axis) -> bool:
+    """Whether one entry of a budget sets both: a column in any table, or a set and its blocks."""
+    if one.column is not None or other.column is not None:
+        return one.column == other.column
+    return one.table == other.table and (one.part == "seeds") == (other.part == "seeds")
+
+
 def budget_to_give(axis: Axis, size: int, node_sets: Iterable[str]) -> str:
     """The code that gives an axis this size, for messages."""
     if axis.column is not None:

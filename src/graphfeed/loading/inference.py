@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ class _Ranges(BuiltInTask):
     """Example `i` is the examples `bounds[i]:bounds[i + 1]` of another task."""
 
     def __init__(self, task: Task, bounds: list[int]) -> None:
-        self._task, self._bounds, self.graph = task, bounds, task.graph
+        self._task = task
+        self._bounds = bounds
+        self.graph = task.graph
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -42,12 +45,13 @@ class _Ranges(BuiltInTask):
 def _bounds(graph: Graph, name: str, most_nodes: int, most_edges: int) -> list[int]:
     """Cut a node set into ranges within both limits; a hub beyond them is a range of its own."""
     indptrs = [edges.adjacency().indptr for edges in graph.edges.values() if edges.dst_set == name]
-    bounds, size = [0], graph.nodes[name].size
+    size = graph.nodes[name].size
+    bounds = [0]
     while (start := bounds[-1]) < size:
         stop = min(start + most_nodes, size)
-        edges = sum(
-            (p[start + 1 : stop + 1] - p[start] for p in indptrs), np.zeros(stop - start, INT64)
-        )
+        edges = np.zeros(stop - start, INT64)  # of the range, if it ended at each node
+        for indptr in indptrs:
+            edges += indptr[start + 1 : stop + 1] - indptr[start]
         bounds.append(start + max(int(edges.searchsorted(most_edges, "right")), 1))
     return bounds
 
@@ -85,37 +89,27 @@ def infer_layer(
             current one.
     """
     check_graph(graph)
-    if np.ndim(time) or (
-        graph_unit(graph) is not None
-        and (time is None or (isinstance(time, str) and time != "all"))
-    ):
+    lacks_time = time is None or (isinstance(time, str) and time != "all")
+    if np.ndim(time) or (lacks_time and graph_unit(graph) is not None):
         raise ValueError("all nodes share one layer's outputs, so give time= one value, or 'all'")
-    limits = as_int(batch_size, "batch_size", least=1), as_int(max_edges, "max_edges", least=1)
+    most_nodes = as_int(batch_size, "batch_size", least=1)
+    most_edges = as_int(max_edges, "max_edges", least=1)
+    if isinstance(node_sets, str):
+        node_sets = [node_sets]
+
     results = {}
-    for name in (
-        graph.nodes
-        if node_sets is None
-        else [node_sets]
-        if isinstance(node_sets, str)
-        else node_sets
-    ):
+    for name in graph.nodes if node_sets is None else node_sets:
         size = named(graph.nodes, name, "node set").size
-        bounds = _bounds(graph, name, *limits) if size else [0, 0]
+        bounds = _bounds(graph, name, most_nodes, most_edges) if size else [0, 0]
         has_edges = any(edges.dst_set == name for edges in graph.edges.values())
         sampler = Neighbors([-1 if has_edges else 0])
-        options: dict[str, Any] = {"time": time, "unit": unit, "timeless": timeless}
-        task = NodeTask(graph, {name: None}, sampler, columns=columns, **options)
+        task = NodeTask(
+            graph, {name: None}, sampler, columns=columns, time=time, unit=unit, timeless=timeless
+        )
+        loader = Loader(_Ranges(task, bounds), 1, transform=transform)
         outputs = None
-        for step, batch in enumerate(Loader(_Ranges(task, bounds), 1, transform=transform)):
-            start, stop = bounds[step : step + 2]
-            result = layer(batch)
-            rows = as_numpy(
-                result[name] if isinstance(result, dict) else result, "the layer's output"
-            )
-            if not rows.ndim or len(rows) < stop - start:
-                raise ValueError(
-                    f"the layer gave shape {rows.shape} for {stop - start} seeds; give a row each"
-                )
+        for batch, (start, stop) in zip(loader, pairwise(bounds), strict=True):
+            rows = _seed_rows(layer(batch), name, stop - start)
             if outputs is None:
                 outputs = _allocate((size, *rows.shape[1:]), rows.dtype, scratch)
             if rows.shape[1:] != outputs.shape[1:]:
@@ -125,9 +119,17 @@ def infer_layer(
                 )
             if rows.dtype != outputs.dtype:
                 outputs = _widened(outputs, start, rows.dtype, scratch)
-            outputs[start:stop] = rows[: stop - start]
+            outputs[start:stop] = rows
         results[name] = {out: outputs}
     return graph.with_columns(results)
+
+
+def _seed_rows(result: Any, node_set: str, seeds: int) -> Array:
+    """The seeds' outputs, from what a layer returned."""
+    rows = as_numpy(result[node_set] if isinstance(result, dict) else result, "the layer's output")
+    if not rows.ndim or len(rows) < seeds:
+        raise ValueError(f"the layer gave shape {rows.shape} for {seeds} seeds; give a row each")
+    return rows[:seeds]
 
 
 def _widened(outputs: Array, filled: int, dtype: np.dtype[Any], folder: Any) -> Array:
@@ -142,7 +144,6 @@ def _widened(outputs: Array, filled: int, dtype: np.dtype[Any], folder: Any) -> 
 
 def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], folder: Any) -> Array:
     count = int(np.prod(shape))
-    with Space(
-        Path(folder or ".") if count * dtype.itemsize > LARGEST_IN_MEMORY else None
-    ) as space:
+    on_disk = count * dtype.itemsize > LARGEST_IN_MEMORY
+    with Space(Path(folder or ".") if on_disk else None) as space:
         return space.allocate(count, dtype).reshape(shape)

@@ -1,7 +1,7 @@
 """Carry the caller's modes to whichever thread builds a batch.
 
 torch keeps `no_grad`, inference mode and autocast for each thread. Without this, what a
-`transform` computes would depend on the thread that happened to run it.
+`transform` or a `map` computes would depend on the thread that happened to run it.
 """
 
 import sys
@@ -29,7 +29,9 @@ class TorchModes(NamedTuple):
 
     def entered(self) -> ExitStack:
         """A context in which this thread has these modes."""
-        torch, stack, own = sys.modules["torch"], ExitStack(), TorchModes.current()
+        torch = sys.modules["torch"]
+        stack = ExitStack()
+        own = TorchModes.current()
         if own is None or own == self:
             return stack
         stack.enter_context(torch.inference_mode(self.inference))

@@ -7,8 +7,11 @@ import time
 from collections import deque
 
 SLOWEST_TRIED = 0.03  # seconds a step; a trial of slower ones would cost too much
-SPAN_SECONDS, LEAST_JOBS = 0.02, 4  # of one measurement
-FIRST_SPANS, TRIAL_SPANS, SPANS_BETWEEN_TRIALS = 12, 3, 50  # the last, if the two ways are close
+SPAN_SECONDS = 0.02  # a span is one measurement: at least this long, and of `LEAST_JOBS`
+LEAST_JOBS = 4
+FIRST_SPANS = 12  # before the first trial of the other way
+TRIAL_SPANS = 3
+SPANS_BETWEEN_TRIALS = 50  # if the two ways are close; the further apart, the more
 GAIN = 1.15  # that doing without threads must bring
 
 
@@ -17,17 +20,21 @@ class Pace:
 
     def __init__(self) -> None:
         self.inline = False
-        self._trying, self._spans_left = False, float(FIRST_SPANS)
+        self._trying = False
+        self._spans_left = float(FIRST_SPANS)
         self._lately = {inline: deque[float](maxlen=TRIAL_SPANS) for inline in (False, True)}
         self.restart()
 
     def restart(self) -> None:
         """Begin a measurement."""
-        self._began, self._steps, self._jobs = time.perf_counter(), 0, 0
+        self._began = time.perf_counter()
+        self._steps = 0
+        self._jobs = 0
 
     def count(self, steps: int, step_seconds: float, drained: bool) -> None:
         """Note a job that was delivered. `drained` says that no other is under way."""
-        self._steps, self._jobs = self._steps + steps, self._jobs + 1
+        self._steps += steps
+        self._jobs += 1
         seconds = time.perf_counter() - self._began
         if self.inline and not drained:  # steps that threads built count for neither way
             self.restart()
@@ -39,10 +46,15 @@ class Pace:
         self._lately[self.inline].append(measured)
         self._spans_left -= 1
         if step_seconds > SLOWEST_TRIED:
-            self.inline, self._trying, self._spans_left = False, False, FIRST_SPANS
+            self.inline = False
+            self._trying = False
+            self._spans_left = FIRST_SPANS
         elif self._spans_left <= 0 and not self._trying:
-            self.inline, self._trying, self._spans_left = not self.inline, True, TRIAL_SPANS
+            self.inline = not self.inline
+            self._trying = True
+            self._spans_left = TRIAL_SPANS
         elif self._spans_left <= 0:
             gain = min(self._lately[False]) / min(self._lately[True])
-            self.inline, self._trying = gain > GAIN, False
+            self.inline = gain > GAIN
+            self._trying = False
             self._spans_left = SPANS_BETWEEN_TRIALS * max(gain, 1 / gain) ** 2

@@ -21,14 +21,17 @@ class Pass(Iterator[T]):
         stop: int,
         threaded: bool,
     ) -> None:
-        self._deliver, self._step, self._stop = deliver, first, stop
+        self._deliver = deliver
+        self._step = first
+        self._stop = stop
         self._threaded = threaded
         self._steps: Generator[T, None, None] | None = None
         self._process = 0  # that started the generator
 
     def __next__(self) -> T:
         if self._steps is None:
-            self._steps, self._process = self._deliver(self._step), os.getpid()
+            self._steps = self._deliver(self._step)
+            self._process = os.getpid()
         elif self._threaded and self._process != os.getpid():
             raise RuntimeError(
                 "this pass was begun before a fork, and its threads stayed behind; "
@@ -39,8 +42,9 @@ class Pass(Iterator[T]):
         except StopIteration:
             raise
         except BaseException as error:
-            failed = isinstance(error, Exception)  # after Ctrl-C, the step is still to come
-            self._steps, self._step = None, min(self._step + failed, self._stop)
+            self._steps = None
+            if isinstance(error, Exception):  # after Ctrl-C, the step is still to come
+                self._step = min(self._step + 1, self._stop)
             raise
         self._step += 1
         return result
@@ -49,4 +53,5 @@ class Pass(Iterator[T]):
         """End the pass, and stop its threads."""
         if self._steps is not None:
             self._steps.close()
-        self._steps, self._step = None, self._stop
+        self._steps = None
+        self._step = self._stop

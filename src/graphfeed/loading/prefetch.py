@@ -6,17 +6,16 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from graphfeed.arrays.buffers import BufferPool, bytes_lent
+from graphfeed.arrays.buffers import BufferPool, bytes_lent, plain_bytes
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.lookahead import Lookahead
 from graphfeed.loading.modes import TorchModes
 from graphfeed.loading.pace import Pace
-from graphfeed.loading.workers import Workers
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -24,6 +23,8 @@ Item = TypeVar("Item")
 JOB_SECONDS = 0.005  # quick steps are grouped into jobs this long, to spread the hand-over's cost
 JOB_BYTES = 16 << 20  # or a faster machine would hold more memory
 MOST_STEPS_A_JOB = 64
+RUN_JOBS = 10  # steps that are cheaper built together may take as long as this many jobs
+MOST_SLOWDOWN = 1.2  # of the estimate of a step's time, from one job to the next
 QUICK_STEP_SECONDS = 0.00015  # mostly Python, so more than two threads would only fight for the GIL
 
 
@@ -42,8 +43,7 @@ def map_ahead(
 ) -> Generator[T, None, None]:
     """What `work` gives for each item, in order, with a bounded number under way."""
     threads = usable_cores() if threads is None else threads
-    workers, pool = Workers(threads), BufferPool(2 * threads + 4)
-    ahead: deque[Future[T]] = deque()
+    pool = _pool_for(threads)
 
     def pooled(item: Item) -> T:
         with pool.serving(1):
@@ -52,15 +52,18 @@ def map_ahead(
     if not threads:
         yield from map(pooled, items)
         return
-    try:
-        for item in items:
-            ahead.append(workers.submit(partial(pooled, item), len(ahead)))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        workers.stop()
+    jobs = (partial(pooled, item) for item in items)
+    with Lookahead[T](threads) as ahead:
+        while True:
+            ahead.fill(jobs, 2 * threads + 1)
+            if not ahead:
+                return
+            yield ahead.take()
+
+
+def _pool_for(threads: int, allocate: Callable[[int], Array] = plain_bytes) -> BufferPool:
+    """Enough for the results that are under way, and a few that the caller holds."""
+    return BufferPool(2 * threads + 4, allocate)
 
 
 class _Job(Generic[T]):
@@ -70,7 +73,8 @@ class _Job(Generic[T]):
         self.steps = steps
         self.results: deque[T] = deque()
         self.error: BaseException | None = None
-        self.step_seconds, self.step_bytes = math.inf, 0
+        self.step_seconds = math.inf
+        self.step_bytes = 0
 
     def run(
         self,
@@ -79,7 +83,8 @@ class _Job(Generic[T]):
         stop: threading.Event,
         modes: TorchModes | None,
     ) -> "_Job[T]":
-        began, lent = time.perf_counter(), bytes_lent()
+        began = time.perf_counter()
+        lent_before = bytes_lent()
         try:
             with pool.serving(len(self.steps)), modes.entered() if modes else nullcontext():
                 for result in build(self.steps):
@@ -91,7 +96,7 @@ class _Job(Generic[T]):
         except BaseException as error:
             self.error = error
         self.step_seconds = (time.perf_counter() - began) / len(self.steps)
-        self.step_bytes = (bytes_lent() - lent) // len(self.steps)
+        self.step_bytes = (bytes_lent() - lent_before) // len(self.steps)
         return self
 
 
@@ -99,9 +104,13 @@ class Prefetcher:
     """Runs a loader's passes. Between them it keeps the buffers, and how long a step takes."""
 
     def __init__(self, threads: int, run_steps: int, allocate: Callable[[int], Array]) -> None:
-        self._threads, self._run_steps = threads, run_steps  # so many are cheaper built together
-        self._allocate, self._pool = allocate, BufferPool(2 * threads + 4, allocate)
-        self._step_seconds, self._step_bytes, self._pace = math.inf, 0, Pace()
+        self._threads = threads
+        self._run_steps = run_steps  # so many are cheaper built together
+        self._allocate = allocate
+        self._pool = _pool_for(threads, allocate)
+        self._step_seconds = math.inf
+        self._step_bytes = 0
+        self._pace = Pace()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Prefetcher, (self._threads, self._run_steps, self._allocate)
@@ -118,44 +127,53 @@ class Prefetcher:
         Where threads only trade the GIL, jobs run one at a time: in the caller's thread if
         `may_inline`, else on one thread of ours.
         """
-        workers, pace = Workers(self._threads), self._pace
-        ahead: deque[Future[_Job[T]]] = deque()
-
-        def next_job() -> Callable[[], _Job[T]]:
-            nonlocal steps
-            fitting = JOB_SECONDS / self._step_seconds
-            apart = min(fitting, JOB_BYTES / max(self._step_bytes, 1))
-            count = int(min(max(apart, min(self._run_steps, 10 * fitting), 1), MOST_STEPS_A_JOB))
-            count = count if self._threads else 1
-            job, steps = _Job[T](steps[:count]), steps[count:]
-            return partial(job.run, build, self._pool, workers.stopped, modes)
-
-        def submit() -> None:
-            quick = self._step_seconds < QUICK_STEP_SECONDS
-            threads = min(self._threads, 2) if quick else self._threads
-            while threads and not pace.inline and steps and len(ahead) <= threads:
-                ahead.append(workers.submit(next_job(), len(ahead)))
-
-        pace.restart()
-        finished = False
-        try:
-            while steps or ahead:
-                submit()
-                threaded = bool(ahead)
-                if threaded:
-                    job = ahead.popleft().result()
-                elif may_inline or not self._threads:
-                    job = next_job()()
-                else:
-                    job = workers.submit(next_job(), 0).result()
-                self._step_seconds = max(min(job.step_seconds, 1.2 * self._step_seconds), 1e-6)
-                self._step_bytes = job.step_bytes
-                submit()
+        self._pace.restart()
+        with Lookahead[_Job[T]](self._threads) as ahead:
+            jobs = (
+                partial(_Job[T](some).run, build, self._pool, ahead.stopped, modes)
+                for some in self._groups(steps)
+            )
+            steps_left = len(steps)
+            while steps_left:
+                ahead.fill(jobs, self._jobs_ahead())
+                was_ahead = bool(ahead)
+                if not was_ahead and self._threads and not may_inline:
+                    ahead.fill(jobs, 1)
+                job = ahead.take() if ahead else next(jobs)()
+                steps_left -= len(job.steps)
+                self._learn_from(job)
+                ahead.fill(jobs, self._jobs_ahead())
                 while job.results:
                     yield job.results.popleft()
                 if job.error is not None:
                     raise job.error
-                pace.count(len(job.steps), self._step_seconds, not threaded)
-            finished = True
-        finally:
-            workers.stop(wait=finished)
+                self._pace.count(len(job.steps), self._step_seconds, drained=not was_ahead)
+
+    def _groups(self, steps: range) -> Iterator[range]:
+        """The steps of each job, as many as the latest measurements say."""
+        while steps:
+            count = self._steps_a_job()
+            yield steps[:count]
+            steps = steps[count:]
+
+    def _steps_a_job(self) -> int:
+        if not self._threads:
+            return 1
+        in_time = JOB_SECONDS / self._step_seconds
+        in_memory = JOB_BYTES / max(self._step_bytes, 1)
+        one_by_one = min(in_time, in_memory)
+        as_a_run = min(self._run_steps, RUN_JOBS * in_time)  # the task bounds a run's bytes
+        return int(min(max(one_by_one, as_a_run, 1), MOST_STEPS_A_JOB))
+
+    def _jobs_ahead(self) -> int:
+        if not self._threads or self._pace.inline:
+            return 0
+        quick = self._step_seconds < QUICK_STEP_SECONDS
+        busy_threads = min(self._threads, 2) if quick else self._threads
+        return busy_threads + 1
+
+    def _learn_from(self, job: _Job[T]) -> None:
+        # A job that had to wait for a core says little, so the estimate rises only slowly.
+        seconds = min(job.step_seconds, MOST_SLOWDOWN * self._step_seconds)
+        self._step_seconds = max(seconds, 1e-6)
+        self._step_bytes = job.step_bytes

@@ -117,6 +117,9 @@ def users_room(trials: list[Trial], axes: Iterable[Axis], batch_size: int, whole
 
     In batches of `whole` graphs, a table with a seed on every row of its set is left out.
     """
+    trials = [trial for trial in trials if len(trial.examples)]
+    if not trials:
+        return {}
     counts = np.array([len(trial.examples) for trial in trials])
     full = counts >= 0.9 * np.median(counts)
     room = {}

@@ -7,14 +7,20 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block
 from graphfeed.graph.rows import Context
 from graphfeed.kernels.jit import Array
-from graphfeed.loading.budget import Budget, budget_to_give, given_sizes, with_sets_of
+from graphfeed.loading.budget import (
+    Budget,
+    budget_to_give,
+    given_sizes,
+    share_argument,
+    with_sets_of,
+)
 from graphfeed.loading.layout import find_layout, first_batch
 from graphfeed.loading.order import Order
 from graphfeed.loading.packing import Packing
-from graphfeed.loading.room import Excess
+from graphfeed.loading.room import Excess, users_room
 from graphfeed.loading.trials import Trial
 from graphfeed.ops.pad import Padder, Table
-from graphfeed.ops.shapes import Shape, reserved, shape_of
+from graphfeed.ops.shapes import Axis, Shape, reserved, shape_of
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Task
 
@@ -44,6 +50,8 @@ class StaticShape:
         self._trimmer = layout.trimmer
         self.schedule = layout.schedule
         self._planned_batches_fit = isinstance(self.schedule, Packing) and not task.runs_users_code
+        # For the advice in errors: what the trials say of the axes that the budget gives.
+        self._ample = users_room(layout.trials, self._given, order.batch_size, whole=False)
         if not budget.trim:
             self._check_trimming(layout.trials)
 
@@ -131,28 +139,26 @@ class StaticShape:
         """The error for a batch that cannot be made to fit. It names a budget that would do."""
         if self._task.takes_all_edges and self._trimmer is None:
             remark = ", and fanout -1 allows no fewer edges"
-        axis = excess.axis
-        size = math.ceil(ADVISED_MARGIN * excess.size) + self._room.reserved[axis]
-        # One argument sets a column's values in every table, and a set's edges in every block.
-        for other, found in self._shape_without_given(excess).items():
-            same_table = other.table == axis.table and "seeds" not in (axis.part, other.part)
-            if other.column == axis.column and (axis.column or same_table or other == axis):
-                size = max(size, found)
+        advice = budget_to_give(excess.axis, self._advised_size(excess), self._node_sets)
         return ValueError(
-            f"{self._room.describe(excess)}{remark}; raise the budget, as with "
-            f"pad=gf.{budget_to_give(axis, size, self._node_sets)}"
+            f"{self._room.describe(excess)}{remark}; raise the budget, as with pad=gf.{advice}"
         )
 
-    def _shape_without_given(self, excess: Excess) -> Shape:
-        """The shape that is found if the budget leaves this axis out.
+    def _advised_size(self, excess: Excess) -> int:
+        """Enough for this batch and for those to come, which may be larger still."""
+        axis = excess.axis
+        sizes = [math.ceil(ADVISED_MARGIN * excess.size), self._ample.get(axis, 0)]
+        if axis in self._given and isinstance(self.schedule, Packing):
+            sizes.append(self._room_if_not_given(axis))
+        # The advice must not shrink the other axes that the same argument sets.
+        sizes += [size for other, size in self._room.real.items() if share_argument(axis, other)]
+        return max(sizes) + self._room.reserved[axis]
 
-        One batch says too little: others may be larger, and packing fills any budget anew.
-        """
-        if excess.axis not in self._given:
-            return self.shape
-        given = {axis: size for axis, size in self._given.items() if axis != excess.axis}
+    def _room_if_not_given(self, axis: Axis) -> int:
+        """Packing would fill a slightly larger budget anew, so this plans without one."""
+        given = {other: size for other, size in self._given.items() if other != axis}
         like = first_batch(self._task, self._order)
-        return find_layout(self._task, self._order, like, given, threads=0).room.shape()
+        return find_layout(self._task, self._order, like, given, threads=0).room.real[axis]
 
 
 def _given_room(budget: Budget, like: Batch) -> Shape:

@@ -45,11 +45,13 @@ class Workers:
     def stop(self, *, wait: bool = False) -> None:
         """Drop the jobs that have not begun. The threads end after those that have."""
         self.stopped.set()
-        threads, self._threads = self._threads, []
+        threads = self._threads
+        self._threads = []
         for _ in threads:
             self._jobs.put(None)
-        for thread in threads if wait else ():
-            thread.join()
+        if wait:
+            for thread in threads:
+                thread.join()
 
     def _serve(self) -> None:
         while self._run(self._jobs.get()):

@@ -27,12 +27,15 @@ def long_rows(
     """
     for name, column in columns.items():
         offsets = column.levels()
+        if not offsets:
+            continue
         longest = [np.empty(0, INT64) for _ in offsets]
-        for piece in pieces(len(column if ids is None else ids)) if offsets else ():
+        for piece in pieces(len(column if ids is None else ids)):
             starts = np.arange(piece.start, piece.stop) if ids is None else ids[piece].astype(INT64)
             stops = starts + 1
             for level, own in enumerate(offsets):
-                starts, stops = take(own, starts), take(own, stops)
+                starts = take(own, starts)
+                stops = take(own, stops)
                 lengths = np.concatenate([longest[level], stops - starts])
                 longest[level] = _largest(lengths, max(seeds, 1))
         for level, lengths in enumerate(longest):
