@@ -110,4 +110,5 @@ def test_ctrl_c_returns_within_a_second(tmp_path, work):
         began = time.monotonic()
         process.send_signal(signal.SIGINT)
         assert process.stdout.readline() and time.monotonic() - began < 1
-    assert process.returncode == 0 and not list(tmp_path.glob(".*"))
+    hidden = {path.name for path in tmp_path.glob(".*")}
+    assert process.returncode == 0 and hidden <= {".out.checksums.json"}  # of the finished write

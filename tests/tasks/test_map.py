@@ -100,7 +100,7 @@ def test_small_graphs_are_still_fetched_in_runs():
 
 
 def test_it_pickles_prints_and_is_written_as_records(tmp_path):
-    unmapped = node_task()
+    unmapped = gf.NodeTask(random_graph(), range(60), gf.Neighbors([3, 2]), columns=["x"])
     task = unmapped.map(noisy)
     assert digest([pickle.loads(pickle.dumps(task)).take([1, 2])]) == digest([task.take([1, 2])])
     assert repr(task) == f"{unmapped!r}.map(noisy)"
