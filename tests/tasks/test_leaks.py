@@ -1,6 +1,7 @@
 """Labels, targets and the future stay out of batches, however a task is set up."""
 
 import json
+import pickle
 import threading
 
 import numpy as np
@@ -389,3 +390,29 @@ def test_a_state_of_another_task_is_refused():
                     other.load_state_dict(state)
             other.load_state_dict(state, strict=make_other is make)
             assert len(list(other)) == 3
+
+
+def test_labels_that_are_cast_or_filled_in_keep_their_copies_withheld(tmp_path):
+    graph = payments(tmp_path, {"y": {"source": "isFraud"}})
+    graph = graph.with_columns({"tx": {"y": graph.nodes["tx"]["y"].astype(np.float32)}})
+    assert "isfraud" not in column_names(
+        gf.NodeTask(graph, {"tx": None}, ALL, labels="y").take([0])
+    )
+
+
+def test_one_array_under_two_names_is_withheld_after_saving_pickling_and_splitting(tmp_path):
+    rows, y = np.arange(20), np.arange(20) % 2
+    graph = gf.Graph.from_edges(rows, rows[::-1], node_data={"y": y}, edge_data={"fraud": y})
+    later = gf.Graph.from_edges(rows, rows, node_data={"y": y}).with_columns({"edge": {"fraud": y}})
+    graph.save(tmp_path / "g.gf")
+    copies = [gf.open(tmp_path / "g.gf"), *pickle.loads(pickle.dumps([graph, later]))]
+    for copy in (*copies, gf.split_links(graph).graph, graph.subgraph(rows)):
+        assert not column_names(gf.NodeTask(copy, None, ALL, labels="y").take([0]))
+
+
+def test_a_label_column_that_was_sliced_from_the_features_stops():
+    table = np.random.default_rng(0).random((5, 4))
+    with pytest.raises(ValueError, match="'x' of 'node' holds the labels beside other values"):
+        gf.NodeTask(ring(x=table, y=table[:, -1]), None, ALL, labels="y")
+    apart = ring(x=table[:, :-1], y=table[:, -1])
+    assert list(gf.NodeTask(apart, None, ALL, labels="y").take([0]).node) == ["x"]

@@ -97,6 +97,11 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_host_tensor(value: Any) -> bool:
+    """Whether this is a dense tensor in this process's memory, which NumPy can share."""
+    return is_tensor(value) and value.is_cpu and not (value.is_sparse or value.is_sparse_csr)
+
+
 def as_numpy(values: Any, what: str) -> Array:
     """An array from an array, a list or a tensor, sharing memory where it can."""
     if type(values) is np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ma  # now: it runs the parser, which a loader's threads must not (literals.py)
 
 from graphfeed.arrays import buffers
-from graphfeed.arrays.checks import refuse
+from graphfeed.arrays.checks import as_numpy, is_host_tensor, refuse
 from graphfeed.arrays.dense import BYTE, Fill, as_bytes, frozen, padded, row_width, take
 from graphfeed.arrays.frozen import Frozen, cached, new_object
 from graphfeed.arrays.keys import KeyIndex
@@ -271,4 +271,23 @@ def as_columns(data: Any, size: int, owner: str) -> dict[str, Column]:
                 f"column {name!r} has {len(column):,} rows, but {owner} has {size:,}; "
                 "give one value per row"
             )
+    _trace_slices(data, columns)
     return columns
+
+
+def _trace_slices(given: Mapping[str, Any], columns: dict[str, Column]) -> None:
+    """Give a column such as `x[:, 0]` an origin that `x` has too: it is a copy from there."""
+    arrays = {
+        name: as_numpy(values, name)
+        for name, values in given.items()
+        if type(values) is np.ndarray or is_host_tensor(values)
+    }
+    for name, part in arrays.items():
+        if part.flags.c_contiguous:
+            continue
+        for other, whole in arrays.items():
+            if row_width(whole) > row_width(part) and np.shares_memory(whole, part):
+                origin = Origin("", name)
+                columns[name] = columns[name].replace(origins=(origin,))
+                origins = columns[other].origins or (Origin("", other),)
+                columns[other] = columns[other].replace(origins=(*origins, origin))

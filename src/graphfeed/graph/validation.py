@@ -9,6 +9,7 @@ from graphfeed.arrays.checks import as_rows, named, refuse
 from graphfeed.arrays.columns import as_columns
 from graphfeed.arrays.dense import INT64, frozen, pieces
 from graphfeed.arrays.times import check_same_kind
+from graphfeed.graph.aliases import Aliases
 from graphfeed.graph.edges import EdgeSet, Indexes
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import check_refs
@@ -37,7 +38,17 @@ def validated(given_nodes: Any, given_edges: Any, given_context: Any) -> Tables:
     if isinstance(given_context, Rows):
         given_context = given_context.unread_columns()
     columns = as_columns(given_context, count, "the context, with a row per component,")
-    return Tables(nodes, edges, Context.of(count, columns))
+    return with_marked_aliases(Tables(nodes, edges, Context.of(count, columns)))
+
+
+def with_marked_aliases(tables: Tables) -> Tables:
+    """The tables, in which columns that are one array have a common origin."""
+    aliases = Aliases({"context": tables.context, **tables.nodes, **tables.edges})
+    return Tables(
+        {name: aliases.marked(rows) for name, rows in tables.nodes.items()},
+        {name: aliases.marked(rows) for name, rows in tables.edges.items()},
+        aliases.marked(tables.context),
+    )
 
 
 def checked_edge_sets(

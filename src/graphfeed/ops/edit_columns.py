@@ -13,6 +13,7 @@ from graphfeed.graph.blocks import BlockEdges
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
+from graphfeed.graph.validation import Tables, with_marked_aliases
 from graphfeed.ops.arguments import check_on_host
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
@@ -41,7 +42,7 @@ def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> A
             for sharing in _sets_sharing_rows(graph, name):
                 _merge(edge_changes.setdefault(sharing, {}), changes, name)
 
-    if not edge_changes:
+    if isinstance(graph, Batch) and not edge_changes:  # its edges may not be worked out yet
         return graph.replace(nodes=nodes, context=context)
     edges = dict(graph.edges)
     for name, changes in edge_changes.items():
@@ -49,8 +50,9 @@ def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> A
     if isinstance(graph, Batch):
         blocks = graph.changed_blocks(partial(_changed_block, edge_changes, graph.padded))
         return graph.replace(nodes=nodes, edges=edges, context=context, blocks=blocks)
-    # A back end knows the edges as they are stored.
-    return graph.replace(nodes=nodes, edges=edges, context=context, backend=None)
+    nodes, edges, context = with_marked_aliases(Tables(nodes, edges, context))
+    backend = None if edge_changes else graph.backend  # it knows the edges as they are stored
+    return graph.replace(nodes=nodes, edges=edges, context=context, backend=backend)
 
 
 def _checked(graph: Graph, name: str, table: Rows, data: Any) -> Changes:
@@ -72,6 +74,10 @@ def _checked(graph: Graph, name: str, table: Rows, data: Any) -> Changes:
         if key == table.time or key in table.refs:
             raise ValueError(f"{key!r} holds the times or refs of {name!r}; make a new set")
         column = as_columns({key: values}, table.size, repr(name))[key]
+        old = table.unread_columns().get(key)
+        if old is not None and len(old.origins) == 1 and not column.origins and not column.home:
+            # Labels that are cast or filled in are still the labels.
+            column = column.replace(origins=old.origins)
         changes[str(key)] = _writable(column, values) if isinstance(graph, Batch) else column
     return changes
 

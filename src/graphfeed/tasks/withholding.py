@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_numpy, is_tensor
+from graphfeed.arrays.checks import as_numpy, is_host_tensor, is_tensor
 from graphfeed.arrays.columns import Column, Origin
 from graphfeed.arrays.dense import INT32, INT64, offsets_of, row_width
 from graphfeed.arrays.numbering import find_rows, writable
@@ -62,8 +62,7 @@ def _memory_of(values: Any) -> Array | None:
     if isinstance(values, np.ndarray):
         return np.asarray(values)
     if is_tensor(values):
-        plain = values.is_cpu and not (values.is_sparse or values.is_sparse_csr)
-        return as_numpy(values, "labels") if plain else None
+        return as_numpy(values, "labels") if is_host_tensor(values) else None
     return np.asarray(values) if hasattr(values, "__array__") else None
 
 
