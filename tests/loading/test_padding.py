@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -265,3 +266,24 @@ def test_a_budget_may_give_seeds_components_and_values():
         gf.Loader(task, 4, pad=gf.Budget(seeds=3))
     with pytest.raises(ValueError, match="no ragged column 'y'"):
         gf.Loader(task, 4, pad=gf.Budget(values={"y": 5}))
+
+
+class Crowd(gf.Sampler):
+    """The seeds, among a random number of other nodes."""
+
+    def sample(self, graph, seeds, rng):
+        return gf.Sample({"node": rng.integers(0, 200, rng.integers(10, 40))})
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_sampler_without_hops_gets_ample_room_and_is_never_trimmed(mapped):
+    task = gf.NodeTask(random_graph(), range(50), Crowd(), labels="y")
+    task = task.map(lambda batch: batch) if mapped else task
+    loader = gf.Loader(task, 8, shuffle=True, devices=2)
+    stacks = [stack for _ in range(10) for stack in loader]
+    assert len(set(map(shapes, stacks))) == 1 and loader.trimmed == 0
+    assert stacks[0].seed.example.shape == (2, 8) and sum(map(len, map(examples_of, stacks))) == 500
+    with pytest.raises(ValueError, match=r"over the budget.*Budget\(nodes=") as error:
+        list(gf.Loader(task, 8, pad=gf.Budget(nodes=30, trim=True)))
+    named = int(re.search(r"'node': (\d+)", str(error.value))[1])
+    assert len(list(gf.Loader(task, 8, pad=gf.Budget(nodes=named)))) == 7

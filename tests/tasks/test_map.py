@@ -200,3 +200,14 @@ def test_seeds_on_every_node_keep_the_rows_of_their_set():
     graph = graph.with_columns({"node": {"force": np.ones(graph.node.size)}})
     task = gf.GraphTask(graph, labels="force").map(with_loops)
     assert all(batch.seed.size == batch.node.size for batch in gf.Loader(task, 8, pad=True))
+
+
+def test_a_map_reads_features_that_a_device_caches():
+    def doubled(batch):
+        return batch.with_columns({"node": {"twice": 2 * batch.node["x"]}})
+
+    graph = random_graph()
+    task = gf.NodeTask(gf.cache_on_device(graph, "cpu", ["x"]), range(9), gf.Neighbors([2]))
+    for batch in gf.Loader(task.map(doubled), 4, device="cpu", pad=True):
+        real = batch.node.mask
+        assert np.array_equal(batch.node["twice"][real], 2 * graph.node["x"][batch.node.ids[real]])
