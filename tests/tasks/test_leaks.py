@@ -86,6 +86,8 @@ def test_withhold_gives_prediction_the_inputs_of_training():
     assert list(gf.GroupTask(graph, [[0]], ALL, withhold={"node": ["y"]}).take([0]).node) == ["x"]
     assert not list(gf.LinkTask(graph, ([0], [1]), ALL, withhold=["w"]).take([0]).edge)
     assert not list(gf.GraphTask(pile, withhold=["y"]).take([0]).context)
+    counted = gf.infer_layer(graph, lambda b: np.full(200, len(b.node.columns)), "n", withhold="y")
+    assert (counted.node["n"] == 1).all()
     trained, predicted = (
         gf.NodeTask(graph, None, ALL, columns=["y"], **{option: "y"}).take([0]).node["y"]
         for option in ("labels", "withhold")

@@ -116,8 +116,8 @@ class Graph(Frozen):
             if node_sizes is not None:
                 num_nodes = int(as_integers(node_sizes, "node_sizes").clip(0).sum())
             elif isinstance(node_data, Mapping) and node_data:
-                node_data = {n: as_column(v, f"column {n!r}") for n, v in node_data.items()}
-                num_nodes = len(next(iter(node_data.values())))
+                name, values = next(iter(node_data.items()))
+                num_nodes = len(as_column(values, f"column {name!r}"))
             else:
                 num_nodes = count_nodes(edges.src, edges.dst)
         nodes = NodeSet(num_nodes, node_data, time=node_time, sizes=node_sizes)

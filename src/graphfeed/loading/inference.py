@@ -16,6 +16,7 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.loader import Loader
+from graphfeed.ops.selection import ColumnNames
 from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.plan import Neighbors
 from graphfeed.tasks.examples import check_graph
@@ -61,7 +62,8 @@ def infer_layer(
     layer: Callable[[Any], Any],
     out: str,
     *,
-    columns: Any = None,
+    columns: ColumnNames | None = None,
+    withhold: ColumnNames | None = None,
     node_sets: Iterable[str] | None = None,
     time: Any = None,
     unit: TimeUnit | None = None,
@@ -79,7 +81,7 @@ def infer_layer(
         layer: Gets each batch, whose seeds are of one node set. It returns an array or tensor whose
             first rows are the seeds' outputs, or `{node set: outputs}`.
         out: The new column's name. A column of that name is replaced.
-        columns: As for `NodeTask`, and so are `unit` and `timeless`.
+        columns: As for `NodeTask`, and so are `withhold`, `unit` and `timeless`.
         node_sets: The sets to compute. The default is all.
         time: For a graph with times: the one time to look from, or `"all"`.
         transform: As for `Loader`, such as `gf.to_pyg`.
@@ -104,7 +106,14 @@ def infer_layer(
         has_edges = any(edges.dst_set == name for edges in graph.edges.values())
         sampler = Neighbors([-1 if has_edges else 0])
         task = NodeTask(
-            graph, {name: None}, sampler, columns=columns, time=time, unit=unit, timeless=timeless
+            graph,
+            {name: None},
+            sampler,
+            columns=columns,
+            withhold=withhold,
+            time=time,
+            unit=unit,
+            timeless=timeless,
         )
         loader = Loader(_Ranges(task, bounds), 1, transform=transform)
         outputs = None
