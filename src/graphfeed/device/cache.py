@@ -69,6 +69,7 @@ class _Cache(DeviceHome):
     def __init__(
         self, columns: dict[str, Column], hot: Array | None, size: int, device: Any
     ) -> None:
+        super().__init__()
         slots = None
         if hot is not None:
             slots = np.zeros(size + 1, id_dtype(len(hot) + 1))

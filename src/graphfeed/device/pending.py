@@ -1,7 +1,8 @@
 """A batch's column whose rows a device can gather by itself."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -26,6 +27,11 @@ class Resident(Protocol):
 
 class DeviceHome(Home):
     """The home of columns whose rows are taken as `PendingColumn`s."""
+
+    alive: ClassVar["WeakSet[DeviceHome]"] = WeakSet()
+
+    def __init__(self) -> None:
+        DeviceHome.alive.add(self)
 
 
 class PendingColumn(Column):
@@ -106,7 +112,7 @@ class PendingColumn(Column):
 def may_be_pending(graph: Graph | None) -> bool:
     """Whether batches of this graph may have pending columns. None is a graph that is unknown."""
     if graph is None:
-        return True
+        return bool(DeviceHome.alive)
     columns = (column for rows in graph.sets.values() for column in rows.unread_columns().values())
     return any(isinstance(column.home, DeviceHome) for column in columns)
 
