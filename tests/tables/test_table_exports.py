@@ -133,6 +133,14 @@ def test_quotes_from_r_and_a_column_that_nobody_named():
     assert graph.edge["zip"].tolist() == ["98122", "98401", "SW1 8JR"]
 
 
+def test_whole_numbers_with_blanks_between_thousands_and_a_typeset_minus():
+    rows = "a;1\N{NO-BREAK SPACE}200;\N{MINUS SIGN}17,75\nb;\N{MINUS SIGN}7;1 000,5\n"
+    Path("n.csv").write_text(f"id;stock;price\n{rows}", "utf-8")
+    got = nodes("n.csv")
+    assert (got["stock"].dtype, got["stock"].tolist()) == (np.int64, [1200, -7])
+    assert got["price"].tolist() == [-17.75, 1000.5]
+
+
 def test_a_json_object_keyed_by_id_stops():
     Path("n.json").write_text('{"0": [1, 2], "1": [3]}')
     with pytest.raises(ValueError, match="one JSON object"):

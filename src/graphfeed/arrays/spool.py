@@ -27,7 +27,8 @@ class Space(ExitStack):
 
     def __init__(self, folder: Path | None = None, shared: bool = False) -> None:
         super().__init__()
-        self.folder, self.shared = folder, shared
+        self.folder = folder
+        self.shared = shared
         self.paths: list[str] = []  # of the shared files
 
     def file(self) -> IO[bytes]:
@@ -55,19 +56,21 @@ class Spool:
 
     def __init__(self, space: Space) -> None:
         self.size = 0
-        self._space, self._bytes = space, 0
+        self._space = space
+        self._bytes = 0
         self._parts: list[Array] = []
         self._file: IO[bytes] | None = None
 
     def append(self, part: Array) -> None:
         """Add rows."""
-        self.size, self._bytes = self.size + len(part), self._bytes + part.nbytes
+        self.size += len(part)
+        self._bytes += part.nbytes
         self._parts.append(part)
         if self._space.folder is not None and self._bytes >= SMALLEST_FILE:
             self._file = self._file or self._space.file()
             for each in self._parts:
                 self._file.write(as_bytes(np.ascontiguousarray(each)).data)
-            self._parts = [part[:0].copy()]
+            self._parts = [part[:0].copy()]  # it keeps the dtype and the row shape
 
     def finish(self) -> Array:
         """All rows, read-only. At least one part, be it empty, must have come."""
@@ -80,8 +83,11 @@ class Spool:
 
 
 class _ValuesSpool:
+    """Spools an array, or the offsets of nested values and, in turn, what they point into."""
+
     def __init__(self, space: Space, like: Values) -> None:
-        self._like, self._count = take_values(like, NO_ROWS), 0
+        self._like = take_values(like, NO_ROWS)
+        self._count = 0  # of the inner values so far, by which later offsets are shifted
         self._inner = [_ValuesSpool(space, inner) for inner in _parts_of(like)[1]]
         self._own = Spool(space)
         if self._inner:
@@ -95,7 +101,8 @@ class _ValuesSpool:
             spool.append(part)
 
     def finish(self) -> Values:
-        own, inner = self._own.finish(), [spool.finish() for spool in self._inner]
+        own = self._own.finish()
+        inner = [spool.finish() for spool in self._inner]
         return own if isinstance(self._like, np.ndarray) else self._like.rebuilt(own, inner)
 
 
@@ -108,7 +115,8 @@ class ColumnSpool:
     """A column that grows at its end. It has a validity mask if any part has, and all origins."""
 
     def __init__(self, space: Space) -> None:
-        self._space, self._rows = space, 0
+        self._space = space
+        self._rows = 0
         self._values: _ValuesSpool | None = None
         self._valid: Spool | None = None
         self._origins: tuple[Origin, ...] = ()

@@ -33,7 +33,8 @@ def _timed(loader: gf.Loader, seconds: float) -> Iterator[tuple[Any, float]]:
     for span, counted in ((seconds / 4, False), (seconds, True)):
         began = ended = time.perf_counter()
         while ended - began < span:
-            asked, batch = time.perf_counter(), next(batches)
+            asked = time.perf_counter()
+            batch = next(batches)
             ended = time.perf_counter()
             if counted:
                 yield batch, ended - asked
@@ -75,7 +76,9 @@ def bench(
         whole = len(task) >= batch_size
         return gf.Loader(task, batch_size, shuffle=True, drop_last=whole, threads=threads)
 
-    rows, sizes, waits = defaultdict[str, list[int]](list), [], []
+    rows = defaultdict[str, list[int]](list)  # of each set, in each batch
+    sizes = []
+    waits = []
     with progress_bar() as bar:
         bar.add_task("Timing", total=None)
         sampling = statistics.fmean(wait for _, wait in _timed(loader([], 0), seconds))
@@ -84,9 +87,9 @@ def bench(
             sizes.append(_bytes_of(batch))
             for set_name, each in batch.sets.items():
                 rows[set_name].append(each.size)
-        threaded, process = loader(None, threads), psutil.Process()
+        threaded = loader(None, threads)
         delivery = statistics.fmean(wait for _, wait in _timed(threaded, seconds))
-        memory = process.memory_info()
+        memory = psutil.Process().memory_info()
     result: dict[str, Any] = {
         "rows": {n: {"mean": statistics.fmean(each), "max": max(each)} for n, each in rows.items()},
         "batch_bytes": {"mean": statistics.fmean(sizes), "max": max(sizes)},

@@ -12,15 +12,20 @@ import graphfeed as gf
 from graphfeed.cli.output import AsJson, out, print_json
 from graphfeed.tables.progress import progress_bar
 
-FANOUTS, BATCH_SIZE, EDGES_A_NODE, FEATURES = [15, 10, 5], 1024, 20, 64
+FANOUTS = [15, 10, 5]
+BATCH_SIZE = 1024
+EDGES_A_NODE = 20
+FEATURES = 64
 
 
 def _power_law_graph(nodes: int) -> gf.Graph:
     rng = np.random.default_rng(0)
     ids = rng.permutation(nodes).astype(np.int32)
-    a, b = (ids[(nodes * rng.random(nodes * EDGES_A_NODE // 2) ** 2).astype(int)] for _ in "ab")
+    # Squaring makes low ranks far likelier, so a few nodes get most of the edges.
+    ranks = (nodes * rng.random(nodes * EDGES_A_NODE // 2) ** 2 for _ in ("src", "dst"))
+    src, dst = (ids[each.astype(int)] for each in ranks)
     data = {"x": rng.random((nodes, FEATURES), np.float32), "y": rng.integers(0, 10, nodes)}
-    return gf.Graph.from_edges(np.r_[a, b], np.r_[b, a], node_data=data)
+    return gf.Graph.from_edges(np.r_[src, dst], np.r_[dst, src], node_data=data)
 
 
 def demo(
@@ -41,7 +46,9 @@ def demo(
         loader = gf.Loader(task, BATCH_SIZE, shuffle=True)
         first = next(iter(loader))
         bar.update(setup, advance=1, description="Graph made and stored")
-        began, sampled_nodes, sampled_edges = time.perf_counter(), 0, 0
+        sampled_nodes = 0
+        sampled_edges = 0
+        began = time.perf_counter()
         for batch in bar.track(loader, description="One epoch"):
             sampled_nodes += batch.node.size
             sampled_edges += batch.edge.size

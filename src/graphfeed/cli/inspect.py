@@ -1,5 +1,6 @@
 """`graphfeed info` and `graphfeed check`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,16 +22,18 @@ def _about(rows: Rows) -> dict[str, Any]:
     if rows.time is not None and rows.size:
         times = np.asarray(rows[rows.time])
         ends = np.array([times.min(), times.max()])
-        first, last = (
-            np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends
-        ).tolist()
+        if ends.dtype.kind == "M":
+            ends = np.datetime_as_string(ends, "auto")
+        first, last = ends.tolist()
         time = {"column": rows.time, "first": first, "last": last}
     return {"size": rows.size, "columns": columns, "time": time}
 
 
 def _degrees(edges: gf.EdgeSet) -> dict[str, Any]:
     """In-degrees, counted in bins that double: 0, 1, 2-3, 4-7 and so on."""
-    index, counts, largest = edges.adjacency(), np.zeros(64, np.int64), 0
+    index = edges.adjacency()
+    counts = np.zeros(64, np.int64)  # by the number of bits in a degree
+    largest = 0
     as_offsets(index.indptr, len(index.neighbors), "indptr", "the index")
     for degrees in index.degrees():
         counts += np.bincount(np.frexp(degrees)[1], minlength=64)
@@ -42,6 +45,17 @@ def _degrees(edges: gf.EdgeSet) -> dict[str, Any]:
     return {"mean": len(index.neighbors) / max(counts.sum(), 1), "max": largest, "histogram": bins}
 
 
+def _about_edges(edges: gf.EdgeSet) -> dict[str, Any]:
+    return {
+        "src_set": edges.src_set,
+        "dst_set": edges.dst_set,
+        "undirected": edges.undirected,
+        "reverse_of": edges.reverse_of,
+        **_about(edges),
+        "in_degree": _degrees(edges),
+    }
+
+
 def info(store: Store, as_json: AsJson = False) -> None:
     """Describe a store: sets, columns, sizes, time ranges and degrees."""
     graph = gf.open(store, verify=False)
@@ -49,48 +63,37 @@ def info(store: Store, as_json: AsJson = False) -> None:
         "bytes": sum(array.nbytes for array in graph.files.arrays.values()),
         "components": graph.num_components,
         "nodes": {n: {**_about(s), "keys": s.keys is not None} for n, s in graph.nodes.items()},
-        "edges": {
-            name: {
-                **{
-                    role: getattr(edges, role)
-                    for role in ("src_set", "dst_set", "undirected", "reverse_of")
-                },
-                **_about(edges),
-                "in_degree": _degrees(edges),
-            }
-            for name, edges in graph.edges.items()
-        },
+        "edges": {name: _about_edges(edges) for name, edges in graph.edges.items()},
         "context": _about(graph.context),
     }
     if as_json:
         return print_json(result)
     count = graph.num_components
-    out.print(
-        f"{store}: {megabytes(result['bytes'])}, {count:,} component{'s' * (count != 1)}",
-        soft_wrap=True,
-    )
+    components = "1 component" if count == 1 else f"{count:,} components"
+    out.print(f"{store}: {megabytes(result['bytes'])}, {components}", soft_wrap=True)
     for name, about in result["nodes"].items():
-        _print_set(f"{name}: {about['size']:,} nodes" + " with keys" * about["keys"], about)
+        keys = " with keys" if about["keys"] else ""
+        _print_set(f"{name}: {about['size']:,} nodes{keys}", about)
     for name, about in result["edges"].items():
         ends = f"{about['src_set']} {'<->' if about['undirected'] else '->'} {about['dst_set']}"
         if about["reverse_of"]:
-            ends, about = f"{ends}, the reverse of {about['reverse_of']}", {**about, "columns": {}}
+            ends += f", the reverse of {about['reverse_of']}"
+            about["columns"] = {}  # they are listed with that set
         _print_set(f"{name}: {about['size']:,} edges, {ends}", about)
-        degrees = about["in_degree"]
-        most = max(each["nodes"] for each in degrees["histogram"]) or 1
-        rows = [
-            (
-                f"{each['from']:,}" + f"-{each['to']:,}" * (each["to"] > 1),
-                f"{each['nodes']:,}",
-                "#" * -(-BAR_WIDTH * each["nodes"] // most),
-            )
-            for each in degrees["histogram"]
-        ]
-        print_table(
-            (">in-degree", ">nodes", f"mean {degrees['mean']:,.1f}, max {degrees['max']:,}"), rows
-        )
+        _print_histogram(about["in_degree"])
     if result["context"]["columns"]:
         _print_set("context", result["context"])
+
+
+def _print_histogram(degrees: dict[str, Any]) -> None:
+    most = max(each["nodes"] for each in degrees["histogram"]) or 1
+    rows = []
+    for each in degrees["histogram"]:
+        span = f"{each['from']:,}-{each['to']:,}" if each["to"] > 1 else f"{each['from']:,}"
+        bar = "#" * math.ceil(BAR_WIDTH * each["nodes"] / most)
+        rows.append((span, f"{each['nodes']:,}", bar))
+    summary = f"mean {degrees['mean']:,.1f}, max {degrees['max']:,}"
+    print_table((">in-degree", ">nodes", summary), rows)
 
 
 def _print_set(title: str, about: dict[str, Any]) -> None:

@@ -60,9 +60,8 @@ for _command, _examples in _EXAMPLES.items():
 def main() -> None:
     """Run a command. Bad input ends it with a message and exit code 1."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # users' text may be beyond the terminal's encoding
+        # Users' text may be beyond the terminal's encoding.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         app()

@@ -21,7 +21,8 @@ from graphfeed.cli.sampling import (
 )
 from graphfeed.graph.picture import Spot, as_svg, as_tree
 
-MOST_NODES, MOST_PRINTED = 2000, 60
+MOST_NODES = 2000  # in a picture
+MOST_PRINTED = 60  # in the tree on the terminal
 
 
 def show(

@@ -54,7 +54,8 @@ def _awaited(client: Client, work: Callable[[Client], Coroutine[Any, Any, T]]) -
 
 async def _some_workers(client: Client) -> dict[str, Any]:
     """Dask would wait forever for one to come."""
-    began, workers = time.monotonic(), {}
+    began = time.monotonic()
+    workers = {}
     while time.monotonic() - began < _patience():
         try:
             about = await asyncio.wait_for(client.scheduler.identity(n_workers=-1), _patience())
@@ -140,9 +141,11 @@ def spread(
     With `asking`, it waits for other workers itself, and so must not take up their threads.
     """
     workers = workers_of(client)
+    # A slot for each thread, dealt round the workers, so that a few items spread over them all.
     turns = range(max(each.threads for each in workers))
     slots = [each.address for turn in turns for each in workers if turn < each.threads]
-    shared, ahead = submit(client, _Work, cloudpickle.dumps(work)), deque[Future]()
+    shared = submit(client, _Work, cloudpickle.dumps(work))
+    ahead = deque[Future]()
     try:
         for at, item in enumerate(items):
             near = slots[at % len(slots)]

@@ -13,11 +13,13 @@ from distributed import get_worker
 from graphfeed.arrays.mapped_files import open_maps, release_pages
 
 SHARE = 0.6  # of the limit; Dask pauses a worker at 0.8
-BUSY_SECONDS, IDLE_SECONDS = 0.004, 0.05
+BUSY_SECONDS = 0.004
+IDLE_SECONDS = 0.05
 
 
 def _watch(limit: int) -> None:
-    process, kept = psutil.Process(), 0
+    process = psutil.Process()
+    kept = 0  # what was still resident after the last release
     while True:
         resident = process.memory_info().rss
         kept = min(kept, resident)

@@ -36,8 +36,11 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Workspace | Space):
             return "workspace" if isinstance(value, Workspace) else "space"
         large = type(value) is np.ndarray and value.nbytes >= SMALLEST_MAPPED
-        own, offset = (map_of(value) if large else None) or (None, 0)
-        if own is None or own.path is None:
+        place = map_of(value) if large else None
+        if place is None:
+            return None
+        own, offset = place
+        if own.path is None:
             return None
         if own.path not in self.paths and own.writable:
             own.flush()  # other machines do not see this one's page cache
@@ -80,12 +83,15 @@ class ClusterWorkspace(Workspace):
 
     def __init__(self, space: Space, memory: int, progress: Progress, client: Any) -> None:
         super().__init__(space, memory, progress)
-        self._client, self.workers, self.home = client, workers_of(client), Path.cwd()
+        self._client = client
+        self.workers = workers_of(client)
+        self.home = Path.cwd()  # a worker's own working folder may be another
 
     def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Each item on a worker."""
         assert self.space.folder is not None
-        step, done = partial(_step, self.space.folder, self.memory, self.home), []
+        step = partial(_step, self.space.folder, self.memory, self.home)
+        done = []
         messages = [_Packer((work, item)).message for item in items]
         with self.step("Waiting for workers", len(messages)) as advance:
             for message in spread(self._client, step, messages):

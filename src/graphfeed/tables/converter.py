@@ -1,5 +1,6 @@
 """Turn one column of a table into values of one kind, chunk by chunk."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
@@ -21,7 +22,6 @@ from graphfeed.tables.readings import (
     choose,
     has_codes,
     readings_for,
-    whole_numbers,
     without_missing,
 )
 from graphfeed.tables.sources import FEW_ROWS, Chunk
@@ -43,9 +43,8 @@ class Values:
 
     def rows(self, at: Array) -> Array:
         """The table's rows of some of the values."""
-        return self.start + (
-            at if self.offsets is None else self.offsets.searchsorted(at, "right") - 1
-        )
+        cells = at if self.offsets is None else self.offsets.searchsorted(at, "right") - 1
+        return self.start + cells
 
     def cell_rows(self, at: Array) -> Array:
         """The table's rows of some of the cells."""
@@ -64,7 +63,10 @@ class Converter:
     """Looks over the whole column once it is made, so that every chunk is read the same way."""
 
     def __init__(self, name: Name, field: Field, problems: Problems, required: bool) -> None:
-        self._name, self._field, self._problems, self._required = name, field, problems, required
+        self._name = name
+        self._field = field
+        self._problems = problems
+        self._required = required  # whether an empty cell is bad
         self._source = source = problems.source
         self._what = f"{source.parts[0].label}, column {name!r}"
         self._type = _common_type(source.types(name), self._what)
@@ -100,7 +102,7 @@ class Converter:
             integers = types.is_integer(item)
             numbers = integers or types.is_floating(item) or types.is_decimal(item)
         else:
-            integers = self._reading.digits is whole_numbers
+            integers = self._reading.whole
             numbers = self._reading.digits is not None
         return bool(numbers and (self._field.unit is not None or not integers))
 
@@ -176,12 +178,11 @@ class Converter:
             self._listed and numeric and self.kind in (None, "number")
         ):
             return None
-        lengths: dict[int, int] = {}
+        lengths = Counter[int]()
         for each in self._all_values():
             assert each.offsets is not None
-            found = np.unique(np.diff(each.offsets), return_counts=True)
-            for length, count in zip(*(array.tolist() for array in found), strict=True):
-                lengths[length] = lengths.get(length, 0) + count
+            found, counts = np.unique(np.diff(each.offsets), return_counts=True)
+            lengths.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
         lengths.pop(0, None)
         if self.kind != "vector" and len(lengths) != 1:
             return None
@@ -190,7 +191,8 @@ class Converter:
     def convert(self, chunk: Chunk, at: int = 0) -> Column:
         """One of a chunk's columns."""
         given = self._values(chunk, at)
-        column, offsets = self._single_values(given), given.offsets
+        column = self._single_values(given)
+        offsets = given.offsets
         if offsets is None:
             if self._required:
                 missing = arrow.nulls(self._present(given.values))
@@ -222,46 +224,61 @@ class Converter:
         if self._number_times is not None:
             return self._as_times(given, self._number_times)
         if self._reading is not None:
-            text = without_missing(values)
-            values = self._reading.parse(text)
-            others = {None: ", or give the column as 'text'", "time": ", or give its format"}
-            fault = "is not a time" if self.kind == "time" else f"is not {self._reading.name}"
-            bad = arrow.nulls(values) & ~arrow.nulls(text)
-            self._note(bad, given, fault, "mend the cell" + others.get(self.kind, ""))
+            values = self._parsed(given, self._reading)
         elif types.is_decimal(values.type):
             values = values.cast(pa.float64() if values.type.scale else pa.int64())
-        array, missing = arrow.as_array(values), arrow.nulls(values)
-        dtype = self._field.dtype
-        if dtype is None and self.kind == "vector" and self._reading is not None:
-            dtype = FLOAT32 if array.dtype.kind == "f" else None
-        if self.kind == "time" and array.dtype.kind not in "iuM":
-            dtype = INT64
-        if self.kind == "bool":
-            dtype = np.dtype(bool)
-        if dtype is not None and dtype != array.dtype:
-            missing = missing | (array != array)
+        array = arrow.as_array(values)
+        missing = arrow.nulls(values)
+        dtype = self._dtype_for(array.dtype)
+        if dtype != array.dtype:
+            missing = missing | (array != array)  # NaN is missing too
             array = self._narrowed(array, missing, dtype, given)
-        return Column.of(array) if array.dtype.kind in "fV" else _masked(array, missing)
+        return Column.of(array) if _is_float(array.dtype) else _masked(array, missing)
+
+    def _parsed(self, given: Values, reading: Reading) -> pa.Array:
+        text = without_missing(given.values)
+        values = reading.parse(text)
+        if values.null_count > text.null_count:
+            fault = "is not a time" if self.kind == "time" else f"is not {reading.name}"
+            others = {None: ", or give the column as 'text'", "time": ", or give its format"}
+            bad = arrow.nulls(values) & ~arrow.nulls(text)
+            self._note(bad, given, fault, "mend the cell" + others.get(self.kind, ""))
+        return values
+
+    def _dtype_for(self, found: np.dtype[Any]) -> np.dtype[Any]:
+        """The column's dtype, given the one that its cells have."""
+        if self.kind == "bool":
+            return np.dtype(bool)
+        if self.kind == "time" and found.kind not in "iuM":
+            return INT64
+        if self._field.dtype is not None:
+            return self._field.dtype
+        if self.kind == "vector" and self._reading is not None and found.kind == "f":
+            return FLOAT32
+        return found
 
     def _narrowed(self, array: Array, missing: Array, dtype: np.dtype[Any], given: Values) -> Array:
         cast, lost = narrowed(array, dtype)
-        cast[missing] = np.nan if dtype.kind in "fV" else 0
+        cast[missing] = np.nan if _is_float(dtype) else 0
         lost &= ~missing
         self._note(lost, given, f"does not fit {dtype}", "mend the cell, or give another dtype")
         return cast
 
     def _as_vectors(self, column: Column, given: Values, lengths: Array) -> Column:
-        flat, full = np.asarray(column.values), lengths == self._width
+        flat = np.asarray(column.values)
+        full = lengths == self._width  # the cells that hold a whole vector
         fault = f"does not hold {self._width} values, as the others do"
         mend = "mend the cell, or give the column a sep and no kind for lists of any length"
         self._problems.note(
             self._name, ~full & (lengths > 0), given.cells, given.cell_rows, fault, mend
         )
-        shape, kept = (len(lengths), self._width or 0), np.repeat(full, lengths)
+        shape = len(lengths), self._width or 0
         if full.all():
             return column.map(lambda array: array.reshape(shape))
-        floats = flat.dtype.kind in "fV"
-        matrix, valid = np.full(shape, np.nan if floats else 0, flat.dtype), np.zeros(shape, bool)
+        kept = np.repeat(full, lengths)
+        floats = _is_float(flat.dtype)
+        matrix = np.full(shape, np.nan if floats else 0, flat.dtype)
+        valid = np.zeros(shape, bool)
         matrix[full] = flat[kept].reshape(-1, shape[1] or 1)[:, : shape[1]]
         valid[full] = True if column.valid is None else column.valid[kept].reshape(-1, shape[1])
         return Column.of(matrix, None if floats else valid)
@@ -279,6 +296,10 @@ _SCALAR_TYPES: tuple[Callable[[pa.DataType], bool], ...] = (
     types.is_date,
     types.is_duration,
 )
+
+
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "fV"  # bfloat16 has the kind V
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -311,4 +332,5 @@ def narrowed(array: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     """The array as `dtype`, and where that loses more than a float's last digits."""
     with np.errstate(all="ignore"):
         cast = array.astype(dtype)
-        return cast, np.isinf(cast) & ~np.isinf(array) if dtype.kind in "fV" else cast != array
+        lost = np.isinf(cast) & ~np.isinf(array) if _is_float(dtype) else cast != array
+    return cast, lost

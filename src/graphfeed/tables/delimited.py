@@ -39,6 +39,13 @@ class Layout(NamedTuple):
     header: list[str] | None
 
 
+class Cut(NamedTuple):
+    """What one separator makes of the head of a file without a header."""
+
+    layout: Layout
+    even: bool  # whether all rows get the same number of cells, and more than one
+
+
 def fold(name: str) -> str:
     """A header's name, whatever its case and surrounding blanks."""
     return name.strip().casefold()
@@ -86,7 +93,9 @@ class DelimitedFile:
     """One text file. `wanted` are the columns asked for: names mean a header, positions none."""
 
     def __init__(self, path: Path, table: Table, wanted: list[Name], workspace: Workspace) -> None:
-        self._path, self._table, self._workspace = path, table, workspace
+        self._path = path
+        self._table = table
+        self._workspace = workspace
         try:
             with open_text(path, table.encoding) as text:
                 self._head = list(islice(text, table.skip + 8))
@@ -119,8 +128,10 @@ class DelimitedFile:
         if sep == "whitespace":
             records = [line.split() for line in self._head]
         else:
+            # Python's reader takes only one character as a separator.
             lines = (line.replace(sep, "\x1f") for line in self._head)
-            records, quote = [], self._quote(sep)
+            records = []
+            quote = self._quote(sep)
             quoting: dict[str, Any] = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
             with suppress(csv.Error):  # a cell too long for this look at the head
                 records.extend(csv.reader(lines, delimiter="\x1f", **quoting))
@@ -132,25 +143,31 @@ class DelimitedFile:
 
     def _find_header(self, separators: Iterable[str], names: list[str]) -> Layout:
         """The first record that holds every name; a title may stand above it."""
-        wanted, best = set(map(fold, names)), (0, list[str]())
+        wanted = set(map(fold, names))
+        nearest: list[str] = []  # for the error: the record that is most like a header
+        best_score = (0, 0)
         for sep in separators:
             for at, cells in enumerate(self._records(sep)):
                 header = [cell.strip().strip('"') for cell in cells]
                 found = len(wanted & set(map(fold, header)))
                 if cells and found == len(wanted):
                     return Layout(sep, at + 1, len(header), header)
-                best = max(best, (found, header), key=lambda pair: (pair[0], min(len(pair[1]), 2)))
-        if not best[1]:
+                score = found, min(len(header), 2)  # a record that the separator cuts is likelier
+                if score > best_score:
+                    nearest = header
+                    best_score = score
+        if not nearest:
             raise ValueError(f"{self._path} is empty")
-        missing = [name for name in names if fold(name) not in map(fold, best[1])]
+        present = set(map(fold, nearest))
+        missing = next(name for name in names if fold(name) not in present)
         raise UnknownNameError(
-            f"{self._path} has no column {missing[0]!r}; its header reads: {listed(best[1])}. "
+            f"{self._path} has no column {missing!r}; its header reads: {listed(nearest)}. "
             "If it has no header, give columns by position"
         )
 
     def _find_rows(self, separators: Iterable[str], least: int) -> Layout:
         """The first separator that cuts the head evenly, or else one that cuts its first row."""
-        options = []
+        cuts = []
         for sep in separators:
             records = self._records(sep)
             filled = [at for at, cells in enumerate(records) if cells]
@@ -161,15 +178,15 @@ class DelimitedFile:
                 return Layout(sep, len(records), least, None)
             widths = [len(records[at]) for at in filled]
             if widths[0] >= least:
-                even, split = len(set(widths)) == 1, widths[0] > 1
-                options.append(((even and split, split), Layout(sep, skip, widths[0], None)))
-        if not options:
+                even = widths[0] > 1 and len(set(widths)) == 1
+                cuts.append(Cut(Layout(sep, skip, widths[0], None), even))
+        if not cuts:
             raise ValueError(
                 f"{self._path} needs at least {least} columns, but its first row is "
                 f"{self._head[filled[0]].strip()[:200]!r}; give sep=, or skip= to pass over a title"
             )
-        best = max(options, key=lambda option: option[0])[1]
-        for (even, _), other in options:
+        best = max(cuts, key=lambda cut: (cut.even, cut.layout.width > 1)).layout
+        for other, even in cuts:
             if even and self._are_rivals(best, other):
                 raise ValueError(
                     f"{self._path} could be cut at {best.sep!r} or at {other.sep!r}, as in "
@@ -318,11 +335,11 @@ class DelimitedFile:
         if kind == "INVALID ENCODING":
             raise self._not_decodable(f"line {line:,}")
         if count:
+            lines = "line" if count == 1 else "lines"
             raise ValueError(
                 f"{self._path}, line {line:,}: {text.strip()[:200]!r} is not a row of "
                 f"{self.layout.width} cells separated by {self.layout.sep!r} ({why.rstrip('.')}); "
-                f"{count:,} such line{'s' * (count > 1)}. Mend the file, or give sep=, skip= or "
-                "quote=''"
+                f"{count:,} such {lines}. Mend the file, or give sep=, skip= or quote=''"
             )
 
     def _not_decodable(self, where: str) -> ValueError:

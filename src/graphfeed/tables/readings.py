@@ -16,7 +16,7 @@ from graphfeed.tables.workspace import Workspace
 ColumnPass = Callable[[], Iterator[pa.Array]]  # starts a pass over a column's chunks
 
 SAMPLE = 1000  # the cells that readings are first tried on
-_ZERO, _DOUBLE_ZERO, _ONE = pa.array(["0", "00", "1"], pa.large_string())
+_ONE = pa.scalar("1", pa.large_string())
 MISSING = pa.array(
     ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"], pa.large_string()
 )
@@ -28,13 +28,15 @@ YEAR_FIRST = r"(\d\d|\d{4})[./-]\d\d?[./-]\d\d?( .*)?"
 CODE = r"^(0\d+|0[xX][0-9a-fA-F]+|\+\d{6,})$"  # a number would not give these back
 # Among whole numbers, these show a column of postcodes or the like: SW1 8JR, A12, 98122-1234.
 CODE_AMONG_INTEGERS = (
-    r"^([A-Z][A-Z -]*\d[A-Z\d -]*|\d[\d -]*[A-Z]+\d[A-Z\d -]*|\d{4} ?[A-Z]{2}|\d{5}-\d{3,4})$"
+    r"^([A-Z][A-Z -]*\d[A-Z\d -]*"  # letters, then a digit
+    r"|\d[\d -]*[A-Z]+\d[A-Z\d -]*"  # letters between digits, so not 5K or 12 GB
+    r"|\d{4} ?[A-Z]{2}|\d{5}-\d{3,4})$"  # Dutch, American and Brazilian ones
 )
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 DATES = {
     "day first": [f"%d{sep}%m{sep}{year}" for sep in "/.-" for year in ("%y", "%Y")],
     "month first": [f"%m{sep}%d{sep}{year}" for sep in "/-" for year in ("%y", "%Y")],
-    "year first": [f"{year}{sep}%m{sep}%d" for sep in "/-." for year in ("%y", "%Y")[sep == "." :]],
+    "year first": ["%y/%m/%d", "%Y/%m/%d", "%y-%m-%d", "%Y-%m-%d", "%Y.%m.%d"],
     "month by name": [
         pattern.replace("%b", month)
         for pattern in ("%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
@@ -50,6 +52,7 @@ class Reading(NamedTuple):
     parse: Callable[[pa.Array], pa.Array]
     rivalry: str | None = None  # the option that settles it
     digits: Callable[[pa.Array], pa.Array] | None = None  # of a number, before a float rounds it
+    whole: bool = False  # whether it gives integers
     never: str | None = None  # a character that no cell of this reading has
 
     def fits(self, cells: pa.Array) -> bool:
@@ -81,6 +84,13 @@ def whole_numbers(cells: pa.Array) -> pa.Array:
     return null_where(wide, pc.greater(pc.abs(wide), pa.scalar(2**63 - 1))).cast(pa.int64())
 
 
+def _integers(cells: pa.Array) -> pa.Array:
+    """Likewise, and also with blanks or apostrophes between the thousands."""
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    return whole_numbers(_digits(cells, ".", ""))
+
+
 def _decimals(cells: pa.Array, point: str, thousands: str, exact: bool) -> pa.Array:
     if exact and pc.any(pc.greater(pc.binary_length(cells), 15)).as_py():
         long_integer = pc.match_substring_regex(cells, r"^[+-]?[0-9]{16,}$")
@@ -96,9 +106,9 @@ def _digits(cells: pa.Array, point: str, thousands: str) -> pa.Array:
     marks = f"[{thousands}{GROUPING}]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+"
     number = f"(({whole})([{point}][0-9]*)?|[{point}][0-9]+)(e[+-]?[0-9]+)?"
-    digits = pc.replace_substring_regex(
-        _matching(cells, f"[+-]?({number}|inf|infinity)"), marks, ""
-    )
+    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    numbers = _matching(cells, f"[+-]?({number}|inf|infinity)")
+    digits = pc.replace_substring_regex(numbers, marks, "")
     return pc.replace_substring(digits, point, ".")
 
 
@@ -151,7 +161,7 @@ def number_readings(decimal: str | None, separator: str | None, exact: bool) -> 
 
     With `exact`, no long integer is read through a float.
     """
-    readings = [Reading("a number", whole_numbers, digits=whole_numbers, never=".")]
+    readings = [Reading("a number", _integers, digits=_integers, whole=True, never=".")]
     if decimal != ",":
         readings.append(_decimal_reading("a number", ".", ",", exact))
     if decimal != ".":
@@ -211,14 +221,13 @@ def readings_for(
 def has_codes(column: Iterator[pa.Array], reading: Reading) -> bool:
     """Whether any cell is like 007 or a phone number, or like a postcode among whole numbers."""
     for cells in column:
-        if reading.digits is whole_numbers:
-            others = cells.filter(pc.invert(pc.ascii_is_decimal(cells)))
-            if _any_matches(others.filter(pc.greater(others, _ZERO)), CODE_AMONG_INTEGERS):
-                return True
-        # A code sorts before "1". So do 0, 0.5 and -1, which are too common to try the pattern on.
-        is_like_007 = pc.and_(pc.greater_equal(cells, _DOUBLE_ZERO), pc.less(cells, _ONE))
-        if _any_matches(cells.filter(pc.or_(is_like_007, pc.starts_with(cells, "+"))), CODE):
+        # The quick test before each pattern spares most columns the slow one.
+        if pc.any(pc.less(cells, _ONE)).as_py() and _any_matches(cells, CODE):
             return True
+        if reading.whole:
+            not_digits = cells.filter(pc.invert(pc.ascii_is_decimal(cells)))
+            if _any_matches(not_digits, CODE_AMONG_INTEGERS):
+                return True
     return False
 
 

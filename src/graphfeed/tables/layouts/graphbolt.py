@@ -60,10 +60,12 @@ def _graphbolt_tables(about: Any, root: Path) -> tuple[dict[str, NodeTable], dic
         columns.setdefault(owner, {})[entry["name"]] = Field(file=file(entry))
     tasks = about.get("tasks") or []
     for number, task in enumerate(tasks):
-        prefix, labels = f"{task.get('name', number)}_" * (len(tasks) > 1), dict[str, Any]()
+        prefix = f"{task.get('name', number)}_" if len(tasks) > 1 else ""
+        labels: dict[str, Any] = {}  # by node set, from the parts so far
         for part in ("train", "validation", "test"):
             for entry in task.get(f"{part}_set") or ():
-                name, items = entry.get("type") or "node", {i.get("name"): i for i in entry["data"]}
+                name = entry.get("type") or "node"
+                items = {item.get("name"): item for item in entry["data"]}
                 seeds = items.get("seeds") or items.get("seed_nodes")
                 if name not in sizes or seeds is None or (ids := open_npy(file(seeds))).ndim != 1:
                     continue  # pairs are for a LinkTask, and no part of the graph
