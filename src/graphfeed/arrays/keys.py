@@ -9,7 +9,7 @@ from graphfeed.arrays.dense import BYTE, INT64, Allocate, as_bytes, frozen, id_d
 from graphfeed.arrays.parsing import Keys, as_keys
 from graphfeed.arrays.ragged import Ragged, RaggedKind
 from graphfeed.kernels.jit import OK, Array
-from graphfeed.kernels.keys import append_keys, assign_homes, find_keys, insert_keys
+from graphfeed.kernels.keys import append_keys, assign_partitions, find_keys, insert_keys
 
 
 def _as_strings(keys: Keys) -> tuple[Array, Array]:
@@ -24,7 +24,7 @@ def _as_strings(keys: Keys) -> tuple[Array, Array]:
 def homes_of(keys: Keys, count: int) -> Array:
     """The partition that each key's hash picks."""
     homes = np.empty(len(keys), np.int32)
-    assign_homes(*_as_strings(keys), count, homes)
+    assign_partitions(*_as_strings(keys), count, homes)
     return homes
 
 

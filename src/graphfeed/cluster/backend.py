@@ -18,7 +18,7 @@ from graphfeed.arrays.dense import INT64, offsets_of, take
 from graphfeed.arrays.ragged import take_runs
 from graphfeed.arrays.spool import Space, concat_columns
 from graphfeed.cluster.calls import results, submit, workers_of
-from graphfeed.cluster.partition import answer, unpacked
+from graphfeed.cluster.partition import PartitionDraw, answer, unpacked
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.partitions import by_partition, partition_bounds
 from graphfeed.kernels.jit import Array, hold_over_fork
@@ -38,8 +38,8 @@ class Route:
     """Which partition holds each of some rows of a set."""
 
     def __init__(self, rows: Array, size: int, count: int) -> None:
-        homes = partition_bounds(size, count).searchsorted(rows, "right") - 1
-        parts = by_partition(homes, count)
+        owners = partition_bounds(size, count).searchsorted(rows, "right") - 1
+        parts = by_partition(owners, count)
         self.places = {number: own for number, own in enumerate(parts) if len(own)} or {0: parts[0]}
         self.back = np.empty(len(rows), INT64)  # from the answers end to end, to the rows' order
         self.back[np.concatenate(parts)] = np.arange(len(rows))
@@ -71,12 +71,16 @@ class Partitions(Backend):
 
     def __init__(self, identity: tuple[Any, ...], count: int | None, client: Client) -> None:
         names = [each.name for each in workers_of(client)]
-        self.identity, self.count, self._client = identity, count or len(names), client
+        self.identity = identity
+        self.count = count or len(names)
+        self._client = client
         self.threads = max(usable_cores(), LEAST_BATCHES_UNDER_WAY)
         self.traffic: Counter[str] = Counter()
-        self._lock, self._scheduler = threading.Lock(), client.scheduler.address
+        self._lock = threading.Lock()
+        self._scheduler = client.scheduler.address
         self._owners = [names[number % len(names)] for number in range(self.count)]
-        self._process, self._addresses = os.getpid(), list[Future]()
+        self._process = os.getpid()
+        self._addresses: list[Future] = []
         self._place()
 
     def _place(self) -> None:
@@ -84,15 +88,15 @@ class Partitions(Backend):
         self._placed_at = time.monotonic()
         alive = {each.name: each.address for each in workers_of(self._client)}
         others = cycle(alive.values())
-        self._homes = [alive.get(name) or next(others) for name in self._owners]
+        self._workers = [alive.get(name) or next(others) for name in self._owners]
         # Dask lets an idle worker steal any request that depends on nothing, so each has one of
         # these. A restart of the cluster cancels them.
         if not self._addresses or self._addresses[0].cancelled():
             self._addresses = [
                 submit(
-                    self._client, bytes, pickle.dumps((self.identity, at, self.count)), near=home
+                    self._client, bytes, pickle.dumps((self.identity, at, self.count)), near=worker
                 )
-                for at, home in enumerate(self._homes)
+                for at, worker in enumerate(self._workers)
             ]
 
     def _follow_fork(self) -> None:
@@ -100,7 +104,8 @@ class Partitions(Backend):
         with _connecting:
             if self._process != os.getpid():
                 self._inherited = self._client, self._addresses  # freed, they would use its socket
-                self._client, self._addresses = Client(self._scheduler, set_as_default=False), []
+                self._client = Client(self._scheduler, set_as_default=False)
+                self._addresses = []
                 self._lock = threading.Lock()
                 self._place()
                 self._process = os.getpid()
@@ -116,7 +121,7 @@ class Partitions(Backend):
         # Under protocol 4 arrays arrive writable, as the kernels are compiled for.
         sent = {number: pickle.dumps(request, 4) for number, request in requests.items()}
         futures = [
-            submit(self._client, answer, self._addresses[number], data, near=self._homes[number])
+            submit(self._client, answer, self._addresses[number], data, near=self._workers[number])
             for number, data in sent.items()
         ]
         received = results(self._client, futures) if futures else []
@@ -146,15 +151,18 @@ class Partitions(Backend):
         return _Source(step, timed, graph.nodes[step.near_set(graph)].size)
 
     def draw(
-        self, asks: list[DrawRequest], rules: Rules | None, seeds: Mapping[str, SeedIds]
+        self, requests: list[DrawRequest], rules: Rules | None, seeds: Mapping[str, SeedIds]
     ) -> list[Draws]:
         """One request to each partition that holds any node of the hop."""
-        routes = [Route(ask.frontier.nodes, ask.source.num_nodes, self.count) for ask in asks]
-        shares: dict[int, list[Any]] = {}
-        for ask, route in zip(asks, routes, strict=True):
+        routes = [
+            Route(each.frontier.nodes, each.source.num_nodes, self.count) for each in requests
+        ]
+        shares: dict[int, list[PartitionDraw]] = {}
+        for request, route in zip(requests, routes, strict=True):
             for number, own in route.places.items():
-                shares.setdefault(number, []).append(_share_of(ask, own))
-        seeds = seeds if rules is not None and rules.cutoffs is not None else {}
+                shares.setdefault(number, []).append(_share_of(request, own))
+        if rules is None or rules.cutoffs is None:  # only the rules of time look at the seeds
+            seeds = {}
         answers = self.ask({number: ("draw", own, rules, seeds) for number, own in shares.items()})
         coming: dict[int, Iterator[Draws]] = {number: iter(own) for number, own in answers.items()}
         return [Draws(*route.runs([next(coming[n]) for n in route.places])) for route in routes]
@@ -170,18 +178,21 @@ def _reconnected(identity: tuple[Any, ...], count: int, scheduler: str) -> Parti
     return Partitions(identity, count, client)
 
 
-def _share_of(ask: DrawRequest, own: Array) -> tuple[Any, ...]:
-    nodes, groups, seeds = ask.frontier
-    frontier = Frontier(
-        nodes[own], groups[own] if len(groups) else groups, int(own.searchsorted(seeds))
-    )
-    offsets = None if ask.offsets is None else offsets_of(np.diff(ask.offsets)[own])
-    return ask.source.step, ask.source.timed, frontier, ask.states[own], offsets
+def _share_of(request: DrawRequest, own: Array) -> PartitionDraw:
+    """The part of a request for the frontier's nodes at these rising places."""
+    nodes, groups, num_seeds = request.frontier
+    own_groups = groups[own] if len(groups) else groups
+    frontier = Frontier(nodes[own], own_groups, int(own.searchsorted(num_seeds)))
+    offsets = None if request.offsets is None else offsets_of(np.diff(request.offsets)[own])
+    source = request.source
+    return PartitionDraw(source.step, source.timed, frontier, request.states[own], offsets)
 
 
 class _Source:
     def __init__(self, step: Step, timed: bool, num_nodes: int) -> None:
-        self.step, self.timed, self.num_nodes = step, timed, num_nodes
+        self.step = step
+        self.timed = timed
+        self.num_nodes = num_nodes
 
     def edge_ids(self, positions: Array) -> Array:
         return positions  # the partitions answer with rows
@@ -192,7 +203,9 @@ class _Source:
 
 class _Pairs:
     def __init__(self, partitions: Partitions, name: str, unit: Any, num_dst: int) -> None:
-        self._ask, self._of, self._num_dst = partitions.ask_by_row, (name, unit), num_dst
+        self._ask = partitions.ask_by_row
+        self._of = name, unit
+        self._num_dst = num_dst
 
     def holds(self, src: Array, dst: Array, below: Array | None = None) -> Array:
         route, found = self._ask(self._num_dst, dst, ("holds", *self._of), src, dst, below)

@@ -34,6 +34,16 @@ STORES_KEPT = 4
 _opening = threading.Lock()
 
 
+class PartitionDraw(NamedTuple):
+    """One partition's part of a `DrawRequest`."""
+
+    step: Step
+    timed: bool
+    frontier: Frontier
+    states: Array
+    offsets: Array | None
+
+
 class _Share(NamedTuple):
     """A partition's entries of one index, as an edge set of their own with nodes counted from 0."""
 
@@ -46,7 +56,9 @@ class Partition:
     """It prepares what a request needs on first use, and keeps that."""
 
     def __init__(self, graph: Graph, number: int, count: int) -> None:
-        self._graph, self._number, self._count = graph, number, count
+        self._graph = graph
+        self._number = number
+        self._count = count
         self._kept: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
@@ -61,19 +73,21 @@ class Partition:
 
     def _share(self, name: str, direction: Direction) -> _Share:
         whole = self._graph.edges[name]
-        nodes = self._range(
-            self._graph.nodes[Step(name, 0, direction=direction).near_set(self._graph)].size
-        )
+        near_set = whole.dst_set if direction == "in" else whole.src_set
+        nodes = self._range(self._graph.nodes[near_set].size)
         if direction in whole.indexes:
             stored = whole.adjacency(direction)
             indptr = stored.indptr[nodes.start : nodes.stop + 1]
-            first, entries = int(indptr[0]), slice(indptr[0], indptr[-1])
+            first = int(indptr[0])
+            entries = slice(first, indptr[-1])
             ids = None if stored.ids is None else stored.ids[entries]
-            indptr, neighbors = frozen(indptr - first), stored.neighbors[entries]
+            neighbors = stored.neighbors[entries]
+            indptr = frozen(indptr - first)
         else:
             with Space(Path(tempfile.gettempdir())) as space:
                 built = partition_index(whole, direction, self._number, self._count, space)
-            first, (indptr, neighbors, ids) = 0, built
+            first = 0
+            indptr, neighbors, ids = built
 
         def rows_of(own: Array) -> Array:
             return own.astype(id_dtype(whole.size)) + first if ids is None else take(ids, own)
@@ -81,7 +95,8 @@ class Partition:
         def no_ends() -> Array:
             raise NotImplementedError("a partition's edges are read through their index alone")
 
-        size, index = len(neighbors), Adjacency(indptr, neighbors, None)
+        size = len(neighbors)
+        index = Adjacency(indptr, neighbors, None)
         edges = EdgeSet.of(size, {}, whole.src_set, no_ends, whole.dst_set, no_ends).replace(
             time=whole.time,
             ids=lambda: rows_of(np.arange(size)),
@@ -122,20 +137,17 @@ class Partition:
 
     def draw(
         self,
-        asks: list[tuple[Step, bool, Frontier, Array, Array | None]],
+        requests: list[PartitionDraw],
         rules: Rules | None,
         seeds: Mapping[str, SeedIds],
     ) -> list[Draws]:
         """This partition's part of a hop. In place of positions it gives the edges' rows."""
         answers = []
-        for step, timed, frontier, states, offsets in asks:
+        for step, timed, frontier, states, offsets in requests:
             source, share = self._once(self._source, step, timed)
-            own, near = rules, "dst" if step.direction == "in" else "src"
-            if rules is not None and (pairs := rules.hidden.get(step.edge_set)) is not None:
-                shifted: Any = {near: getattr(pairs, near) - share.first_node}
-                own = rules._replace(hidden={step.edge_set: pairs._replace(**shifted)})
+            own_rules = None if rules is None else _counted_from(share.first_node, rules, step)
             frontier = frontier._replace(nodes=frontier.nodes - share.first_node)
-            draws = source.draw(frontier, states, offsets, own, seeds)
+            draws = source.draw(frontier, states, offsets, own_rules, seeds)
             answers.append(
                 draws._replace(positions=share.rows_of(source.edge_ids(draws.positions)))
             )
@@ -166,6 +178,18 @@ class Partition:
         """The row of each key, or -1 unless it is here."""
         rows = self._once(self._key_index, name).find(keys)
         return np.where(rows < 0, -1, rows + self._range(self._graph.nodes[name].size).start)
+
+
+def _counted_from(first_node: int, rules: Rules, step: Step) -> Rules:
+    """The rules for a share, which numbers the nodes that the step expands from 0."""
+    pairs = rules.hidden.get(step.edge_set)
+    if pairs is None:
+        return rules
+    if step.direction == "in":
+        pairs = pairs._replace(dst=pairs.dst - first_node)
+    else:
+        pairs = pairs._replace(src=pairs.src - first_node)
+    return rules._replace(hidden={step.edge_set: pairs})
 
 
 @lru_cache(STORES_KEPT)

@@ -2,6 +2,11 @@
 
 Node `i` may draw `starts[i]:starts[i] + counts[i]`, less its `skips`, plus its `extras`, which lie
 beyond that span. Each of the two is rising positions with offsets by node, or two empty arrays.
+
+There are two ways to draw. `draw_ranked` gives every entry a rank and keeps the lowest: for `top`
+and `latest` a given value, and for LABOR a random number that belongs to the neighbor, so that
+nodes agree on their neighbors. `draw_weighted` lays a node's weights end to end, and searches for
+the entry on which a random point falls, so it need not look at every entry of a hub.
 """
 
 import math
@@ -23,6 +28,7 @@ LANES = 16  # sums that are compared at once
 
 @helper
 def _bounds(offsets: Array, i: int) -> tuple[int, int]:
+    """Where node `i`'s skips or extras start and end."""
     return (offsets[U(i)], offsets[U(i + 1)]) if len(offsets) else (0, 0)
 
 
@@ -50,6 +56,7 @@ def apply_exceptions(
             if position >= unskipped:
                 position = extras[extra + position - unskipped]
             else:
+                # Count the skips that come before it, by binary search, and move past them.
                 low, high = skip, skip_end
                 while low < high:
                     middle = (low + high) >> 1
@@ -86,7 +93,8 @@ def _rank(
     if mode != SUCCESSIVE:
         bits = _labor_bits(state, values[U(at)], copies[U(at)])
         return bits if mode == LABOR else float_bits((bits + 0.5) / 2.0**32 / weights[U(at)])
-    # The bits of positive floats order as the floats do.
+    # An exponential clock that runs faster for a heavier entry: the order in which they ring is
+    # that of successive draws by weight. The bits of positive floats order as the floats do.
     return float_bits(abs(math.log1p(-fraction(state, at - start))) / weights[U(at)])
 
 
@@ -137,6 +145,7 @@ def _scan(
         rank = min(_rank(mode, state, start, at, values, copies, weights), 2**63 - 2)
         if rank < heap[0, 0]:
             _sink(heap, wanted, rank, at)
+    # Heap sort: move the top to the end, again and again.
     for size in range(wanted - 1, 0, -1):
         rank, at = heap[size, 0], heap[size, 1]
         heap[size, 0], heap[size, 1] = heap[0, 0], heap[0, 1]
@@ -151,6 +160,8 @@ def _sift_labor(
 
     False if too few or too many were under it.
     """
+    # The bar lets about 2.5 standard deviations more through than are wanted. `work` has three
+    # parts: the entries under the bar, those in order, and one block's ranks.
     bar = I(min((len(out) + 2.5 * math.sqrt(len(out)) + 1) / count, 1.0) * 2.0**32)
     found = 0
     for first in range(start, start + count, SIFTED):
@@ -161,10 +172,12 @@ def _sift_labor(
             )
         for j in range(block):
             bits = work[U(2 * SIFTED + j)]
+            # The rank above the place, so that one comparison orders both.
             work[U(found)] = bits << 31 | (start + count - 1 - first - j)
             found += bits < bar
         if found > SIFTED:
             return False
+    # So few are sorted fastest by counting, for each, the smaller ones.
     for j in range(found):
         place = 0
         for k in range(found):
@@ -177,6 +190,7 @@ def _sift_labor(
 
 @helper
 def _most(offsets: Array) -> int:
+    """The length of the longest run."""
     most = 0
     for i in range(len(offsets) - 1):
         most = max(most, offsets[U(i + 1)] - offsets[i])
@@ -198,21 +212,25 @@ def draw_ranked(
     copies: Array,
     weights: Array,
     positions: Array,
-    cutoffs: Array,
+    thresholds: Array,
 ) -> None:
     """Look at every eligible entry, and take those of lowest rank.
 
-    `cutoffs` gets the rank of each node's best entry that was left out, where there is one.
+    `thresholds` gets the rank of each node's best entry that was left out, where there is one.
     """
-    heap, work = np.empty((_most(offsets) + 1, 2), np.int64), np.zeros(3 * SIFTED, np.int64)
+    heap = np.empty((_most(offsets) + 1, 2), np.int64)  # a rank and a position
+    work = np.zeros(3 * SIFTED, np.int64)
     for i in range(len(starts)):
         if i + AHEAD < len(starts):
             for line in range(0, min(counts[U(i + AHEAD)] + 15, 128), 16):
                 prefetch(values, starts[U(i + AHEAD)] + line)
                 prefetch(copies, starts[U(i + AHEAD)] + line)
         (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
-        start, stop, wanted = starts[i], starts[i] + counts[i], offsets[U(i + 1)] - offsets[i]
+        start = starts[i]
+        stop = start + counts[i]
+        wanted = offsets[U(i + 1)] - offsets[i]
         eligible = counts[i] - (skip_end - skip) + (extra_end - extra)
+        # Weighted LABOR keeps one more, whose rank is the threshold.
         kept = wanted + (mode == WEIGHTED_LABOR and eligible > wanted)
         plain = mode == LABOR and skip == skip_end and extra == extra_end and counts[i] < 2**31
         if plain and 0 < wanted <= SIFTED // 2:
@@ -225,7 +243,7 @@ def draw_ranked(
             for j in range(wanted):
                 positions[U(offsets[i] + j)] = heap[j, 1]
             if kept > wanted:
-                cutoffs[i] = heap[wanted, 0]
+                thresholds[i] = heap[wanted, 0]
 
 
 @helper
@@ -236,6 +254,7 @@ def _first_above(sums: Array, start: int, stop: int, base: float, top: float, ma
     guess = min(start + I((mass - base) / (top - base) * count), stop - 1)
     guess += I((mass - sums[U(guess)]) / (top - base) * count + 1.0)
     guess = max(min(guess, stop - 1), start)
+    # Gallop away from the guess until the answer is enclosed, and then halve.
     low, high, step = guess, guess, 1  # the answer will be in low..high
     while low > start and sums[U(low - 1)] > mass:
         high, low, step = low - 1, max(low - step, start), 2 * step
@@ -319,10 +338,13 @@ def draw_weighted(
     weight costs nothing. Where the sums cannot resolve what is left, a scan finishes the node.
     """
     room = _most(offsets) + _most(skip_offsets) + 1
-    taken, gaps = np.empty(room, np.int64), np.empty((room, 2), np.float64)
-    heap, no_copies = np.empty((room, 2), np.int64), np.empty(0, np.uint8)
+    taken = np.empty(room, np.int64)
+    gaps = np.empty((room, 2), np.float64)  # where each one's stretch starts, and its width
+    heap = np.empty((room, 2), np.int64)  # a rank and a position
+    no_copies = np.empty(0, np.uint8)
     running = np.empty(SHORT + 1 + LANES)
     for i in range(len(starts)):
+        # Prefetch a later node's weights: all of them, or those near where its draws will fall.
         ahead = i + AHEAD
         if ahead < len(starts) and counts[ahead] <= SHORT:
             for line in range(0, counts[ahead] + 15, 16):
@@ -335,14 +357,19 @@ def draw_weighted(
                 prefetch(weights, near)
                 prefetch(weights, near // SUMMED * SUMMED)
         (skip, skip_end), (extra, extra_end) = _bounds(skip_offsets, i), _bounds(extra_offsets, i)
-        start, stop, out = starts[i], starts[i] + counts[i], offsets[i]
-        wanted, size, done = offsets[U(i + 1)] - out, skip_end - skip, 0
+        start = starts[i]
+        stop = start + counts[i]
+        out = offsets[i]
+        wanted = offsets[U(i + 1)] - out
+        size = skip_end - skip  # of `taken` and `gaps`: the entries that are out, skipped or drawn
+        done = 0
         if wanted == counts[i] and not (replace or size or extra_end > extra):
             for j in range(wanted):
                 positions[U(out + j)] = start + j
             continue
         if not wanted:
             continue
+        # The running sum is `base` at the span's start, and `top` at its end.
         base = _sum_before(sums, weights, firsts[i], start)
         if counts[i] <= SHORT:
             running[0] = top = base
@@ -361,9 +388,11 @@ def draw_weighted(
             gaps[j, 0] = _sum_before(sums, weights, firsts[i], at)
             gaps[j, 1] = (gaps[j, 0] + weights[U(at)]) - gaps[j, 0]
             mass -= gaps[j, 1]
+        # Each search steps over all earlier draws, so for very many draws a scan is quicker.
         least = end * SUM_PRECISION * (counts[i] + 1)
         searching = replace or wanted * (wanted + size) <= 256 + 16 * counts[i]
         while searching and done < wanted and least < mass < math.inf:
+            # A point in the mass that is left, moved past the stretches that are out.
             point = base + fraction(states[i], ~done) * mass
             for j in range(size):
                 point += gaps[j, 1] if point >= gaps[j, 0] else 0.0

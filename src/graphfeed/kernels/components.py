@@ -31,6 +31,10 @@ def place_runs(offsets: Array, limit: int, picks: Array, places: Array) -> int:
 
 @helper
 def _move_end(ends: Array, edges: Array, nodes: Array, out: Array) -> int:
+    """Copy one end of each run of edges, moved as far as its graph's nodes were.
+
+    `edges` and `nodes` are as `place_runs` writes them. Prefetching runs eight ahead.
+    """
     count = edges.shape[1] - 1
     for i in range(-8, count):
         if i + 8 < count:
@@ -80,6 +84,8 @@ def pad_ends(
     for i in range(len(src)):
         out_src[i], out_dst[i] = src[i], dst[i]
     extra, sources, targets = len(out_src) - len(src), src_stop - src_first, dst_stop - dst_first
+    # Deal the edges evenly to the destinations without dividing, as Bresenham draws a line. The
+    # source is one node further on, so that an edge is no loop where that can be helped.
     place = share = 0
     other = 1 % sources
     for i in range(len(src), len(out_src)):
@@ -174,6 +180,8 @@ def pack(
                 fits &= sizes[at, axis] <= room[axis]
                 roomy &= sizes[at, axis] + 1.25 * means[axis] <= room[axis]
             first = second = at
+            # While there is room for a typical graph after this one, keep the order. Near the end,
+            # try each one and each two of the next graphs.
             if reorder and not (roomy or (fits and at + 1 == full)):
                 best, stop = 1e8, min(at + WINDOW, len(order))
                 for one in range(at, stop):

@@ -1,6 +1,8 @@
 """The CRC-32C that a run of TFRecord frames must have, worked out from the checksums in them.
 
 It lets one library call check a whole batch; a call per record would fight for the GIL.
+A CRC is linear: that of two parts is the first's, times x to the power of the second's length in
+bits, plus the second's. So the parts' own checksums combine without their bytes being read.
 """
 
 from graphfeed.kernels.jit import Array, I, kernel

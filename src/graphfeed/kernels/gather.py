@@ -3,7 +3,8 @@
 from graphfeed.kernels.intrinsics import copy_bytes, fence, prefetch, stream_16_bytes, stream_line
 from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
 
-CACHE_LINE, BYTES_AHEAD = 64, 4096
+CACHE_LINE = 64
+BYTES_AHEAD = 4096  # between prefetching a row and copying it
 PREFETCHED_BYTES = 512  # of a long row; the hardware follows on from there
 STREAMED_BYTES = 1 << 24  # a larger result would only flush the cache
 
@@ -26,7 +27,8 @@ def _prefetch_span(source: Array, start: int, length: int) -> None:
 
 @helper
 def _gather_streamed(source: Array, width: int, rows: Array, out: Array, address: int) -> None:
-    """For each line that it copies it asks for one of a later row, so memory is never idle."""
+    """Copy with stores that bypass the cache: 16 bytes at a time up to a cache line's start, then
+    whole lines. For each line it prefetches one of a later row, so memory is never idle."""
     ahead = -(-BYTES_AHEAD // width)
     for i in range(len(rows)):
         at, start = i * width, I(rows[i]) * width
@@ -72,6 +74,7 @@ def gather_rows(source: Array, size: int, width: int, rows: Array, out: Array) -
     bad = first_outside(rows, size)
     if bad != OK:
         return bad
+    # With a constant width, the copy compiles to a single move.
     if width == 4:
         _gather_narrow(source, 4, rows, out)
     elif width == 8:
@@ -110,6 +113,7 @@ def find_spans(offsets: Array, limit: int, rows: Array, starts: Array, counts: A
 @kernel
 def gather_spans(source: Array, width: int, starts: Array, offsets: Array, out: Array) -> None:
     """Copy runs of rows that `find_spans` has checked; run `i` lands at `offsets[i]`."""
+    # Prefetching runs eight ahead of copying, so it starts eight turns early.
     for i in range(-8, len(starts)):
         if i + 8 < len(starts):
             ahead = offsets[U(i + 9)] - offsets[U(i + 8)]

@@ -113,6 +113,7 @@ def drop_listed_mirrors(
             room *= 2
         for slot in range(room):
             table[slot, 0] = -1
+        # Enter this owner's real rows in a hash set, and then keep the mirrors that it lacks.
         for at in range(start, stop):
             if ids[at] >= 0:
                 time = times[ids[at]] if len(times) else 0

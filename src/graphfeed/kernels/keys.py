@@ -65,10 +65,10 @@ def _hash_block(table: Array, data: Array, offsets: Array, first: int, hashes: A
 
 
 @kernel
-def assign_homes(data: Array, offsets: Array, count: int, homes: Array) -> None:
+def assign_partitions(data: Array, offsets: Array, count: int, partitions: Array) -> None:
     """Spread keys over `count` partitions, by other bits than those that pick a table's slot."""
-    for i in range(len(homes)):
-        homes[i] = below(_hash(data, offsets[i], offsets[U(i + 1)]), 0, count)
+    for i in range(len(partitions)):
+        partitions[i] = below(_hash(data, offsets[i], offsets[U(i + 1)]), 0, count)
 
 
 @interruptible

@@ -7,7 +7,7 @@ import numpy as np
 from graphfeed.kernels.intrinsics import multiply_high
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 
-GOLDEN = U(0x9E3779B97F4A7C15)
+GOLDEN = U(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: the step from one draw to the next
 FEISTEL_ROUNDS = 8
 
 
@@ -21,6 +21,7 @@ def derive_key(*parts: int | str) -> int:
 
 @helper
 def mix(z: int) -> int:
+    """SplitMix64's finalizer: each bit of `z` changes about half of the result's."""
     z = (z ^ (z >> U(30))) * U(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> U(27))) * U(0x94D049BB133111EB)
     return z ^ (z >> U(31))
@@ -34,7 +35,10 @@ def combine(key: int, part: int) -> int:
 
 @helper
 def below(state: int, draw: int, bound: int) -> int:
-    """Draw number `draw` of the stream `state`, uniform in `range(bound)`."""
+    """Draw number `draw` of the stream `state`, uniform in `range(bound)`.
+
+    It scales 64 random bits by `bound / 2**64`, which needs no division (Lemire's method).
+    """
     return I(multiply_high(mix(state + U(draw) * GOLDEN), U(bound)))
 
 

@@ -1,4 +1,8 @@
-"""Give ids consecutive rows in first-seen order, through a direct or a hashed table."""
+"""Give ids consecutive rows in first-seen order, through a direct or a hashed table.
+
+A direct table has a slot for every possible id. A hashed one uses open addressing: an id that finds
+its slot taken tries the next. Either is mostly cache misses, so both prefetch well ahead.
+"""
 
 import numpy as np
 
@@ -6,7 +10,9 @@ from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import GOLDEN
 
-AHEAD, HASHED_AHEAD, BLOCK = 128, 32, 256
+AHEAD = 128  # ids between prefetching a slot and using it
+HASHED_AHEAD = 32
+BLOCK = 256  # ids that are hashed, and then looked up, together
 
 
 @kernel
@@ -52,6 +58,7 @@ def _settle_known(
     Lists the others in `left`, and returns how many those are.
     """
     mask, waiting = U(len(table) - 1), 0
+    # Guess each id's row from its first slot, and then check the guesses against `seen`.
     for j in range(block):
         slot = U(table[hashes[j] & mask])
         rows[U(first + j)] = row = max(I(slot & mask) - 1, 0) * ((slot ^ hashes[j]) <= mask)
@@ -102,7 +109,7 @@ def number_hashed(
     table's mask, and more of the hash above them, which spares most looks at `seen`.
     """
     mask = U(len(table) - 1)
-    if len(groups):  # few of these are known
+    if len(groups):  # within a group most ids are new, so a pass for the known ones would not pay
         hashed = rows.view(np.uint32)
         for i in range(len(ids)):
             hashed[i] = _hash(I(ids[i]), I(groups[i]))

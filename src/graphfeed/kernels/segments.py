@@ -5,7 +5,7 @@ import numpy as np
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, interruptible, kernel
 
-INSERTED_RUN = 12
+INSERTED_RUN = 12  # entries that insertion sort orders, before merging begins
 SUMMED = 16  # entries to a kept sum; the sums between are added up again when needed
 
 
@@ -34,12 +34,14 @@ def sort_runs(indptr: Array, keys: Array, longest: int, order: Array) -> None:
                 work[U(at), 0], work[U(at), 1] = work[U(at - 1), 0], work[U(at - 1), 1]
                 at -= 1
             work[U(at), 0], work[U(at), 1] = key, start + j
+        # Merge neighboring sorted pieces into the other half, doubling their width each time.
         source, target, width = 0, count, INSERTED_RUN
         while width < count:
             for first in range(0, count, 2 * width):
                 left, right = source + first, source + min(first + width, count)
                 middle, end = right, source + min(first + 2 * width, count)
                 for out in range(target + first, target + end - source):
+                    # Take from the right piece if its key is less, or the left one is used up.
                     later = work[U(min(right, end - 1)), 0] < work[U(left), 0]
                     later = (later & (right < end)) | (left == middle)
                     pick = U(right if later else left)
@@ -74,6 +76,7 @@ def sum_runs(indptr: Array, weights: Array, sums: Array) -> None:
 
 @helper
 def _entry(order: Array, at: int) -> int:
+    """The position of the entry that sorts to `at`. An empty order leaves all in place."""
     return U(order[U(at)] if len(order) else at)
 
 
@@ -116,6 +119,7 @@ def search_runs(values: Array, order: Array, starts: Array, counts: Array, limit
                     ahead = U(active[U(j + 12)])
                 prefetch(values, _entry(order, lows[ahead] + (left[ahead] >> 1)))
             run = U(active[U(j)])
+            # One step of a binary search among `left` entries from `lows`, without a branch.
             half = left[run] >> 1
             below = values[_entry(order, lows[run] + half)] < limits[run]
             lows[run] += (half + 1) * below

@@ -1,4 +1,8 @@
-"""Uniform neighbor draws."""
+"""Uniform neighbor draws.
+
+Without replacement they use Floyd's algorithm, which takes k of n in k steps and shuffles nothing:
+for each `last` from n - k to n - 1, draw a choice from 0 to `last`; if it is taken, take `last`.
+"""
 
 import numpy as np
 
@@ -65,7 +69,10 @@ def draw_uniform(
     members = np.empty(room, np.int64)
     read = 0
     for i in range(len(starts)):
-        start, count, state, at = starts[i], counts[i], states[i], offsets[i]
+        start = starts[i]
+        count = counts[i]
+        state = states[i]
+        at = offsets[i]
         wanted = offsets[U(i + 1)] - at
         if replace and fanout >= 0:
             for j in range(wanted):
@@ -77,7 +84,10 @@ def draw_uniform(
             for j in range(wanted):
                 positions[U(at + j)] = start + j
         elif fanout <= SCANNED_FANOUT:
-            taken, last = U(0), count - wanted  # a bit for each choice, modulo 64
+            # A bit for each choice, modulo 64. Only where it is set can the choice be a repeat,
+            # and only then are the earlier draws searched.
+            taken = U(0)
+            last = count - wanted
             for j in range(wanted):
                 choice = below(state, 0, last + 1)
                 if (taken >> U(choice & 63)) & U(1):
@@ -89,8 +99,9 @@ def draw_uniform(
                 taken |= U(1) << U(choice & 63)
                 positions[U(at + j)] = start + choice
                 prefetch(neighbors, start + choice)
-                state, last = state + GOLDEN, last + 1  # the stream's next draw, with no product
-        else:
+                state = state + GOLDEN  # the stream's next draw, with no product
+                last += 1
+        else:  # Floyd's algorithm again, with a hash set of the choices
             for j in range(room):
                 members[j] = -1
             for j in range(wanted):
@@ -101,6 +112,7 @@ def draw_uniform(
                     _add(members, last)
                 positions[U(at + j)] = start + choice
                 prefetch(neighbors, start + choice)
+        # Read the neighbors that were prefetched long enough ago.
         while read < at + wanted - LAG:
             reached[U(read)] = neighbors[U(positions[U(read)])]
             read += 1

@@ -24,8 +24,15 @@ class PairSet:
         """Checked pairs between the node sets of `like`, undirected if that is."""
         assert like.shape is not None
         nodes = dict(zip((like.src_set, like.dst_set), map(NodeSet, like.shape), strict=True))
-        options: dict[str, Any] = {} if ticks is None else {"data": {"t": ticks}, "time": "t"}
-        pairs = EdgeSet(like.src_set, src, like.dst_set, dst, undirected=like.undirected, **options)
+        pairs = EdgeSet(
+            like.src_set,
+            src,
+            like.dst_set,
+            dst,
+            data=None if ticks is None else {"t": ticks},
+            time=None if ticks is None else "t",
+            undirected=like.undirected,
+        )
         name = f"{like.src_set} to {like.dst_set}"
         return cls(Graph(nodes, {name: pairs}).edge, name, None if ticks is None else ticks.dtype)
 

@@ -1,6 +1,6 @@
-"""Tiny batches of the commonest kind, where Python's overhead would be most of the cost.
+"""A fast path for small batches of the commonest kind, where Python would be most of the cost.
 
-Each equals the batch that `Expander` and `Subgraphs` make.
+Each equals the batch that `HopBatches` makes.
 """
 
 from collections.abc import Callable
@@ -15,14 +15,19 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
-from graphfeed.kernels.short_walk import EXPANDED, IDS, REACHED, SEED_ROWS, short_walk
+from graphfeed.kernels.small_batch import EXPANDED, IDS, REACHED, SEED_ROWS, sample_small_batch
 from graphfeed.ops.selection import Selection
 from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.hops import salt_of
-from graphfeed.sampling.steps import HopPlan
+from graphfeed.sampling.steps import HopPlan, Step
 from graphfeed.sampling.tables import BARE_CONTEXT, hop_sizes_of
 
 MOST_ROWS = 32_768
+
+
+def _is_plain(step: Step) -> bool:
+    is_uniform = step.strategy == "random" and step.weight is None and step.where is None
+    return is_uniform and step.fanout > 0 and step.direction == "in"
 
 
 class SmallBatches:
@@ -31,39 +36,31 @@ class SmallBatches:
     @staticmethod
     def suits(graph: Graph, plan: HopPlan, selection: Selection) -> bool:
         """Whether an untimed task that is not disjoint is of that kind."""
-        if (
-            graph.backend
-            or len(graph.sets) != 2
-            or len(graph.edges) != 1
-            or graph.node.size >= 2**31
-        ):
+        if graph.backend or len(graph.nodes) != 1 or len(graph.edges) != 1:
             return False
-        plain = all(
-            len(hop) == 1
-            and hop[0].fanout > 0
-            and (hop[0].direction, hop[0].strategy, hop[0].weight, hop[0].where)
-            == ("in", "random", None, None)
-            for hop in plan.hops
-        )
-        whole = (
-            graph.num_components == 1 and not selection.context.columns and not selection.has_refs
-        )
-        return plain and whole and plan.expand == "new" and bool(plan.hops)
+        if graph.node.size >= 2**31 or graph.num_components != 1:
+            return False
+        if selection.context.columns or selection.has_refs:
+            return False
+        has_plain_hops = all(len(hop) == 1 and _is_plain(hop[0]) for hop in plan.hops)
+        return has_plain_hops and plan.expand == "new" and bool(plan.hops)
 
     def __init__(self, graph: Graph, plan: HopPlan, selection: Selection, seed_ids: Array) -> None:
         self._node_name, self._edge_name = graph.sets
-        self._nodes, self._edges, self._seed_ids = graph.node, graph.edge, seed_ids
-        self._index = graph.edge.adjacency()
         self._node_columns, self._edge_columns = selection.sets.values()
+        self._nodes = graph.node
+        self._num_edges = graph.edge.size
+        self._index = graph.edge.adjacency()
+        self._seed_ids = seed_ids
+        self._time_unit = graph_unit(graph)
         self._hops = np.array(
-            [(salt_of(at, step), step.fanout, step.replace) for at, (step,) in enumerate(plan.hops)]
+            [(salt_of(hop, step), step.fanout, step.replace) for hop, step in enumerate(plan.steps)]
         )
-        self._rows_a_seed = frontier = 1
-        for (step,) in plan.hops:
+        self._rows_a_seed = frontier = 1  # at most
+        for step in plan.steps:
             frontier *= step.fanout
             self._rows_a_seed += frontier
         self.most_examples = MOST_ROWS // self._rows_a_seed
-        self._time_unit = graph_unit(graph)
 
     def batch(
         self,
@@ -76,10 +73,12 @@ class SmallBatches:
 
         `in_full` builds it the long way, for its blocks or to name what is damaged.
         """
-        room, index = len(examples) * self._rows_a_seed + 1, self._index
-        out, positions = np.empty((4, room), INT32), np.empty(room, INT64)
+        index = self._index
+        room = len(examples) * self._rows_a_seed + 1
+        out = np.empty((4, room), INT32)
+        positions = np.empty(room, INT64)
         ends = np.empty(2 * len(self._hops) + 2, INT64)
-        if not short_walk(
+        is_intact = sample_small_batch(
             index.indptr,
             index.neighbors,
             self._seed_ids,
@@ -89,19 +88,23 @@ class SmallBatches:
             out,
             positions,
             ends,
-        ):
+        )
+        if not is_intact:
             return in_full()
         counts = ends.tolist()
-        ids, size = out[IDS, : counts[-2]], counts[-1]
+        node_ends = counts[::2]
+        edge_ends = counts[3::2]
+        ids = out[IDS, : node_ends[-1]]
         nodes = NodeSet.of(
             len(ids),
             self._node_columns.take(ids),
             time=self._node_columns.time,
             ids=ids,
             keys=partial(self._nodes.keys_of, ids),
-            hop_sizes=partial(hop_sizes_of, counts[::2]),
+            hop_sizes=partial(hop_sizes_of, node_ends),
         )
-        edge_ids = partial(index.edge_ids, positions[:size], self._edges.size)
+        size = edge_ends[-1]
+        edge_ids = partial(index.edge_ids, positions[:size], self._num_edges)
         edges = EdgeSet.of(
             size,
             self._edge_columns.take(edge_ids()) if self._edge_columns.columns else {},
@@ -111,7 +114,7 @@ class SmallBatches:
             out[EXPANDED, :size],
             time=self._edge_columns.time,
             ids=edge_ids,
-            hop_sizes=partial(hop_sizes_of, counts[3::2]),
+            hop_sizes=partial(hop_sizes_of, edge_ends),
         )
         return Batch.of(
             {self._node_name: nodes},

@@ -130,7 +130,7 @@ class Visibility:
             if not len(seeds.ids) or not is_tied.any():
                 continue
             seed_of_group = np.full(len(cutoffs.through), -1)  # such an example has one seed
-            seed_of_group[seeds.groups if len(seeds.groups) else 0] = seeds.ids.squeeze()
+            seed_of_group[seeds.groups if len(seeds.groups) else [0]] = seeds.ids
             node_seeds = nodes.each(seed_of_group)
             places = np.flatnonzero(is_tied & (node_seeds >= 0))
             ends = nodes.nodes[places], node_seeds[places]
@@ -257,7 +257,6 @@ class VisibleGraph:
         return eligible if visible is None or visible.all() else eligible.only(visible)
 
     def __repr__(self) -> str:
-        sizes = [
-            f"{name}: {rows.size:,}" for name, rows in (*self.nodes.items(), *self.edges.items())
-        ]
+        sizes = [f"{name}: {nodes.size:,}" for name, nodes in self.nodes.items()]
+        sizes += [f"{name}: {edges.size:,}" for name, edges in self.edges.items()]
         return f"VisibleGraph({', '.join(sizes)})"

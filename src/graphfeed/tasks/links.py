@@ -144,7 +144,8 @@ class LinkTask(SampledTask):
         """The task whose examples are these positives and, after them, one epoch's negatives."""
         pairs, labels, times, positives = {}, {}, {}, {}
         for section in self._sections.split(np.arange(len(self)), False):
-            name, drawn = section.name, self._draw(section, streams)
+            name = section.name
+            drawn = self._draw(section, streams)
             src, dst, owners, mask = drawn.links
             seeds = self._seeds(drawn, src, dst).take(np.flatnonzero(mask))
             pairs[name] = seeds["src"], seeds["dst"]
@@ -187,16 +188,16 @@ class LinkTask(SampledTask):
     def _build(self, examples: Array, streams: Streams) -> Batch:
         """Draw negatives, then sample around every end with the targets hidden."""
         parts = [self._draw(own, streams) for own in self._sections.split(examples, self._disjoint)]
-        roots: dict[str, list[tuple[Array, Array]]] = {}
+        seed_ids: dict[str, list[SeedIds]] = {}
         for part in parts:
             groups = part.section.groups
             groups = groups[part.links.positives] if len(groups) else NO_ROWS
             for node_set, ids in self._ends(part):
-                roots.setdefault(node_set, []).append((ids, groups))
-        joined = {name: SeedIds(*_joined(own)) for name, own in roots.items()}
+                seed_ids.setdefault(node_set, []).append(SeedIds(ids, groups))
+        joined = {name: SeedIds(*_joined(own)) for name, own in seed_ids.items()}
         batch, seed_rows = self._sample(joined, examples, streams, self._rules(parts))
-        # Each node set's seed rows are those of its roots, in the order in which they were listed.
-        used = dict.fromkeys(roots, 0)
+        # Each node set's seed rows are in the order in which the ends were listed above.
+        used = dict.fromkeys(seed_ids, 0)
         seeds = {}
         for part in parts:
             rows = []
@@ -209,26 +210,33 @@ class LinkTask(SampledTask):
     def _ends(self, part: _Drawn) -> list[tuple[str, Array]]:
         """The node set and the ids to sample around, for `src` and for `dst`."""
         edges = self._targets[part.section.name].edges
-        src, dst = (edges.src_set, part.links.src), (edges.dst_set, part.links.dst)
+        src = edges.src_set, part.links.src
+        dst = edges.dst_set, part.links.dst
         if self._only_end is None:
             return [src, dst]
         return [src, src] if self._only_end == "src" else [dst, dst]
 
-    def _rules(self, parts: list[_Drawn]) -> Rules:
+    def _hidden_pairs(self, parts: list[_Drawn]) -> dict[str, Pairs]:
+        """By edge set: the examples' own pairs, as that set would hold them."""
         hidden: dict[str, list[Pairs]] = {}
-        for section, _, links in parts if self._hides_targets else ():
-            edges, count = self._targets[section.name].edges, len(section.examples)
+        for section, _, links in parts:
+            edges = self._targets[section.name].edges
+            count = len(section.examples)
             pairs = [(links.src[:count], links.dst[:count])]
             if self._positives:  # hide the positive edge too; otherwise node degree leaks the label
                 positives = self._positives[section.name]
                 pairs.append((positives.src[section.numbers], positives.dst[section.numbers]))
             for src, dst in pairs:
-                as_given, swapped = Pairs(src, dst, section.groups), Pairs(dst, src, section.groups)
+                as_given = Pairs(src, dst, section.groups)
+                swapped = Pairs(dst, src, section.groups)
                 for name, is_swapped in self._mirrors[section.name].items():
                     if edges.src_set == edges.dst_set:
                         hidden.setdefault(name, []).extend((as_given, swapped))
                     else:
                         hidden.setdefault(name, []).append(swapped if is_swapped else as_given)
+        return {name: Pairs(*_joined(own)) for name, own in hidden.items()}
+
+    def _rules(self, parts: list[_Drawn]) -> Rules:
         timed = [
             TimedSection(section.groups, times, False)
             for section, times, _ in parts
@@ -236,7 +244,7 @@ class LinkTask(SampledTask):
         ]
         return Rules(
             self._timing.cutoffs(timed),
-            {name: Pairs(*_joined(own)) for name, own in hidden.items()},
+            self._hidden_pairs(parts) if self._hides_targets else {},
             between_seeds=self._only_end is None and not self._positives,
         )
 

@@ -1,4 +1,8 @@
-"""Negative pairs: true non-edges, of the right types, that exist at the example's time."""
+"""Negative pairs: true non-edges, of the right types, that exist at the example's time.
+
+They are drawn by rejection: draw a node, and draw again if the pair is ruled out. For the few that
+fail again and again, as beside a hub, the allowed nodes are listed and one of those is drawn.
+"""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
@@ -20,7 +24,8 @@ from graphfeed.sampling.reprs import call_repr
 
 ROUNDS = 12  # of drawing and rejecting, before a slot's free nodes are listed outright
 MOST_LISTED = 1 << 22  # nodes kept in such lists
-MOST_FOR_A_POSITIVE, MOST_IN_A_BATCH = 1 << 24, 1 << 27
+MOST_FOR_A_POSITIVE = 1 << 24
+MOST_IN_A_BATCH = 1 << 27
 SRC, DST = 0, 1
 
 
@@ -55,12 +60,13 @@ class Negatives:
         return call_repr(self)
 
 
-class _Urn:
+class _Candidates:
     """An entry for each row of a set, which names a node. They are sorted by component and then
     by time, so those of one component up to any time are a run."""
 
     def __init__(self, rows: Rows, nodes: Array | None, ticks: Array | None) -> None:
-        self._nodes, self._ticks = nodes, ticks
+        self._nodes = nodes
+        self._ticks = ticks
         self._offsets = offsets_of(rows.sizes)
         keys = [] if ticks is None else [ticks]
         if rows.num_components > 1 and (keys or rows.interleaved):
@@ -113,22 +119,27 @@ class NegativeSampler:
         stream: str,
     ) -> None:
         edges = graph.edges[name]
-        self.k, self._corrupt, self._avoided = options.k, options.corrupt, avoided
+        self.k = options.k
+        self._corrupt = options.corrupt
+        self._avoided = avoided
         self._salt = derive_key("negatives", name, stream)
-        self._loops = edges.src_set == edges.dst_set
+        self._within_one_set = edges.src_set == edges.dst_set
         self._node_sets = graph.nodes[edges.src_set], graph.nodes[edges.dst_set]
-        self._urns: dict[int, list[_Urn]] = {}
+        self._candidates: dict[int, list[_Candidates]] = {}
         self._listed: dict[tuple[int, int, int, int], tuple[Array, Array]] = {}
         self._listed_size = 0
         self._node_ticks: dict[int, Array | None] = {}
         for end in {"src": [SRC], "dst": [DST], "both": [SRC, DST]}[options.corrupt]:
             nodes = self._node_sets[end]
             ticks = self._node_ticks[end] = None if unit is None else ticks_of(nodes, unit)
-            self._urns[end] = [_Urn(nodes, None, ticks)]
+            self._candidates[end] = [_Candidates(nodes, None, ticks)]
             if options.by == "degree":
                 ticks = None if unit is None else ticks_of(edges, unit)
-                sides = ("src", "dst") if edges.undirected else [("src", "dst")[end]]
-                self._urns[end] += [_Urn(edges, getattr(edges, side), ticks) for side in sides]
+                # A node has one entry of its own, and one more for each of its edges.
+                if edges.undirected or end == SRC:
+                    self._candidates[end].append(_Candidates(edges, edges.src, ticks))
+                if edges.undirected or end == DST:
+                    self._candidates[end].append(_Candidates(edges, edges.dst, ticks))
 
     def draw(
         self, src: Array, dst: Array, examples: Array, through: Array | None, key: int
@@ -152,9 +163,10 @@ class NegativeSampler:
         ends = np.full(len(owners), DST if self._corrupt == "dst" else SRC)
         if self._corrupt == "both":
             ends = draw_below(slots.states, -1, np.full(len(owners), 2))
-        for turn in range(len(self._urns)):  # with "both", the other end gets a turn
-            for end in self._urns:
-                waiting = np.flatnonzero(~slots.filled & ((ends == end) != turn))
+        for turn in range(len(self._candidates)):  # with "both", the other end gets a turn
+            for end in self._candidates:
+                has_turn = ends == end if turn == 0 else ends != end
+                waiting = np.flatnonzero(has_turn & ~slots.filled)
                 waiting = self._reject(end, waiting, slots)
                 if len(waiting):
                     for group in np.split(waiting, np.flatnonzero(np.diff(owners[waiting])) + 1):
@@ -169,7 +181,7 @@ class NegativeSampler:
         return node_set.component_of(nodes)
 
     def _allowed(self, end: int, nodes: Array, others: Array, limits: Array) -> Array:
-        allowed = nodes != others if self._loops else np.ones(len(nodes), bool)
+        allowed = nodes != others if self._within_one_set else np.ones(len(nodes), bool)
         if (ticks := self._node_ticks[end]) is not None:
             allowed &= ticks[nodes] < limits
         src, dst = (others, nodes) if end == DST else (nodes, others)
@@ -183,16 +195,20 @@ class NegativeSampler:
             if not len(waiting):
                 break
             components = self._components(end, slots.pairs[end, waiting])
-            runs = [urn.runs(components, slots.limits[waiting]) for urn in self._urns[end]]
+            runs = [
+                candidates.runs(components, slots.limits[waiting])
+                for candidates in self._candidates[end]
+            ]
             total = np.sum([counts for _, counts in runs], axis=0)
-            # One draw picks among the entries of all the urns, end to end.
+            # One draw picks among the entries of all the lists, end to end.
             entries = draw_below(slots.states[waiting], 2 * turn + end, total)
             nodes = np.full(len(waiting), -1)
-            for urn, (starts, counts) in zip(self._urns[end], runs, strict=True):
+            for candidates, (starts, counts) in zip(self._candidates[end], runs, strict=True):
                 here = (entries >= 0) & (entries < counts)
-                nodes[here] = urn.nodes((starts + entries)[here])
+                nodes[here] = candidates.nodes((starts + entries)[here])
                 entries -= counts
-            drawn, nodes = waiting[total > 0], nodes[total > 0]
+            drawn = waiting[total > 0]
+            nodes = nodes[total > 0]
             allowed = self._allowed(end, nodes, slots.pairs[1 - end, drawn], slots.limits[drawn])
             slots.pairs[end, drawn[allowed]] = nodes[allowed]
             slots.filled[drawn[allowed]] = True
@@ -215,18 +231,20 @@ class NegativeSampler:
         It takes a pass over the component, and a hub is in many pairs, so the result is kept.
         """
         parts = []
-        for urn in self._urns[end]:
-            (start,), (count,) = urn.runs(np.array([component]), np.array([limit]))
-            parts.append(urn.nodes(np.arange(start, start + count)))
+        for candidates in self._candidates[end]:
+            (start,), (count,) = candidates.runs(np.array([component]), np.array([limit]))
+            parts.append(candidates.nodes(np.arange(start, start + count)))
         named_nodes = np.concatenate(parts)
         lowest = named_nodes.min() if len(named_nodes) else 0
         entries = np.bincount(named_nodes - lowest)
         nodes = np.flatnonzero(entries) + lowest
-        others, limits = np.full(len(nodes), other), np.full(len(nodes), limit)
+        others = np.full(len(nodes), other)
+        limits = np.full(len(nodes), limit)
         nodes = nodes[self._allowed(end, nodes, others, limits)]
         self._listed_size += len(nodes) + 64
         if self._listed_size > MOST_LISTED:
-            self._listed, self._listed_size = {}, len(nodes)
+            self._listed = {}
+            self._listed_size = len(nodes)
         found = nodes, entries[nodes - lowest].cumsum()
         self._listed[end, component, other, limit] = found
         return found
