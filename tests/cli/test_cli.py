@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -276,6 +277,15 @@ def test_a_build_of_only_bad_rows_leaves_no_store(run):
     Path("e.csv").write_text("a,b\nx,\ny,\n")
     assert "error: " in run("build e.csv --src a --dst b --drop-bad-rows -o e.gf", code=1)
     assert not list(Path().glob("*e.gf*"))
+
+
+def test_one_of_several_sheets(run):
+    with pd.ExcelWriter("e.xlsx") as book:
+        pd.DataFrame({"a": [1], "b": [2]}).to_excel(book, sheet_name="old")
+        pd.DataFrame({"a": [3], "b": [4]}).to_excel(book, sheet_name="new")
+    assert "--sheet" in run("build e.xlsx --src a --dst b -o e.gf", code=1)
+    run("build e.xlsx --src a --dst b --sheet new -o e.gf")
+    assert gf.open("e.gf").node.keys.tolist() == ["3", "4"]
 
 
 def test_null_ends_and_time_units(run):

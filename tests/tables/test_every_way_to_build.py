@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphfeed as gf
+from graphfeed.cli.build import LAYOUTS
 from graphfeed.cli.main import main
 
 
@@ -40,9 +41,12 @@ class Way:
 
     def snap(self, text):
         Path("e.txt").write_text(text)
+        return self.layout("snap", "e.txt")
+
+    def layout(self, layout, path):
         if self.name == "command":
-            return self._by_command("e.txt", "--layout", "snap")
-        return gf.read_snap("e.txt", out=self._out)
+            return self._by_command(path, "--layout", layout)
+        return LAYOUTS[layout](path, out=self._out)
 
     def _by_yaml(self, config):
         Path("g.yaml").write_text(json.dumps(config))
@@ -247,6 +251,27 @@ def test_edge_lists(way):
     assert list(way.snap("% bip unweighted\n1 1\n").nodes) == ["left", "right"]
     with pytest.raises(ValueError, match="check_count=False"):
         way.snap("# Nodes: 3 Edges: 5\n0 1\n1 2\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "count"), [("bace", "0,1\n1,2\n", 4), ("collab", "0,1\n1,0\n", 4)]
+)
+def test_ogb_rows_go_both_ways(way, name, rows, count):
+    os.makedirs(f"{name}/raw")
+    files = {"edge": rows, "edge_year": "2001\n2015\n", "num-node-list": "3", "num-edge-list": "2"}
+    for file, text in files.items():
+        Path(f"{name}/raw/{file}.csv.gz").write_bytes(gzip.compress(text.encode()))
+    assert way.layout("ogb", name).edge.directed().size == count
+    os.rename(name, "mine")
+    with pytest.raises(ValueError, match="undirected=True"):
+        way.layout("ogb", "mine")
+
+
+def test_matrix_market_with_one_percent_sign_in_an_xz_file(way):
+    text = b"%MatrixMarket matrix coordinate real general\n2 2 1\n2 1 0.5\n"
+    Path("m.mtx.xz").write_bytes(lzma.compress(text))
+    edges = way.layout("mtx", "m.mtx.xz").edge
+    assert (edges.src.tolist(), edges.dst.tolist(), edges["weight"].tolist()) == ([1], [0], [0.5])
 
 
 @pytest.mark.parametrize(("weights", "count"), [("positive", 4), ("multisigned", 4), ("signed", 2)])

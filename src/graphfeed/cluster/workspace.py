@@ -100,3 +100,7 @@ class ClusterWorkspace(Workspace):
                 self.warnings += raised
                 advance(1)
         return done
+
+    def map_writes(self, write: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """The workers write at once already."""
+        return self.map(write, items)

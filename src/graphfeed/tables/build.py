@@ -86,7 +86,7 @@ def from_tables(
             with workspace.step(f"Indexing {name}"):
                 _index(edge_set, workspace, partitions)
         with workspace.step(f"Writing {target.name}"):
-            write_and_publish(graph, folder, target, partitions, workspace.map)
+            write_and_publish(graph, folder, target, partitions, workspace.map_writes)
     return open_store(target, client=client)
 
 

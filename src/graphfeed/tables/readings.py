@@ -226,7 +226,8 @@ def has_codes(column: Iterator[pa.Array], reading: Reading) -> bool:
             return True
         if reading.whole:
             not_digits = cells.filter(pc.invert(pc.ascii_is_decimal(cells)))
-            if _any_matches(not_digits, CODE_AMONG_INTEGERS):
+            unsigned = not_digits.filter(pc.invert(pc.starts_with(not_digits, "-")))
+            if _any_matches(unsigned, CODE_AMONG_INTEGERS):
                 return True
     return False
 

@@ -3,6 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +23,8 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 LEAST_MEMORY = 750_000_000  # Python, LLVM, BLAS and DuckDB reserve 430 MB before any work
 MOST_ROWS_A_CHUNK = 1 << 18
+MANY_FILES = 100
+WRITING_THREADS = 8  # each reserves a stack, which a cap on memory counts
 
 
 def as_memory(memory: Any) -> int:
@@ -53,6 +56,14 @@ class Workspace:
     def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Steps that need nothing of each other's. A cluster runs them on its workers."""
         return list(map(work, items))
+
+    def map_writes(self, write: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """Likewise for steps that each write a file. A disk syncs several at the cost of one."""
+        items = list(items)
+        if len(items) < MANY_FILES:
+            return self.map(write, items)
+        with ThreadPoolExecutor(WRITING_THREADS, "graphfeed-write") as writers:
+            return list(writers.map(write, items))
 
     def rows_a_chunk(self, row_bytes: float) -> int:
         """How many rows of that size to work on at once."""
