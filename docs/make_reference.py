@@ -19,21 +19,24 @@ INTEROP = {
 }
 _TABLE = "columns column describe ids mask hop_sizes sizes component"
 MEMBERS = {
-    "Batch": "seed blocks map to unbatch",
+    "Batch": "seed blocks rng with_seeds map to unbatch",
     "Block": "edge",
     "Column": "describe",
     "EdgeSet": f"src dst directed {_TABLE}",
-    "Graph": "from_edges from_csc concat node edge sets num_components with_columns unbatch save",
+    "Graph": "from_edges from_csc concat node edge sets num_components degrees subgraph with_columns "
+    "with_edges filter_edges unbatch save",
     "Loader": "set_epoch state_dict load_state_dict take budget",
     "NodeSet": f"keys lookup {_TABLE}",
     "Ragged": "from_rows lengths tolist",
+    "Sampler": "sample",
+    "Seeds": "for_nodes for_links for_graphs",
     "Sparse": "toarray to_scipy",
-    "Task": "take",
+    "Task": "build take map concat",
 }
 
 
 def signature(value: Any) -> str:
-    if isinstance(value, property | cached) or value in (gf.Task, gf.Batch, gf.DamagedError):
+    if isinstance(value, property | cached) or value in (gf.Task, gf.Seeds, gf.DamagedError):
         return ""
     found = inspect.signature(value.__init__ if inspect.isclass(value) else value)
     kept = [p.replace(annotation=p.empty) for name, p in found.parameters.items() if name != "self"]
