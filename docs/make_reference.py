@@ -23,8 +23,8 @@ MEMBERS = {
     "Block": "edge",
     "Column": "describe",
     "EdgeSet": f"src dst directed {_TABLE}",
-    "Graph": "from_edges from_csc concat node edge sets num_components degrees subgraph with_columns "
-    "with_edges filter_edges unbatch save",
+    "Graph": "from_edges from_csc concat node edge sets num_components degrees subgraph "
+    "with_columns with_edges filter_edges unbatch save",
     "Loader": "set_epoch state_dict load_state_dict take budget",
     "NodeSet": f"keys lookup {_TABLE}",
     "Ragged": "from_rows lengths tolist",

@@ -240,3 +240,8 @@ def rich_graph(rng, undirected=False):
         {"bond": gf.EdgeSet("atom", ends[0], "atom", ends[1], notes, undirected=undirected)},
         {"smiles": ["C" * int(rng.integers(1, 5))], "y": rng.random(1)},
     )
+
+
+def untimed_sets(graph):
+    """For `timeless=`: in a tiny random graph, any set may happen to mirror another."""
+    return [name for name, rows in graph.sets.items() if not rows.time]

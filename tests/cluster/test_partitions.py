@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import SEEDS, digest, typed_graph
+from helpers import SEEDS, digest, typed_graph, untimed_sets
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from own_samplers import Hops
@@ -64,11 +64,20 @@ def random_task(graph, rng, timed):
             {name: tuple(rng.integers(0, graph.nodes[name].size, 7))},
             sampler,
             time=None if own else time,
+            timeless=untimed_sets(graph),
         )
     name = pick(*graph.edges)
     pairs = [rng.integers(0, size, 7) for size in graph.edges[name].shape]
     negatives = gf.Negatives(2, corrupt=pick("dst", "both"), by=pick("uniform", "degree"))
-    return gf.LinkTask(graph, {name: pairs}, sampler, time=time, negatives=negatives, mirrors=[])
+    return gf.LinkTask(
+        graph,
+        {name: pairs},
+        sampler,
+        time=time,
+        negatives=negatives,
+        mirrors=[],
+        timeless=untimed_sets(graph),
+    )
 
 
 @settings(max_examples=3 * settings().max_examples)
@@ -93,7 +102,8 @@ def test_a_users_sampler_reads_the_store_and_gives_the_same_batches(tmp_path):
     served = cluster_graph._served(gf.open(tmp_path / "g"), InProcess(gf.open(tmp_path / "g"), 3))
     pairs = {"e0": (whole.edges["e0"].src, whole.edges["e0"].dst)}
     tasks = [
-        gf.LinkTask(g, pairs, Hops(), time=4, negatives=1, mirrors=[]) for g in (whole, served)
+        gf.LinkTask(g, pairs, Hops(), time=4, negatives=1, mirrors=[], timeless=untimed_sets(g))
+        for g in (whole, served)
     ]
     assert len(tasks[0]) and len({digest(gf.Loader(task, 3)) for task in tasks}) == 1
 

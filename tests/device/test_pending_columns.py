@@ -103,3 +103,12 @@ def test_a_batch_can_be_gathered_before_it_is_handed_over(gathers):
     assert np.array_equal(batch.node["x"], graph.node["x"][batch.node.ids])
     assert np.array_equal(batch.blocks[0].edge["w"], graph.edge["w"][batch.blocks[0].edge.ids])
     assert not gathers
+
+
+def test_a_loader_without_a_device_leaves_the_caller_nothing_to_gather(gathers):
+    graph = random_graph()
+    task = gf.NodeTask(gf.cache_on_device(graph, "cpu"), None, gf.Neighbors([2]))
+    batches = list(gf.Loader(task, 16, threads=2))
+    gathers.clear()
+    assert all(np.array_equal(each.node["x"], graph.node["x"][each.node.ids]) for each in batches)
+    assert not gathers

@@ -106,3 +106,9 @@ def test_an_index_attribute_cannot_lose_its_offsets_as_a_label(argument):
     graph = gf.from_pyg(with_triplets(typed=False))
     with pytest.raises(ValueError, match="leave it among the inputs"):
         gf.GraphTask(graph, **{argument: "triplet_index"})
+
+
+def test_a_step_without_examples_is_as_disjoint_as_the_others():
+    task = gf.NodeTask(ring(), [0, 1, 2], gf.Neighbors([1], disjoint=True))
+    lanes = [lane for step in gf.Loader(task, 1, devices=2) for lane in step.devices]
+    assert [lane.disjoint for lane in lanes] == [True] * 4

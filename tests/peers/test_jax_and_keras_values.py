@@ -36,6 +36,26 @@ def test_to_jax_refuses_what_would_wrap():
     assert arrays["seed.time"].tolist() == [NEW_YEAR + DAY]
     assert graphs.globals["seed_time"].tolist() == [[NEW_YEAR + DAY]]
     assert graphs.nodes["born"].tolist() == [NEW_YEAR] * 2
+    assert "seed.time" not in gf.to_jax(
+        batch, leave_out=["node.born", "edge.at", "seed.time", "blocks.0.edge.at"]
+    )
+
+
+def test_to_jax_refuses_to_round_whole_floats_and_gives_masked_seeds_no_nan():
+    data = {"y": [np.nan, 0.1], "at": [1365029107.0, 1365029108.0]}
+    graph = gf.Graph.from_edges([0], [1], node_data=data)
+    batch = gf.NodeTask(graph, None, gf.Neighbors([1]), labels="y").take([0, 1])
+    with pytest.raises(ValueError, match=r"node\.at.*JAX would round.*leave_out="):
+        gf.to_jax(batch)
+    assert np.allclose(gf.to_jax(batch, leave_out=["node.at"])["seed.label"], [0, 0.1])
+
+
+def test_keras_inputs_do_not_say_which_links_are_positive():
+    task = gf.LinkTask(
+        gf.Graph.from_edges([0, 1], [1, 2]), ([0], [1]), gf.Neighbors([1]), negatives=1
+    )
+    ((inputs, labels, _),) = gf.tf_dataset(gf.Loader(task, 1)).as_numpy_iterator()
+    assert labels.tolist() == [1, 0] and "seed.positive" not in inputs
 
 
 @pytest.mark.parametrize("pad", [False, True])

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from helpers import SEEDS, source_edges, typed_graph, usable_edges
+from helpers import SEEDS, source_edges, typed_graph, untimed_sets, usable_edges
 from hypothesis import given, settings
 from own_samplers import Calls, Careless
 from test_sampling import draws_of, hop_rows
@@ -119,7 +119,13 @@ def random_task(rng, own_sampler=None):
         if not own_sampler and sampler.lower(graph).misses(graph, names):
             return random_task(rng, own_sampler)
         ids = {name: tuple(rng.integers(0, graph.nodes[name].size, 3)) for name in names}
-        return graph, gf.NodeTask(graph, ids, sampler, time=time), fanouts, options, kind
+        return (
+            graph,
+            gf.NodeTask(graph, ids, sampler, time=time, timeless=untimed_sets(graph)),
+            fanouts,
+            options,
+            kind,
+        )
     pairs = {}
     for name in names:
         edges = graph.edges[name]
@@ -130,7 +136,15 @@ def random_task(rng, own_sampler=None):
     negatives = gf.Negatives(int(rng.integers(0, 3)), corrupt="both")
     return (
         graph,
-        gf.LinkTask(graph, pairs, sampler, time=time, negatives=negatives, mirrors=[]),
+        gf.LinkTask(
+            graph,
+            pairs,
+            sampler,
+            time=time,
+            negatives=negatives,
+            mirrors=[],
+            timeless=untimed_sets(graph),
+        ),
         fanouts,
         options,
         kind,

@@ -418,3 +418,74 @@ def test_a_label_column_that_was_sliced_from_the_features_stops():
         gf.NodeTask(ring(x=table, y=table[:, -1]), None, ALL, labels="y")
     apart = ring(x=table[:, :-1], y=table[:, -1])
     assert list(gf.NodeTask(apart, None, ALL, labels="y").take([0]).node) == ["x"]
+
+
+def ratings(**more):
+    users, movies = np.divmod(np.arange(40), 8)
+    data = {"t": np.arange(40) * 10, "stars": np.arange(40) % 5}
+    edges = {"rated": gf.EdgeSet("u", users, "m", movies, data, time="t")}
+    edges |= {name: gf.EdgeSet("m", movies, "u", users, **own) for name, own in more.items()}
+    return gf.Graph({"u": gf.NodeSet(5), "m": gf.NodeSet(8)}, edges)
+
+
+def test_a_reverse_without_its_originals_times_stops():
+    graph = ratings(rev={})
+    with pytest.raises(ValueError, match=r"'rev' holds the pairs of 'rated'.*timeless=\['rev'\]"):
+        gf.NodeTask(graph, {"u": [0]}, ALL, time=25)
+    task = gf.NodeTask(graph, {"u": [0]}, ALL, time=25, timeless="rev")
+    assert task.take([0]).edges["rev"].size == 8
+    # A payment's edges are no later than the payment, whose own time guards them.
+    at = {"at": [1, 2]}
+    nodes = {"tx": gf.NodeSet(2, at, time="at"), "card": gf.NodeSet(1)}
+    edges = {
+        "with": gf.EdgeSet("tx", [0, 1], "card", [0, 0], at, time="at"),
+        "paid": gf.EdgeSet("card", [0, 0], "tx", [0, 1]),
+    }
+    batch = gf.NodeTask(gf.Graph(nodes, edges), {"tx": [0]}, gf.Neighbors([-1, -1])).take([0])
+    assert batch.nodes["tx"].ids.tolist() == [0]
+
+
+def test_an_edge_cannot_be_history_to_its_own_example():
+    graph = ratings()
+    edges, split = graph.edge, gf.split_links(graph)
+    pairs = edges.src, edges.dst
+    for source, given, options in (
+        (graph, pairs, {"labels": "stars", "time": edges["t"] + 1}),
+        (graph, pairs, {"labels": edges["stars"], "time": 999}),
+        (split.graph, split.train, {"time": 999}),
+        (graph, split.test, {"time": 999}),
+    ):
+        with pytest.raises(ValueError, match=r"later than the example's own edge.*time='t'"):
+            gf.LinkTask(source, given, ALL, **options)
+    assert len(gf.LinkTask(graph, pairs, ALL, labels="stars", time="t")) == 40
+    assert len(gf.LinkTask(graph, pairs, ALL, time=999)) == 40  # will they meet again?
+    assert len(gf.LinkTask(split.graph, split.test, ALL, labels="stars", time=999)) == 4
+
+
+def test_a_part_refuses_labels_that_were_edited_after_the_split():
+    split = gf.split_links(ratings())
+    scaled = split.graph.edge["stars"] / 5
+    edited = split.graph.with_columns({"rated": {"stars": scaled, "liked": scaled > 0.5}})
+    for part in (split.train, split.val):
+        for name, message in (("stars", "changed after"), ("liked", "added after")):
+            with pytest.raises(ValueError, match=message):
+                gf.LinkTask(edited, part, ALL, labels=name)
+    other = split.graph.with_columns({"rated": {"liked": scaled > 0.5}})
+    assert gf.LinkTask(other, split.val, ALL, labels="stars").take([0]).seed["label"] == [2]
+
+
+def test_labels_may_not_steer_the_sampler(tmp_path):
+    graph = payments(tmp_path, {"y": {"source": "isFraud"}})
+    with pytest.raises(ValueError, match="weight='isfraud' is a copy of the labels"):
+        gf.NodeTask(graph, {"tx": None}, gf.Neighbors([5], weight="isfraud"), labels="y")
+    with pytest.raises(ValueError, match="the labels are the examples' own times"):
+        gf.NodeTask(graph, {"tx": None}, ALL, labels="at")
+    split = gf.split_links(ratings())
+    by_stars = gf.Neighbors([5], weight="stars")
+    assert len(gf.LinkTask(split.graph, split.train, by_stars, labels="stars"))
+
+
+@pytest.mark.parametrize(("time", "unit"), [(1_650_000_000_000, "s"), (1_650_000_000, "ms")])
+def test_a_unit_that_is_a_thousandfold_off_stops(time, unit):
+    with pytest.raises(ValueError, match=r"of the year \d+, and the graph of 2023"):
+        gf.NodeTask(unix_edges(1000, "M8[ms]"), [0], ALL, time=time, unit=unit)

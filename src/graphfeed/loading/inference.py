@@ -17,7 +17,6 @@ from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.loader import Loader
 from graphfeed.ops.selection import ColumnNames
-from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.plan import Neighbors
 from graphfeed.tasks.examples import check_graph
 from graphfeed.tasks.nodes import NodeTask
@@ -92,7 +91,7 @@ def infer_layer(
     """
     check_graph(graph)
     lacks_time = time is None or (isinstance(time, str) and time != "all")
-    if np.ndim(time) or (lacks_time and graph_unit(graph) is not None):
+    if np.ndim(time) or (lacks_time and graph.finest_time_unit() is not None):
         raise ValueError("all nodes share one layer's outputs, so give time= one value, or 'all'")
     most_nodes = as_int(batch_size, "batch_size", least=1)
     most_edges = as_int(max_edges, "max_edges", least=1)

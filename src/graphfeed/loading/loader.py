@@ -134,6 +134,7 @@ class Loader(Generic[Item]):
         _check_order(self._order, self.rank)
         self._stacked = devices is not None
         self._delivery = _delivery_to(device, self._stacked)
+        self._gather = _host_gather(task) if device is None else None
 
         budget = _budget_of(pad, self._stacked)
         self.padded = budget is not None
@@ -264,6 +265,7 @@ class Loader(Generic[Item]):
             devices=self._order.devices if self._stacked else None,
             transform=self.transform,
             delivery=self._delivery,
+            gather=self._gather,
         )
 
     def take(self, indices: Any, epoch: int = 0) -> Item:
@@ -309,6 +311,13 @@ def _budget_of(pad: bool | Budget | None, stacked: bool) -> Budget | None:
     if stacked and not padded:
         raise ValueError("devices= stacks batches of one shape; leave pad=False out")
     return Budget() if padded else None
+
+
+def _host_gather(task: Task) -> Callable[[Batch], None] | None:
+    """What gathers columns of `cache_on_device` on the loader's threads, and not the caller's."""
+    from graphfeed.device.pending import gather_on_host, may_be_pending
+
+    return gather_on_host if may_be_pending(task.graph) else None
 
 
 def _delivery_to(device: Any, stacked: bool) -> Delivery | None:

@@ -59,6 +59,7 @@ class StepBuilder:
     devices: int | None  # None where batches are not stacked
     transform: Transform | None
     delivery: Delivery | None
+    gather: Callable[[Batch], None] | None  # reads cached columns that go to no device
 
     def planned(self, lanes: list[Array]) -> Iterator[Finished]:
         """The steps of consecutive lanes of the loader's schedule."""
@@ -98,6 +99,10 @@ class StepBuilder:
     def _finish(self, step: Step, lanes: list[Array]) -> Finished:
         key = self.streams.epoch
         purpose = "batch" if self.transform is None else "transform"
+        if self.gather is not None:
+            for each in step.batches:
+                if isinstance(each, Batch):
+                    self.gather(each)
         batch = step.batches[0]
         if self.devices is not None:
             pairs = zip(step.batches, lanes, strict=True)

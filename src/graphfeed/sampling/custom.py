@@ -17,7 +17,6 @@ from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
-from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.eligible import Pairs, Rules, SeedIds
 from graphfeed.sampling.identity import identity_of
 from graphfeed.sampling.induced import NO_EDGES, EdgesAmong
@@ -44,7 +43,7 @@ class CustomBatches(BoundSampler):
         self._selection = setup.selection
         self._indexed = IndexedGraph(setup.graph, setup.timed)
         self._node_maker = NodeMaker(setup.graph, setup.selection, num_hops=1)
-        self._time_unit = graph_unit(setup.graph)
+        self._time_unit = setup.graph.finest_time_unit()
         self._identity = identity_of(sampler)  # now, before `sample` may change an attribute
         self.steps = [Step(name, -1, direction="in") for name in setup.graph.edges]
         self.steps += [Step(name, -1, direction="out") for name in setup.graph.edges]

@@ -8,17 +8,8 @@ import numpy as np
 from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.dense import INT64, frozen
 from graphfeed.arrays.times import EARLIEST, LATEST, exact_ticks, finest, floor_to
-from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-
-
-def graph_unit(graph: Graph) -> np.dtype[Any] | None:
-    """The finest unit of the graph's times, or None if it has none."""
-    dtypes = [
-        rows.unread_columns()[rows.time].values.dtype for rows in graph.sets.values() if rows.time
-    ]
-    return finest(*dtypes) if dtypes else None
 
 
 def ticks_of(rows: Rows, unit: np.dtype[Any]) -> Array | None:

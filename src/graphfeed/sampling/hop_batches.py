@@ -11,7 +11,6 @@ from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
-from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.edges import EdgeMaker, block_of
 from graphfeed.sampling.hops import Expander, Expansion
 from graphfeed.sampling.sampler import Sampler
@@ -40,7 +39,7 @@ class HopBatches(BoundSampler):
             name: EdgeMaker(graph, plan, setup.selection, name) for name in graph.edges
         }
         self._has_refs = setup.selection.has_refs
-        self._time_unit = graph_unit(graph)
+        self._time_unit = graph.finest_time_unit()
 
     def prepare_hiding(self, edge_sets: Collection[str]) -> None:
         """Sort the indexes of the steps that expand seeds."""

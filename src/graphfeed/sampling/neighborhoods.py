@@ -12,7 +12,7 @@ from graphfeed.kernels import choices
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.uniform import draw_uniform, lay_out
-from graphfeed.sampling.cutoffs import graph_unit, ticks_of
+from graphfeed.sampling.cutoffs import ticks_of
 from graphfeed.sampling.eligible import NO_SEEDS, Eligible, Frontier, Pairs, Rules, SeedIds, narrow
 from graphfeed.sampling.index import prepared_index
 from graphfeed.sampling.steps import MOST_DRAWS, Step
@@ -39,7 +39,7 @@ class Neighborhoods:
         self.far_set = step.far_set(graph)
         edges = graph.edges[step.edge_set]
         far = graph.nodes[self.far_set]
-        unit = graph_unit(graph) if timed or step.strategy == "latest" else None
+        unit = graph.finest_time_unit() if timed or step.strategy == "latest" else None
         self._num_neighbors = far.size
         self._far_times = ticks_of(far, unit) if timed and unit is not None else None
         self.index = index = prepared_index(

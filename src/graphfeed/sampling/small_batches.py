@@ -17,7 +17,6 @@ from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.small_batch import EXPANDED, IDS, REACHED, SEED_ROWS, sample_small_batch
 from graphfeed.ops.selection import Selection
-from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.sampling.hops import salt_of
 from graphfeed.sampling.steps import HopPlan, Step
 from graphfeed.sampling.tables import BARE_CONTEXT, hop_sizes_of
@@ -52,7 +51,7 @@ class SmallBatches:
         self._num_edges = graph.edge.size
         self._index = graph.edge.adjacency()
         self._seed_ids = seed_ids
-        self._time_unit = graph_unit(graph)
+        self._time_unit = graph.finest_time_unit()
         self._hops = np.array(
             [(salt_of(hop, step), step.fanout, step.replace) for hop, step in enumerate(plan.steps)]
         )

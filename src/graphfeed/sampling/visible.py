@@ -13,7 +13,7 @@ from graphfeed.arrays.numbering import Numbering, find_rows, writable
 from graphfeed.graph.edges import Direction
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array, hold_over_fork
-from graphfeed.sampling.cutoffs import Cutoffs, graph_unit, ticks_of
+from graphfeed.sampling.cutoffs import Cutoffs, ticks_of
 from graphfeed.sampling.eligible import NO_SEEDS, Eligible, Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Neighborhoods
 from graphfeed.sampling.steps import Step, as_fanout
@@ -54,7 +54,7 @@ class IndexedGraph:
     def __init__(self, graph: Graph, timed: bool) -> None:
         self.graph = graph
         self._timed = timed
-        unit = graph_unit(graph) if timed else None
+        unit = graph.finest_time_unit() if timed else None
         self.node_times = {
             name: None if unit is None else ticks_of(nodes, unit)
             for name, nodes in graph.nodes.items()

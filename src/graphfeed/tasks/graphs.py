@@ -20,7 +20,6 @@ from graphfeed.ops.regroup import regroup
 from graphfeed.ops.selection import ColumnNames, tables_in
 from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
 from graphfeed.ops.take import ComponentTaker
-from graphfeed.sampling.cutoffs import graph_unit
 from graphfeed.tasks.components import ComponentsTask
 from graphfeed.tasks.examples import (
     ExampleRows,
@@ -94,7 +93,7 @@ class GraphTask(ComponentsTask):
         )
         self._selection = self._inputs.selection(graph)
         self._taker = ComponentTaker(graph, self._selection)
-        self._time_unit = graph_unit(graph)
+        self._time_unit = graph.finest_time_unit()
         self.example_bytes = self._estimate_bytes()
 
     def _estimate_bytes(self) -> float:

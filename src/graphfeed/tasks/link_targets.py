@@ -20,6 +20,9 @@ from graphfeed.tasks.splits import LinkPart
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.timing import Timing, is_all
 
+ADD_BEFORE_SPLIT = "a part reads the set as it was before, so edit the graph first, then split it"
+COMPARED_ROWS = 1024
+
 
 class Links(NamedTuple):
     """A batch's positives in one edge set, and then each one's negatives."""
@@ -111,6 +114,47 @@ class LinkTargets:
         )
         refuse(self.src, np.diff(offsets) != 1, "the pairs' src", mend)
         return ExampleRows(self.edges, ids, len(self))
+
+    def check_labels_are_current(self, labels: Any) -> None:
+        """Refuse to read a part's labels from a column that the task's graph has since changed."""
+        part, edges = self.part, self.edges
+        if part is None or not isinstance(labels, str) or labels not in edges:
+            return
+        if labels not in part.source:
+            raise ValueError(f"{labels!r} was added after the split; {ADD_BEFORE_SPLIT}")
+        is_cut = edges.was_given("ids") and edges.size < part.source.size
+        if not is_cut or edges.ids.max(initial=0) >= part.source.size:
+            return  # nothing leads from this set to the one that was split
+        rows = np.arange(0, edges.size, max(edges.size // COMPARED_ROWS, 1))
+        now = edges.column(labels).take(rows)
+        before = part.source.column(labels).take(edges.ids[rows])
+        is_split_set = np.array_equal(edges.src[rows], part.source.src[edges.ids[rows]])
+        if is_split_set and digest(*now.arrays()) != digest(*before.arrays()):
+            raise ValueError(f"{labels!r} was changed after the split; {ADD_BEFORE_SPLIT}")
+
+    def check_edges_are_not_history(self, labels: Any, are_edges: bool, timing: Timing) -> None:
+        """Refuse examples that are edges of the graph, at times when those edges are in the past.
+
+        A pair's earlier edges are history, and so each would see itself. `are_edges` says that
+        the labels are an edge column.
+        """
+        if timing.time_rules is None or self.edges.time is None:
+            return
+        if self.part is not None:
+            if self.part.held_out and self.edges.size < self.part.source.size:
+                return
+        elif not are_edges or not (isinstance(labels, str) or self._are_all_edges()):
+            return
+        table, ids, _ = self.rows_for(labels)
+        ticks = ticks_of(table, timing.time_rules.unit)
+        assert ticks is not None
+        times = timing.times[self._name]
+        is_past = (ticks if ids is None else ticks[ids]) < timing.time_rules.cutoffs(times).earlier
+        mend = (
+            f"that is later than the example's own edge, which it would then see; give "
+            f"time={self.edges.time!r}, the edges' own times"
+        )
+        refuse(times, is_past, "time", mend)
 
     def set_negatives(self, given: Any, timing: Timing, twins: Mapping[str, Twin]) -> None:
         """Take a `Negatives`, a number of them, fixed lists, or None."""

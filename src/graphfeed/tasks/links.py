@@ -1,6 +1,6 @@
 """Predict links, or something of edges."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple, Self
@@ -85,11 +85,17 @@ class LinkTask(SampledTask):
         self._hides_targets = as_flag(hide_targets, "hide_targets")
         self._mirrors = self._find_mirrors(graph, mirrors)
         mirror_sets = set(chain.from_iterable(self._mirrors.values()))
+        given_labels = per_target(labels, self._targets, "labels")
+        for name, own in given_labels.items():
+            self._targets[name].check_labels_are_current(own)
         options = Options(labels, time, columns, withhold, unit, timeless)
         super().__init__(graph, sampler, self._targets, options, mirror_sets)
         for name, own in per_target(negatives, self._targets, "negatives").items():
             self._set_negatives(name, own)
         if self._hides_targets:
+            for name, own in given_labels.items():
+                are_edges = bool(self._inputs.label_columns[name])
+                self._targets[name].check_edges_are_not_history(own, are_edges, self._timing)
             self._bound.prepare_hiding(mirror_sets)
         self._only_end: Literal["src", "dst"] | None = None
         self._positives: dict[str, _Positives] = {}
@@ -107,6 +113,9 @@ class LinkTask(SampledTask):
                 declared = [] if part is None else list(part.mirrors)
             found[name] = mirrors_of(graph, name, declared)
         return found
+
+    def _hidden_sets(self) -> Collection[str]:
+        return set(chain.from_iterable(self._mirrors.values())) if self._hides_targets else ()
 
     def _set_negatives(self, name: str, given: Any) -> None:
         twins = {

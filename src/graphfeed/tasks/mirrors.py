@@ -73,11 +73,11 @@ def mirrors_of(graph: Graph, name: str, declared: Iterable[str] | None) -> dict[
     return {other: found[other] for other in (name, *graph.edges) if other in found}
 
 
-def likely_mirrors(graph: Graph, name: str) -> list[str]:
+def likely_mirrors(graph: Graph, name: str, among: Collection[str] | None = None) -> list[str]:
     """The sets, besides a declared reverse, whose pairs are nearly all those of `name` swapped."""
     target, found = graph.edges[name], []
     for other, edges in graph.edges.items():
-        if other in (name, target.reverse, target.reverse_of):
+        if other in (name, target.twin) or (among is not None and other not in among):
             continue
         if not edges.size or not _has_swapped_ends(graph, name, other):
             continue

@@ -113,12 +113,35 @@ class SampledTask(BuiltInTask):
         self._bound = bind(sampler, Setup(graph, self._selection, dict.fromkeys(seed_sets), timed))
         self.takes_all_edges = self._bound.takes_all_edges
         check_drawn_sets(graph, sampler, self._bound.steps, timed, options.timeless)
+        self._check_labels_steer_nothing()
         self._timing = Timing(graph, sampler, self._given_times, sources, options.unit)
         # Examples with different cut-off times cannot share neighbors. Nor can seeds that are
         # too late for their own times, which are eligible for their own examples alone.
         self._disjoint = (
             as_flag(sampler.disjoint, "disjoint") or self._timing.varies or self._has_late_seeds()
         )
+
+    def _check_labels_steer_nothing(self) -> None:
+        """Labels that decide what is drawn would show in a batch's shape, though in no column."""
+        label_columns = self._inputs.label_columns
+        for step in self._bound.steps:
+            for option, column in (("where", step.where), ("weight", step.weight)):
+                is_label = column in label_columns[step.edge_set]
+                if is_label and step.edge_set not in self._hidden_sets():
+                    raise ValueError(
+                        f"{option}={column!r} is a copy of the labels, so a seed's edges would "
+                        "give its label away; draw by another column"
+                    )
+        for name, time in self._given_times.items():
+            if isinstance(time, str) and time in label_columns[name]:
+                raise ValueError(
+                    f"the labels are the examples' own times, {time!r}, which would give them "
+                    "away; give time= one cut-off for all examples, or 'all'"
+                )
+
+    def _hidden_sets(self) -> Collection[str]:
+        """The edge sets in which an example's own edges are never drawn."""
+        return ()
 
     def _has_late_seeds(self) -> bool:
         return any(
@@ -152,7 +175,8 @@ class SampledTask(BuiltInTask):
         count = batch.context.size
         if count != 1:
             seeds = {name: table.located(batch.nodes, count) for name, table in seeds.items()}
-        batch = batch.replace(seeds=seeds)
+        # A sampler cannot tell that a batch of no examples is disjoint too.
+        batch = batch.replace(seeds=seeds, disjoint=self._disjoint)
         visible = self._labels_to_blank()
         return without_own_labels(batch, visible) if visible else batch
 

@@ -14,7 +14,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import derive_key, shuffled
 from graphfeed.ops.edit import keeping_edges
-from graphfeed.sampling.cutoffs import graph_unit, ticks_of
+from graphfeed.sampling.cutoffs import ticks_of
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.tasks.examples import as_source
 from graphfeed.tasks.mirrors import MirrorNames, declared_mirrors, mirrors_of
@@ -92,7 +92,7 @@ def split_links(
     if edges.reverse_of is not None:
         base_swaps = mirrors_of(graph, edges.reverse_of, None if declared_names is None else ())
         swaps = {name: not swapped for name, swapped in base_swaps.items()} | swaps
-    unit, cut = graph_unit(graph), None
+    unit, cut = graph.finest_time_unit(), None
     if one_of(by, ("random", "time"), "by") == "random":
         key = derive_key("split", as_int(0 if seed is None else seed, "seed", least=None))
         parts = _at_random(edges, val, test, key)

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphfeed.arrays.checks import as_flag, as_moment, named
 from graphfeed.arrays.columns import Column
+from graphfeed.arrays.dense import pieces
 from graphfeed.arrays.times import (
     TimeUnit,
     as_datetimes,
@@ -18,10 +19,11 @@ from graphfeed.arrays.times import (
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.sampling.cutoffs import Cutoffs, TimeRules, graph_unit, ticks_of
+from graphfeed.sampling.cutoffs import Cutoffs, TimeRules, ticks_of
 from graphfeed.sampling.sampler import Sampler
 from graphfeed.sampling.steps import Step
 from graphfeed.tasks.examples import ExampleRows, PerExample
+from graphfeed.tasks.mirrors import likely_mirrors
 
 ALL = "all"
 
@@ -53,7 +55,7 @@ class Timing:
         self.time_rules: TimeRules | None = None
         self.varies = False
         self.times: dict[str, Array] = {}
-        tick = graph_unit(graph)
+        tick = graph.finest_time_unit()
         if not is_timed(graph, sampler, given) or tick is None:
             if unit is not None:
                 raise ValueError("unit= is that of the examples' times, and these have none")
@@ -65,16 +67,23 @@ class Timing:
                 value = np.full(count, value)
             elif isinstance(value, list | tuple):
                 value = [as_moment(each) for each in value] or np.empty(0, int if unit else tick)
+            if isinstance(value, str) and value not in sources[name].table and value[:1].isdigit():
+                raise ValueError(
+                    f"time={value!r} names no column; for a date, give np.datetime64({value!r})"
+                )
             column = PerExample(value, sources[name], "time").take(np.arange(count))
             if unit is not None:
                 column = Column.of(as_datetimes(column.values, unit, "time"), column.valid)
             check_times(column, "time")
             self.times[name] = np.asarray(column.values)
             check_same_kind({"the graph": tick, "time=": self.times[name].dtype})
-        if tick.kind != "M":
+        if tick.kind != "M" or unit is not None:
             own = {repr(name): rows[rows.time] for name, rows in graph.sets.items() if rows.time}
             examples = {f"time= for {name!r}": times for name, times in self.times.items()}
-            check_same_scale(own | examples)
+            if unit is None:
+                check_same_scale(own | examples)
+            else:
+                _check_unit(own, examples, unit)
         ends = [(times.min(), times.max()) for times in self.times.values() if len(times)]
         self.varies = any(end != ends[0][0] for pair in ends for end in pair)
 
@@ -118,9 +127,29 @@ class Timing:
         return Cutoffs(*merged)
 
 
+def _check_unit(graphs: Mapping[str, Array], examples: Mapping[str, Array], unit: str) -> None:
+    """Refuse a `unit=` that puts the examples a thousand times as far from 1970, or as near."""
+
+    def milliseconds(times: Iterable[Array]) -> Array:
+        some = [own[:: max(len(own) // 1024, 1)].astype("M8[ms]") for own in times]
+        return np.concatenate(some).view(np.int64)
+
+    ours, theirs = milliseconds(examples.values()), milliseconds(graphs.values())
+    try:
+        check_same_scale({"the examples": ours, "the graph": theirs})
+    except ValueError:
+        years = [
+            np.sort(own)[len(own) // 2].astype("M8[ms]").astype("M8[Y]") for own in (ours, theirs)
+        ]
+        raise ValueError(
+            f"with unit={unit!r} the examples are of the year {years[0]}, and the graph of "
+            f"{years[1]}; give the unit that the numbers count"
+        ) from None
+
+
 def is_timed(graph: Graph, sampler: Sampler, given: Mapping[str, Any]) -> bool:
     """Whether the examples have times. The graph, the examples and the sampler must agree."""
-    graph_has_times = graph_unit(graph) is not None
+    graph_has_times = graph.finest_time_unit() is not None
     untimed = [name for name, value in given.items() if value is None or is_all(value)]
     if not graph_has_times and len(untimed) < len(given):
         raise ValueError(
@@ -151,6 +180,7 @@ def check_drawn_sets(
         raise ValueError("window limits edges by their times, and no edge set drawn has any")
     if timed:
         _check_times_declared(graph, steps, timeless)
+        _check_mirrors_have_times(graph, steps, timeless)
 
 
 def _check_times_declared(graph: Graph, steps: list[Step], timeless: list[str]) -> None:
@@ -185,3 +215,36 @@ def _check_times_declared(graph: Graph, steps: list[Step], timeless: list[str]) 
                     f"its rows from their future; make the set with time={key!r}, or give the task "
                     f"timeless=[{name!r}] if its rows hold at all times"
                 )
+
+
+def _check_mirrors_have_times(graph: Graph, steps: list[Step], timeless: list[str]) -> None:
+    """Refuse to draw from a reverse that was made by hand without its original's times."""
+    untimed = {
+        step.edge_set
+        for step in steps
+        if not graph.edges[step.edge_set].time
+        and not {step.edge_set, graph.edges[step.edge_set].twin}.intersection(timeless)
+    }
+    for name, edges in graph.edges.items() if untimed else ():
+        if not edges.time or _ends_tell_times(graph, name):
+            continue
+        for mirror in likely_mirrors(graph, name, among=untimed):
+            raise ValueError(
+                f"{mirror!r} holds the pairs of {name!r} swapped, but not their times, so examples "
+                f"would see the future through it; make it with time= too, or give the task "
+                f"timeless=[{mirror!r}] if its rows hold at all times"
+            )
+
+
+def _ends_tell_times(graph: Graph, name: str) -> bool:
+    """Whether each edge exists as soon as one of its ends does, as a payment's edge to its card."""
+    edges, unit = graph.edges[name], graph.finest_time_unit()
+    assert unit is not None
+    ticks = ticks_of(edges, unit)
+    for node_set, ids in ((edges.src_set, edges.src), (edges.dst_set, edges.dst)):
+        node_ticks = ticks_of(graph.nodes[node_set], unit)
+        if ticks is None or node_ticks is None:
+            continue
+        if all((ticks[rows] <= node_ticks[ids[rows]]).all() for rows in pieces(edges.size)):
+            return True
+    return False

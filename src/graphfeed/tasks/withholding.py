@@ -92,6 +92,7 @@ class Inputs:
     names: Mapping[Table, list[str]]
     # Those that are the labels. A batch has them on other rows, and must blank the seeds' own.
     visible_labels: Mapping[Table, list[str]]
+    label_columns: Mapping[Table, list[str]]  # every column that is the labels, chosen or not
 
     def selection(self, graph: Graph) -> Selection:
         """The columns themselves."""
@@ -112,6 +113,10 @@ def choose_inputs(
     withheld = names_by_table(graph, () if withhold is None else withhold, "withhold")
     secrets = [secret for each in labels for secret in _label_secrets(graph, each)]
     label_names = {secret.name for secret in secrets}
+    label_columns = {
+        table: [name for name in own if any(s.found_in(own[name]) == "copy" for s in secrets)]
+        for table, own in tables.items()
+    }
     for table, names in withheld.items():
         for name in names:
             column = tables[table][name]
@@ -132,7 +137,7 @@ def choose_inputs(
                 names.remove(name)
             elif found:
                 raise ValueError(_leak_message(table, name, "copy" in found))
-    return Inputs(chosen, visible_labels)
+    return Inputs(chosen, visible_labels, label_columns)
 
 
 def _leak_message(table: Table, name: str, is_copy: bool) -> str:

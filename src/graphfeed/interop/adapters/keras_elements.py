@@ -87,6 +87,7 @@ class Elements:
             for column in label_columns(seeds):
                 inputs.pop(f"{prefix}.{column}", None)
                 inputs.pop(f"{prefix}.{column}.valid", None)
+            inputs.pop(f"{prefix}.positive", None)  # a link's label by another name
             if self.cuts_seeds and seeds.example.ndim == 1:
                 real = np.flatnonzero(seeds.example >= 0)
                 if 0 < len(real) < seeds.size:  # a filler step keeps its rows, all masked
@@ -145,4 +146,5 @@ class _SeedCounts:
                 self.rows[output.name] += seeds.size
                 self.unmasked[output.name] += int(label_mask(seeds, output.column).sum())
         # Examples of known sizes are packed, so any of their batches may be short.
-        self.fills_batches = not whole and task.sizes() is None
+        plain = task.unmapped()
+        self.fills_batches = not whole and (plain.runs_users_code or plain.sizes() is None)

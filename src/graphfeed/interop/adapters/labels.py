@@ -116,7 +116,12 @@ def dense_labels(seeds: Seeds, name: str) -> Array | None:
     if column.valid is not None and labels.ndim > mask.ndim:
         floats = labels.astype(np.result_type(labels.dtype, np.float32))
         labels = np.where(column.valid, floats, np.nan)
-    if labels.dtype.kind == "f" and not mask.all():
-        masked = ~mask.reshape(mask.shape + (1,) * (labels.ndim - mask.ndim))
-        labels = np.where(masked & np.isnan(labels), 0, labels)
-    return labels
+    return without_masked_nan(labels, mask)
+
+
+def without_masked_nan(labels: Array, mask: Array) -> Array:
+    """The labels with 0 in place of each NaN of a masked seed."""
+    if labels.dtype.kind != "f" or mask.all():
+        return labels
+    masked = ~mask.reshape(mask.shape + (1,) * (labels.ndim - mask.ndim))
+    return np.where(masked & np.isnan(labels), 0, labels)

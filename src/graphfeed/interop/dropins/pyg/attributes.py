@@ -75,6 +75,10 @@ class Attributes:
         """Whether an attribute was set or removed since."""
         return _identities(self._users_data) != _identities(self._data)
 
+    def untimed_sets(self) -> list[str]:
+        """The sets without `time_attr`, whose rows PyG takes to hold at all times."""
+        return [name for name, rows in self.graph.sets.items() if not rows.time]
+
     def edge_set(self, edge_type: Any) -> str:
         """The name of an edge type, given in any of PyG's ways."""
         if not self.typed:

@@ -84,6 +84,7 @@ class LinkNeighborLoader(DropIn):
             labels=labels,
             mirrors=likely_mirrors(attributes.graph, self._edge_set),
             time=edge_label_time,
+            timeless=attributes.untimed_sets(),
             columns=attributes.columns,
             negatives=self._negatives(),
         )

@@ -75,6 +75,7 @@ class NeighborLoader(DropIn):
             {self._node_set: ids},
             sampler,
             time=input_time,
+            timeless=attributes.untimed_sets(),
             columns=attributes.columns,
         )
         self._start(task, self._as_data, kwargs)
