@@ -17,6 +17,7 @@ INTEROP = {
     tfgnn: ["encode_subgraph_to_example"],
     agl: ["MultiGraphFeatureCollate"],
 }
+NOT_CALLED = (gf.Task, gf.Seeds, gf.VisibleGraph, gf.DamagedError)  # by users
 _TABLE = "columns column describe ids mask hop_sizes sizes component"
 MEMBERS = {
     "Batch": "seed blocks rng with_seeds map to unbatch",
@@ -32,11 +33,12 @@ MEMBERS = {
     "Seeds": "for_nodes for_links for_graphs",
     "Sparse": "toarray to_scipy",
     "Task": "build take map concat",
+    "VisibleGraph": "neighbors degrees",
 }
 
 
 def signature(value: Any) -> str:
-    if isinstance(value, property | cached) or value in (gf.Task, gf.Seeds, gf.DamagedError):
+    if isinstance(value, property | cached) or value in NOT_CALLED:
         return ""
     found = inspect.signature(value.__init__ if inspect.isclass(value) else value)
     kept = [p.replace(annotation=p.empty) for name, p in found.parameters.items() if name != "self"]

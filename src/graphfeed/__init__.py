@@ -32,6 +32,7 @@ from graphfeed.records.tfgnn.write import write_tfgnn
 from graphfeed.sampling.plan import Labor, Neighbors, Plan
 from graphfeed.sampling.sampler import Sample, Sampler
 from graphfeed.sampling.steps import Step
+from graphfeed.sampling.visible import VisibleGraph
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
@@ -79,6 +80,7 @@ __all__ = [
     "Step",
     "Table",
     "Task",
+    "VisibleGraph",
     "agl_task",
     "cache_on_device",
     "from_dgl",

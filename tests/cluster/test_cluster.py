@@ -227,16 +227,15 @@ def test_a_graph_works_after_a_fork_and_after_a_restart(whole):
 
 def test_workers_stop_writing_when_the_job_has_failed(client, tmp_path):
     class Failing(gf.NodeTask):
-        def build(self, examples, keys):
-            if len(examples) > 20 and examples[0] == 0:
+        def build(self, examples, rng):  # writers call it for one example at a time
+            if examples[0] == 1001:
                 raise OSError("the disk is full")
-            time.sleep(0.2)
-            return super().build(examples, keys)
+            return super().build(examples, rng)
 
     task = Failing(gf.Graph.from_edges([0], [1]), np.zeros(10**6, int), gf.Neighbors([1]))
     with pytest.raises(OSError, match="the disk is full"):
         gf.write_tfgnn(task, tmp_path / "r@2", client=client)
-    deadline = time.monotonic() + 10  # its shard would take 50 s
+    deadline = time.monotonic() + 10  # its shard would take minutes
     while any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
         assert time.monotonic() < deadline
     assert not list(tmp_path.iterdir())

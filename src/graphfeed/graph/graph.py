@@ -213,7 +213,7 @@ class Graph(Frozen):
     # The operations below are in layers above this one, and so are imported when they are called.
 
     def subgraph(self, nodes: Any, edges: Any = None) -> "Batch":
-        """A batch of some nodes, with their columns, keys and `ids`. It has no seeds.
+        """A batch of some nodes, with their columns, keys and `ids`. A batch's seeds go along.
 
         Args:
             nodes: Rows or a boolean mask; or `{set: rows}`, where a set left out has none. They
@@ -237,7 +237,8 @@ class Graph(Frozen):
     def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Self:
         """The graph with `{set: {name: column}}` added or replaced. It shares all else.
 
-        `"context"` stands for the context, and None drops a column.
+        `"context"` stands for the context, and None drops a column. In a batch, `"seeds"` stands
+        for the seed tables, whose label or targets can be replaced.
         """
         from graphfeed.ops.edit_columns import with_columns
 

@@ -13,6 +13,7 @@ from graphfeed.graph.blocks import BlockEdges
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
+from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
 from graphfeed.graph.validation import Tables, with_marked_aliases
 from graphfeed.ops.arguments import check_on_host
 
@@ -21,6 +22,7 @@ Table = TypeVar("Table", bound=Rows)
 Changes: TypeAlias = dict[str, Column | None]  # to one table; None drops a column
 
 CONTEXT = "context"  # unless a set has that name
+SEEDS = "seeds"  # likewise
 
 
 def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> AnyGraph:
@@ -28,6 +30,10 @@ def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> A
     check_on_host(graph, "with_columns")
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns is a {type(columns).__name__}; give {{set: {{name: column}}}}")
+    if isinstance(graph, Batch) and graph.seeds:
+        columns, labels = _split_off_labels(graph, columns)
+        if labels:
+            graph = graph.replace(seeds=_with_labels(graph, labels))
     nodes = dict(graph.nodes)
     context = graph.context
     edge_changes: dict[str, Changes] = {}
@@ -53,6 +59,51 @@ def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> A
     nodes, edges, context = with_marked_aliases(Tables(nodes, edges, context))
     backend = None if edge_changes else graph.backend  # it knows the edges as they are stored
     return graph.replace(nodes=nodes, edges=edges, context=context, backend=backend)
+
+
+def _split_off_labels(
+    batch: Batch, columns: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The new inputs by set, and the new labels by name.
+
+    A withheld target that is given under the name of its own set is no new input: that would leak.
+    """
+    inputs = {}
+    labels = {}
+    for name, data in columns.items():
+        seeds = batch.seeds.get(GRAPH if name == CONTEXT else name)
+        if not isinstance(data, Mapping):
+            inputs[name] = data
+        elif name == SEEDS and name not in batch.sets:
+            labels.update(data)
+        elif seeds is not None and seeds.targets:
+            table = batch.sets.get(name, batch.context)
+            withheld = [key for key in data if key in seeds.targets and key not in table]
+            labels.update({key: data[key] for key in withheld})
+            inputs[name] = {key: values for key, values in data.items() if key not in withheld}
+        else:
+            inputs[name] = data
+    return inputs, labels
+
+
+def _with_labels(batch: Batch, labels: Mapping[str, Any]) -> dict[str, Seeds]:
+    """The seed tables, with each label or target replaced in the table that has it."""
+    seeds = dict(batch.seeds)
+    for key, values in labels.items():
+        homes = [name for name, table in seeds.items() if key in table.targets]
+        if key == LABEL:
+            homes = [name for name, table in seeds.items() if not table.targets]
+        if len(homes) != 1:
+            raise ValueError(
+                f"{key!r} is the label or a target of {len(homes)} seed tables; give a name that "
+                "just one has, or make new tables for with_seeds"
+            )
+        if values is None:
+            raise ValueError(f"{key!r} cannot be dropped from the seeds; leave it out of the task")
+        table = seeds[homes[0]]
+        column = as_columns({key: values}, table.size, f"the seeds of {homes[0]!r}")[key]
+        seeds[homes[0]] = table.with_labels({key: _writable(column, values)})
+    return seeds
 
 
 def _checked(graph: Graph, name: str, table: Rows, data: Any) -> Changes:

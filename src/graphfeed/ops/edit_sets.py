@@ -6,11 +6,11 @@ from typing import TypeVar
 import numpy as np
 
 from graphfeed.arrays.checks import named
-from graphfeed.arrays.columns import Column
+from graphfeed.arrays.columns import Column, take_columns
 from graphfeed.arrays.times import check_same_kind, finest
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.directions import directed_sets
-from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.edges import EdgeSet, Indexes
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
@@ -26,7 +26,10 @@ def with_edges(graph: AnyGraph, given: Mapping[str, EdgeSet | None]) -> AnyGraph
     check_unpadded(graph, "with_edges")
     if not isinstance(given, Mapping):
         raise TypeError(f"edges is a {type(given).__name__}; give {{name: gf.EdgeSet(...)}}")
-    added = checked_edge_sets(_declared(graph, given), graph.nodes, graph.num_components)
+    declared = _declared(graph, given)
+    if isinstance(graph, Batch):
+        declared = _sorted_by_component(graph, declared)
+    added = checked_edge_sets(declared, graph.nodes, graph.num_components)
     staying = _staying(graph, given)
     for name in added.keys() & staying.keys():
         raise ValueError(
@@ -58,6 +61,28 @@ def _declared(graph: Graph, given: Mapping[str, EdgeSet | None]) -> dict[str, Ed
         if reverse is not None and reverse not in given and edges.reverse is None:
             declared[name] = edges.replace(reverse=reverse)
     return declared
+
+
+def _sorted_by_component(batch: Batch, declared: Mapping[str, EdgeSet]) -> dict[str, EdgeSet]:
+    """The new sets, listed graph by graph where the batch's nodes are."""
+    tables = [*batch.sets.values(), *declared.values()]
+    pointed_at = {target for table in tables for target in table.refs.values()}
+    in_order = dict(declared)
+    for name, edges in declared.items():
+        sources = named(batch.nodes, edges.src_set, "node set")
+        has_order = edges.num_components > 1 or {name, edges.reverse} & pointed_at
+        if batch.num_components == 1 or sources.interleaved or has_order:
+            continue
+        components = sources.offsets.searchsorted(edges.src, "right")
+        if (np.diff(components) < 0).any():
+            rows = components.argsort(kind="stable")
+            in_order[name] = edges.replace(
+                columns=take_columns(edges.columns, rows),
+                src=edges.src[rows],
+                dst=edges.dst[rows],
+                indexes=Indexes(),
+            )
+    return in_order
 
 
 def _staying(graph: Graph, given: Mapping[str, EdgeSet | None]) -> dict[str, EdgeSet]:

@@ -19,6 +19,7 @@ from graphfeed.graph.refs import ABSENT, rewrite_refs
 from graphfeed.graph.rows import Context, Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.arguments import as_mask, by_edge_set, by_node_set, check_unpadded
+from graphfeed.ops.carry_seeds import with_carried_seeds
 
 Table = TypeVar("Table", bound=Rows)
 
@@ -95,17 +96,13 @@ def subgraph(graph: Graph, nodes: Any, edges: Any = None) -> Batch:
         take_columns(graph.context.columns, components.rows),
         ids=_source_ids(graph, graph.context, components.rows),
     )
-    if isinstance(graph, Batch):  # it passes on its rng and its time unit
-        return graph.replace(
-            nodes=node_sets,
-            edges=edge_sets,
-            context=context,
-            seeds={},
-            blocks=(),
-            disjoint=False,
-            whole=False,
-        )
-    return Batch.of(node_sets, edge_sets, context, time_unit=graph.finest_time_unit())
+    if not isinstance(graph, Batch):
+        return Batch.of(node_sets, edge_sets, context, time_unit=graph.finest_time_unit())
+    # A batch passes on its rng and its time unit.
+    part = graph.replace(nodes=node_sets, edges=edge_sets, context=context, blocks=())
+    if not graph.seeds:
+        return part.replace(disjoint=False, whole=False)
+    return with_carried_seeds(part, graph.seeds, partial(rewrite_refs, rewrite=moved))
 
 
 def _table(graph: Graph, source: Table, rows: Array, num_components: int) -> Table:
@@ -161,6 +158,8 @@ def _components(graph: Graph, nodes: Mapping[str, _KeptNodes]) -> _Components:
     if graph.num_components == 1:
         return _Components(np.zeros(1, INT32), {})
     numbering = Numbering(INT32)
+    if isinstance(graph, Batch) and graph.seeds:  # every example stays, in its place
+        numbering.add(np.arange(graph.num_components, dtype=INT32))
     of_nodes = {
         name: numbering.add(graph.nodes[name].component_of(kept.rows).astype(INT32, copy=False))
         for name, kept in nodes.items()

@@ -26,7 +26,7 @@ class Task(ABC):
     A task of your own needs `__len__` and `build`.
     """
 
-    graph: Graph | None = None  # that it reads, if it reads one
+    graph: Any = None  # the `Graph` that it reads, if one; a user's task may keep anything here
     runs_users_build: ClassVar[bool] = True
     takes_all_edges = False  # whether a fanout is -1
     num_maps = 0  # that a batch has been through; it tells their random streams apart
