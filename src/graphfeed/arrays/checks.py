@@ -61,6 +61,8 @@ def as_flag(value: Any, what: str) -> bool:
 
 def as_int(value: Any, what: str, least: int | None = 0, most: int = 2**62 - 1) -> int:
     """A whole number from `least` to `most`; any, if `least` is None."""
+    if type(value) is int and (least is None or least <= value <= most):
+        return value
     try:
         number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:

@@ -95,7 +95,6 @@ class Batch(Graph):
         batch = new_object(Batch)
         state = {
             "nodes": FrozenDict(nodes),
-            "_edges": partial(_frozen_result, edges) if callable(edges) else FrozenDict(edges),
             "context": context,
             "seeds": FrozenDict(seeds),
             "_blocks": blocks,
@@ -104,6 +103,10 @@ class Batch(Graph):
             "padded": padded,
             "time_unit": time_unit,
         }
+        if callable(edges):
+            state["_edges"] = partial(_frozen_result, edges)
+        else:
+            state["edges"] = state["_edges"] = FrozenDict(edges)
         set_field(batch, "__dict__", state)
         return batch
 

@@ -177,6 +177,9 @@ class EdgeSet(Rows):
             "_offsets": offsets,
             "_hop_sizes": hop_sizes,
         }
+        if type(src) is type(dst) is np.ndarray:  # ready, so reading need not go through `lazy`
+            state["src"] = src
+            state["dst"] = dst
         set_field(edges, "__dict__", state)
         return edges
 

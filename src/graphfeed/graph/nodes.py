@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
+import numpy as np
+
 from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.columns import Column, Home, take_columns
 from graphfeed.arrays.frozen import FrozenDict, Lazy, lazy, new_object, set_field
@@ -88,6 +90,8 @@ class NodeSet(Rows):
             "_offsets": offsets,
             "_hop_sizes": hop_sizes,
         }
+        if type(ids) is np.ndarray:  # ready, so reading it need not go through `lazy`
+            state["ids"] = ids
         set_field(nodes, "__dict__", state)
         return nodes
 

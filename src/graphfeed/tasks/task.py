@@ -103,6 +103,10 @@ class Task(ABC):
 
     def checked(self, indices: Any) -> Array:
         """Example numbers as `build` takes them: an int64 array of its own."""
+        if type(indices) is list and len(indices) == 1:  # as in serving, where microseconds count
+            (example,) = indices
+            if type(example) is int and 0 <= example < len(self):
+                return np.array(indices, INT64)
         examples = as_integers(indices, "indices").astype(INT64)
         if find_outside(examples, len(self)) != OK:
             as_rows(examples, len(self), "indices", "the task")

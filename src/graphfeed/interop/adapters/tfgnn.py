@@ -42,26 +42,10 @@ def _layout(seeds: Seeds) -> dict[str, Any]:
     }
 
 
-def _with_readouts(batch: Graph) -> Graph:
-    """The graph with one `_readout`; or, if sets have labels of different kinds, with one each."""
-    if not isinstance(batch, Batch):
-        return with_readout(batch, *SEED_FIELDS)
-    of_sets = {name: seeds for name, seeds in batch.seeds.items() if seeds.kind != "graph"}
-    layouts = [_layout(seeds) for seeds in of_sets.values()]
-    if all(layout == layouts[0] for layout in layouts):
-        return with_readout(batch, *SEED_FIELDS)
-    of_graphs = {name: seeds for name, seeds in batch.seeds.items() if seeds.kind == "graph"}
-    graph = with_readout(batch.replace(seeds=of_graphs), *SEED_FIELDS)
-    nodes = dict(graph.nodes)
-    edges = dict(graph.edges)
-    for name, seeds in of_sets.items():
-        alone = with_readout(batch.replace(seeds={name: seeds}), *SEED_FIELDS)
-        readout = f"{READOUT}:{name}"
-        nodes[readout] = alone.nodes[READOUT]
-        for key, links in alone.edges.items():
-            if links.dst_set == READOUT:
-                edges[readout + key.removeprefix(READOUT)] = links.replace(dst_set=readout)
-    return graph.replace(nodes=nodes, edges=edges)
+def _have_unlike_labels(batch: Graph) -> bool:
+    tables = batch.seeds.values() if isinstance(batch, Batch) else ()
+    layouts = [_layout(seeds) for seeds in tables if seeds.kind != "graph"]
+    return any(layout != layouts[0] for layout in layouts)
 
 
 @per_device(list)
@@ -73,7 +57,8 @@ def to_tfgnn(batch: Graph) -> "tensorflow_gnn.GraphTensor":
     Each set of a padded batch has a `"#mask"` too.
     """
     tfgnn = require("tensorflow_gnn", "tfgnn")
-    graph = _with_readouts(in_one_unit(batch))
+    batch = in_one_unit(batch)
+    graph = with_readout(batch, *SEED_FIELDS, apart=_have_unlike_labels(batch))
 
     padded = isinstance(batch, Batch) and batch.padded
 

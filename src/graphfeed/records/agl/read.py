@@ -22,6 +22,7 @@ from graphfeed.records.agl.seeds import SeedReader, seed_fields
 from graphfeed.records.agl.spec import AglSpec, Layout, extend_spec, parse_spec
 from graphfeed.records.shards import table_source
 from graphfeed.records.task import RECORDS_A_FETCH, RecordTask
+from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.specs import Table
 
 LEAST_RECORDS_FOR_A_SPEC = 17
@@ -148,6 +149,7 @@ def read_agl(
         spec: AGL's `subgraph_spec`. The default is what the first records show; a sparse feature's
             width is then its largest key plus one, which takes a pass over the table.
     """
+    import_arrow()
     from graphfeed.records.agl.samples import Samples, verified_files
     from graphfeed.tables.fields import make_column
     from graphfeed.tables.problems import Problems

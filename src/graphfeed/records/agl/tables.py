@@ -15,6 +15,7 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.records.agl.spec import AglFeature, Layout, parse_spec
 from graphfeed.sampling.sampler import Sampler
+from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import EdgeTable, Field, NodeTable
 from graphfeed.tasks.examples import KnownRows
@@ -178,6 +179,7 @@ def agl_task(
 
 def _read_seed_table(path: PathLike, level: str | None, time: str | None) -> NodeSet:
     """The columns that a task of this level needs. Keys stay text."""
+    import_arrow()
     from graphfeed.tables.sources import header_of
 
     header = header_of(path, ["node1_id", "node2_id"], ["node_id"])

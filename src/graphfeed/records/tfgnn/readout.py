@@ -25,20 +25,21 @@ READOUT = "_readout"
 ROLES = {"node": "seed", "src": "source", "dst": "target"}  # TF-GNN's word for each of our columns
 
 
-def readout_sets(seeds: Mapping[str, Seeds]) -> dict[str, dict[str, Seeds]]:
+def readout_sets(seeds: Mapping[str, Seeds], apart: bool = False) -> dict[str, dict[str, Seeds]]:
     """The seed tables that each readout set is to hold. Seeds of whole graphs need none."""
     tables = {name: table for name, table in seeds.items() if table.kind != "graph"}
-    if len(tables) > 1 and any(table.targets for table in tables.values()):
-        # Their targets differ in name, so they cannot be the rows of one set.
+    # Targets differ in name, so they cannot be the rows of one set.
+    if len(tables) > 1 and (apart or any(table.targets for table in tables.values())):
         return {f"{READOUT}:{name}": {name: table} for name, table in tables.items()}
     return {READOUT: tables} if tables else {}
 
 
-def with_readout(given: Graph, *fields: str) -> Graph:
+def with_readout(given: Graph, *fields: str, apart: bool = False) -> Graph:
     """The graph as TF-GNN lays it out. Some `fields` of each seed go along, as `"#name"`.
 
     Seeds of whole graphs are context. Others are a readout node each; unpadded, masked ones are
-    left out. Seeds of several sets that share `_readout` need labels of one kind.
+    left out. Seeds of several sets that share `_readout` need labels of one kind; `apart` gives
+    each a set of its own.
     """
     graph = regroup(given).directed()
     nodes = dict(graph.nodes)
@@ -47,7 +48,7 @@ def with_readout(given: Graph, *fields: str) -> Graph:
     if isinstance(graph, Batch):
         if GRAPH in graph.seeds:
             context |= _graph_seed_columns(graph.seeds[GRAPH], graph.context, fields)
-        for name, tables in readout_sets(graph.seeds).items():
+        for name, tables in readout_sets(graph.seeds, apart).items():
             if name in nodes:
                 raise ValueError(f"the graph has a set {name!r}, which the seeds need; rename it")
             nodes[name], links = _as_readout(name, tables, graph, fields)

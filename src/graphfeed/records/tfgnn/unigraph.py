@@ -25,6 +25,7 @@ from graphfeed.records.tfgnn.readout import READOUT
 from graphfeed.records.tfgnn.tfrecord import Records
 from graphfeed.sampling.plan import Plan
 from graphfeed.sampling.steps import SEEDS, HopPlan, Step
+from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.specs import BadRows, EdgeTable, Field, NodeTable, Table
 from graphfeed.tasks.examples import KnownRows
@@ -105,6 +106,7 @@ def _open_table(path: Path, ids: list[str], entry: Any) -> _TableFile:
 
 
 def _csv_table(path: Path, ids: list[str], features: Mapping[str, Feature]) -> _TableFile:
+    import_arrow()
     from graphfeed.tables.sources import header_of
 
     pattern = table_source(path)
@@ -124,6 +126,7 @@ def _csv_field(name: str, feature: Feature) -> Field:
 
 def _tfrecord_table(path: Path, ids: list[str], features: Mapping[str, Feature]) -> _TableFile:
     """A record is a row. All of them are decoded into memory."""
+    import_arrow()
     from graphfeed.tables.cells import as_arrow
 
     records = Records(path)
