@@ -178,7 +178,7 @@ def test_threads_of_a_worker_open_a_store_once(whole, monkeypatch):
 
 def test_loader_options_whole_graphs_and_pickling(whole, client, tmp_path):
     molecules(200)[1].save(tmp_path / "m.gf")
-    options = {"shuffle": True, "pad": gf.Budget(60, 90), "rank": 1, "world_size": 2}
+    options = {"shuffle": True, "pad": gf.Budget(60, 90, trim=True), "rank": 1, "world_size": 2}
     found = []
     for given in (None, client):
         graphs = gf.GraphTask(gf.open(tmp_path / "m.gf", client=given), labels="y")

@@ -3,8 +3,11 @@
 Each equals the batch that `HopBatches` makes.
 """
 
+import math
+import operator
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,12 +24,21 @@ from graphfeed.sampling.hops import salt_of
 from graphfeed.sampling.steps import HopPlan, Step
 from graphfeed.sampling.tables import BARE_CONTEXT, hop_sizes_of
 
+# Where `HopBatches` catches up, in nodes drawn a batch. It does so sooner on a graph that is small
+# enough for the processor's cache. docs/benchmarks.md has the measurements.
 MOST_ROWS = 32_768
+MOST_ROWS_IN_CACHE = 15_000
+MOST_NODES_IN_CACHE = 2**20
 
 
 def _is_plain(step: Step) -> bool:
     is_uniform = step.strategy == "random" and step.weight is None and step.where is None
     return is_uniform and step.fanout > 0 and step.direction == "in"
+
+
+def _tree_size(fanouts: list[int]) -> int:
+    """The nodes that one seed reaches if no two draws meet."""
+    return sum(accumulate(fanouts, operator.mul, initial=1))
 
 
 class SmallBatches:
@@ -55,11 +67,12 @@ class SmallBatches:
         self._hops = np.array(
             [(salt_of(hop, step), step.fanout, step.replace) for hop, step in enumerate(plan.steps)]
         )
-        self._rows_a_seed = frontier = 1  # at most
-        for step in plan.steps:
-            frontier *= step.fanout
-            self._rows_a_seed += frontier
+        self._rows_a_seed = _tree_size([step.fanout for step in plan.steps])  # at most
         self.most_examples = MOST_ROWS // self._rows_a_seed
+        if graph.node.size <= MOST_NODES_IN_CACHE:
+            degree = math.ceil(len(self._index.neighbors) / max(graph.node.size, 1))
+            usual_rows = _tree_size([min(step.fanout, degree) for step in plan.steps])
+            self.most_examples = min(self.most_examples, MOST_ROWS_IN_CACHE // usual_rows)
 
     def batch(
         self,
