@@ -9,7 +9,7 @@ from numpy import ma  # now: it runs the parser, which a loader's threads must n
 from graphfeed.arrays import buffers
 from graphfeed.arrays.checks import as_numpy, is_host_tensor, refuse
 from graphfeed.arrays.dense import BYTE, Fill, as_bytes, frozen, padded, row_width, take
-from graphfeed.arrays.frozen import Frozen, cached, new_object
+from graphfeed.arrays.frozen import Frozen, cached, new_object, set_field
 from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.parsing import Keys, as_keys, as_validity, as_values
 from graphfeed.arrays.ragged import (
@@ -91,10 +91,13 @@ class Column(Frozen):
     ) -> "Column":
         """A column from parts that are known to be right."""
         column = new_object(Column)
-        state = column.__dict__
-        state["values"] = values
-        if valid is not None or vocabulary is not None or origins:
-            state.update(valid=valid, vocabulary=vocabulary, origins=origins)
+        set_field(column, "values", values)
+        if valid is not None:
+            set_field(column, "valid", valid)
+        if vocabulary is not None:
+            set_field(column, "vocabulary", vocabulary)
+        if origins:
+            set_field(column, "origins", origins)
         return column
 
     def replace(self, **changes: Unpack[ColumnChanges]) -> "Column":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from types import MappingProxyType
+from types import MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypedDict, Unpack
 
 import numpy as np
@@ -199,7 +199,8 @@ class Rows(Frozen):
                 "size": size,
                 "_columns": own,
                 "num_components": count,
-                "_derive": partial(derive, number),
+                # As `partial`, in one object for three: the garbage collector is much of the cost.
+                "_derive": MethodType(derive, number),
                 **roles,
             }
             set_field(part, "__dict__", state)

@@ -47,10 +47,13 @@ def fit_for_jax(array: Array, what: str) -> Array:
         return array
     mend = "leave it out, shift it, or set jax_enable_x64"
     if array.dtype.kind == "f":
-        rounded = (abs(array) > 2**24) & (array.astype(np.float32) != array)
-        if rounded.any() and (array == np.floor(array)).all():
+        is_large = abs(array) > 2**24
+        if np.count_nonzero(is_large) and (array == np.floor(array)).all():
+            rounded = is_large & (array.astype(np.float32) != array)
             refuse(array, rounded, what, f"JAX would round it to 32 bits; {mend}")
         return array
     narrow = array.astype(np.dtype(f"{array.dtype.kind}4"))
-    refuse(array, narrow != array, what, f"JAX would wrap it to 32 bits; {mend}")
+    wrapped = narrow != array
+    if np.count_nonzero(wrapped):  # several times quicker than `any` for a small array
+        refuse(array, wrapped, what, f"JAX would wrap it to 32 bits; {mend}")
     return narrow

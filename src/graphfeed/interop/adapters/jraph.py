@@ -7,7 +7,7 @@ import numpy as np
 
 from graphfeed.arrays.checks import as_integers, as_numpy
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import INT32, offsets_of, owners_of
+from graphfeed.arrays.dense import INT32, offsets_of, owners_of, padded
 from graphfeed.arrays.extras import require
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
@@ -69,7 +69,7 @@ def to_jraph(batch: Graph) -> "GraphsTuple":
 
 
 def _dense(rows: Rows, *fields: str) -> Arrays:
-    _check_dense(rows.columns, "leave it out with columns=")
+    _check_dense(rows.unread_columns(), "leave it out with columns=")
     return flat_columns(rows, *fields)
 
 
@@ -84,7 +84,7 @@ def _check_dense(columns: Mapping[str, Column], mend: str) -> None:
 
 def _add_seeds(batch: Batch, features: dict[str, Arrays]) -> None:
     for name, seeds in batch.seeds.items():
-        _check_dense(seeds.columns, "give labels of one shape")
+        _check_dense(seeds.unread_columns(), "give labels of one shape")
         rows = table_in_step(batch, name)
         if rows is None:
             prefix = "seed_" if len(batch.seeds) == 1 else f"{name}_seed_"
@@ -105,9 +105,8 @@ def _by_row(seeds: Seeds, size: int) -> Arrays:
     arrays: Arrays = {}
     for name, column in columns.items():
         arrays |= column_arrays(name, filled_up(column, size))
-    spare_rows = (0, size - seeds.size)
-    arrays["example"] = np.pad(seeds.example, spare_rows, constant_values=-1)
-    arrays["seed_mask"] = np.pad(seeds.mask, spare_rows)
+    arrays["example"] = padded(seeds.example, size, -1)
+    arrays["seed_mask"] = padded(seeds.mask, size)
     return arrays
 
 
