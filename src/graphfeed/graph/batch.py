@@ -116,21 +116,20 @@ class Batch(Graph):
 
     def parts(
         self,
-        nodes: Mapping[str, list[NodeSet]],
-        edges: Mapping[str, list[EdgeSet]],
-        contexts: list[Context],
-        seeds: Mapping[str, list[Seeds]],
+        nodes: Mapping[str, Iterable[NodeSet]],
+        edges: Mapping[str, Iterable[EdgeSet]],
+        contexts: Iterable[Context],
+        seeds: Mapping[str, Iterable[Seeds]],
         *,
         padded: bool,
-    ) -> list["Batch"]:
+    ) -> Iterator["Batch"]:
         """Many batches of this kind, without blocks, from each one's tables.
 
         It is `Batch.of` for less than as many calls.
         """
         flags = {"disjoint": self.disjoint, "whole": self.whole, "time_unit": self.time_unit}
-        by_part = [_by_part(tables, len(contexts)) for tables in (nodes, edges, seeds)]
-        parts = []
-        for context, own_nodes, own_edges, own_seeds in zip(contexts, *by_part, strict=True):
+        by_part = [_by_part(tables) for tables in (nodes, edges, seeds)]
+        for context, own_nodes, own_edges, own_seeds in zip(contexts, *by_part, strict=False):
             part = new_object(Batch)
             state = {
                 "nodes": own_nodes,
@@ -143,8 +142,7 @@ class Batch(Graph):
                 **flags,
             }
             set_field(part, "__dict__", state)
-            parts.append(part)
-        return parts
+            yield part
 
     def directed(self) -> Self:
         """The batch itself: it has no undirected sets."""
@@ -297,10 +295,10 @@ def _with_seeds_as_first_hop(nodes: NodeSet, seed_rows: Array) -> NodeSet:
     return nodes.replace(hop_sizes=(count, nodes.size - count))
 
 
-def _by_part(tables: Mapping[str, list[Any]], count: int) -> Iterable[Mapping[str, Any]]:
+def _by_part(tables: Mapping[str, Iterable[Any]]) -> Iterable[Mapping[str, Any]]:
     """From each table's parts to each part's tables."""
     if not tables:
-        return repeat(FrozenDict(), count)
+        return repeat(FrozenDict())
     named_parts = [zip(repeat(name), parts) for name, parts in tables.items()]
     return map(FrozenDict, zip(*named_parts, strict=True))
 

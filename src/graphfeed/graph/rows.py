@@ -181,34 +181,30 @@ class Rows(Frozen):
     def parts(
         self,
         sizes: Iterable[int],
-        columns: Sequence[dict[str, Column]],
+        columns: Iterable[dict[str, Column]],
         component_counts: Iterable[int],
         derive: Callable[[int, str], Any],
-        ready: Mapping[str, Iterable[Array]],
-    ) -> list[Self]:
+        ready: Mapping[str, Sequence[Array]],
+    ) -> Iterator[Self]:
         """Many `derived` tables, for less than as many calls. `derive` gets a part's number first.
 
         `ready` has each part's value of some fields, as `derive` would give them.
         """
         kind = type(self)
         roles = self._roles()
-        parts = []
+        fields = list(ready.items())
         for number, (size, own, count) in enumerate(zip(sizes, columns, component_counts)):  # noqa: B905
+            state = roles.copy()
+            state["size"] = size
+            state["_columns"] = own
+            state["num_components"] = count
+            # As `partial`, in one object for three: the garbage collector is much of the cost.
+            state["_derive"] = MethodType(derive, number)
+            for name, values in fields:
+                state[name] = values[number]
             part = new_object(kind)
-            state = {
-                "size": size,
-                "_columns": own,
-                "num_components": count,
-                # As `partial`, in one object for three: the garbage collector is much of the cost.
-                "_derive": MethodType(derive, number),
-                **roles,
-            }
             set_field(part, "__dict__", state)
-            parts.append(part)
-        for name, values in ready.items():
-            for part, value in zip(parts, values, strict=True):
-                part.__dict__[name] = value
-        return parts
+            yield part
 
     def _roles(self) -> dict[str, Any]:
         state = self.__dict__

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from graphfeed.arrays.frozen import cached
 from graphfeed.graph.batch import Batch
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.static_shape import StaticShape
@@ -24,14 +25,6 @@ class Delivery(Protocol):
 
     def send(self, batch: Batch, transform: Transform | None) -> Any:
         """Transform a batch and copy it. The result's `claim()` gives the copy."""
-
-
-@dataclass(slots=True)
-class Step:
-    """A batch for each device, and how many of them took fewer draws to fit the budget."""
-
-    batches: list[Batch]
-    trimmed: int
 
 
 @dataclass(slots=True)
@@ -63,16 +56,20 @@ class StepBuilder:
 
     def planned(self, lanes: list[Array]) -> Iterator[Finished]:
         """The steps of consecutive lanes of the loader's schedule."""
-        count = self.devices or 1
         run = self._run(lanes)
-        for start in range(0, len(lanes), count):
-            own = lanes[start : start + count]
-            # No variable holds the step, so its buffers are free before the next one is built.
-            yield self._finish(self._build(own, run, planned=True), own)
+        # No variable holds a step, so its buffers are free before the next one is built.
+        if self.devices is None:
+            for examples in lanes:
+                yield self._finish(*self._batch(examples, run, True))
+        else:
+            for start in range(0, len(lanes), self.devices):
+                yield self._finish(*self._stacked(lanes[start : start + self.devices], run, True))
 
     def unplanned(self, lanes: list[Array]) -> Finished:
         """One step of any examples, which may not fit the budget."""
-        return self._finish(self._build(lanes, None, planned=False), lanes)
+        if self.devices is None:
+            return self._finish(*self._batch(lanes[0], None, planned=False))
+        return self._finish(*self._stacked(lanes, None, planned=False))
 
     def _run(self, lanes: list[Array]) -> Iterator[Batch] | None:
         """The lanes' batches, if the task is quicker to build them together."""
@@ -81,37 +78,41 @@ class StepBuilder:
         shape = None if self.static is None else self.static.run_shape
         return self.task.build_run(lanes, self.streams, shape)
 
-    def _build(self, lanes: list[Array], run: Iterator[Batch] | None, planned: bool) -> Step:
-        step = Step(batches=[], trimmed=0)
-        for examples in lanes:
-            if run is not None:
-                batch = next(run)
-            elif len(examples) or not planned or self.static is not None:
-                batch = self.task.build_batch(examples, self.streams)
-            else:  # a rank without examples must still take its part in the model's step
-                batch = self.task.filler(self.streams)
-            if self.static is not None:
-                batch, was_trimmed = self.static.fit(batch, examples, self.streams, planned)
-                step.trimmed += was_trimmed
-            step.batches.append(batch)
-        return step
+    @cached
+    def _purpose(self) -> str:
+        """That of the batches' `rng`."""
+        return "batch" if self.transform is None else "transform"
 
-    def _finish(self, step: Step, lanes: list[Array]) -> Finished:
-        key = self.streams.epoch
-        purpose = "batch" if self.transform is None else "transform"
+    def _batch(
+        self, examples: Array, run: Iterator[Batch] | None, planned: bool
+    ) -> tuple[Batch, int]:
+        """A lane's batch, and 1 if it took fewer draws to fit the budget."""
+        if run is not None:
+            batch = next(run)
+        elif len(examples) or not planned or self.static is not None:
+            batch = self.task.build_batch(examples, self.streams)
+        else:  # a rank without examples must still take its part in the model's step
+            batch = self.task.filler(self.streams)
+        trimmed = 0
+        if self.static is not None:
+            batch, trimmed = self.static.fit(batch, examples, self.streams, planned)
+        if not isinstance(batch, Batch):  # the tasks of PyG's drop-in build PyG's own objects
+            return batch, trimmed
         if self.gather is not None:
-            for each in step.batches:
-                if isinstance(each, Batch):
-                    self.gather(each)
-        batch = step.batches[0]
-        if self.devices is not None:
-            pairs = zip(step.batches, lanes, strict=True)
-            batches = [each.with_rng(key, examples, purpose) for each, examples in pairs]
-            batch = StackedBatch.stacking(batches).with_rng(key, np.concatenate(lanes), purpose)
-        elif isinstance(batch, Batch):  # the tasks of PyG's drop-in build PyG's own objects
-            batch = batch.with_rng(key, lanes[0], purpose)
+            self.gather(batch)
+        return batch.with_rng(self.streams.epoch, examples, self._purpose), trimmed
 
+    def _stacked(
+        self, lanes: list[Array], run: Iterator[Batch] | None, planned: bool
+    ) -> tuple[Batch, int]:
+        """The batches of all devices as one, and how many of them took fewer draws."""
+        batches, trimmed = zip(*[self._batch(each, run, planned) for each in lanes], strict=True)
+        batch = StackedBatch.stacking(list(batches))
+        examples = np.concatenate(lanes)
+        return batch.with_rng(self.streams.epoch, examples, self._purpose), sum(trimmed)
+
+    def _finish(self, batch: Batch, trimmed: int) -> Finished:
         if self.delivery is not None:
-            return Finished(self.delivery.send(batch, self.transform), step.trimmed, True)
+            return Finished(self.delivery.send(batch, self.transform), trimmed, True)
         result = batch if self.transform is None else self.transform(batch)
-        return Finished(result, step.trimmed, False)
+        return Finished(result, trimmed, False)

@@ -5,7 +5,7 @@ gathers a run of them as one batch, and this splits the run: each array is cut o
 and each part gets a view. A part equals the batch that its task, and `Padder`, make alone.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, pairwise, repeat
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -74,24 +74,26 @@ class _Splitter(Generic[Table]):
         self._components = components
         self._fields: dict[str, Any] = {}
 
-    def parts(self, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> list[Table]:
+    def parts(self, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> Iterator[Table]:
         """Each part's table. Some `fields`, and the `arrays` of some columns, are split already."""
         self._fields.update(fields)
-        columns: list[dict[str, Column]] = [{} for _ in range(len(self.layout.bounds) - 1)]
-        for name, column in self.rows.columns.items():
-            for own, part in zip(
-                columns, self._split_column(column, arrays.get(name)), strict=True
-            ):
-                own[name] = part
+        named_parts = [
+            zip(repeat(name), self._split_column(column, arrays.get(name)))
+            for name, column in self.rows.columns.items()
+        ]
+        count = len(self.layout.bounds) - 1
+        columns = map(dict, zip(*named_parts, strict=True) if named_parts else repeat((), count))
         counts = self._components.sizes()
         return self.rows.parts(self.layout.sizes(), columns, counts, self._field, fields)
 
-    def _split_column(self, column: Column, arrays: Any) -> list[Column]:
+    def _split_column(self, column: Column, arrays: Any) -> Iterable[Column]:
         if not column.is_plain:
             return [column.slice(*span) for span in pairwise(self.layout.bounds.tolist())]
         if arrays is None:
             arrays = self.layout.split(np.asarray(column.values))
-        return [Column.of(array, None, column.vocabulary, column.origins) for array in arrays]
+        return map(
+            Column.of, arrays, repeat(None), repeat(column.vocabulary), repeat(column.origins)
+        )
 
     def _field(self, part: int, name: str) -> Any:
         if name not in self._fields:
@@ -147,13 +149,13 @@ class _Run:
             rows = with_shifted_refs(rows, shifts, layout.counts)
         return _Splitter(rows, layout, self._components)
 
-    def contexts(self) -> list[Context]:
+    def contexts(self) -> Iterator[Context]:
         return self._splitter(self._run.context, self._components).parts({}, {})
 
-    def nodes(self, name: str) -> list[NodeSet]:
+    def nodes(self, name: str) -> Iterator[NodeSet]:
         return self._splitter(self._run.nodes[name], self._sets[name]).parts({}, {})
 
-    def edges(self, name: str) -> list[EdgeSet]:
+    def edges(self, name: str) -> Iterator[EdgeSet]:
         edges, layout = self._run.edges[name], self._sets[name]
         splitter = self._splitter(edges, layout)
         count = len(layout.bounds) - 1
@@ -168,7 +170,7 @@ class _Run:
             ends = {"src": src.reshape(count, layout.size), "dst": dst.reshape(count, layout.size)}
         return splitter.parts(ends, {})
 
-    def seeds(self, name: str) -> list[Seeds]:
+    def seeds(self, name: str) -> Iterator[Seeds]:
         seeds = self._run.seeds[name]
         parts = self._components.bounds.searchsorted(seeds.component, "right") - 1
         if (parts[1:] < parts[:-1]).any():  # a link's negatives follow all the positives
@@ -189,8 +191,8 @@ def _can_pad_at_once(run: Batch) -> bool:
     )
 
 
-def split(run: Batch, cuts: Array, shape: Shape | None) -> list[Batch]:
-    """A batch of the components `cuts[k]:cuts[k + 1]` for each `k`.
+def split(run: Batch, cuts: Array, shape: Shape | None) -> Iterator[Batch]:
+    """A batch of the components `cuts[k]:cuts[k + 1]` for each `k`, made when it is asked for.
 
     It renumbers the ends of `run` in place. Whole graphs with plain columns are padded to any
     `shape` too; others are left to `Padder`.

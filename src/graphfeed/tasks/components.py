@@ -51,4 +51,4 @@ class ComponentsTask(BuiltInTask):
         except DamagedError:  # it must surface at its own step
             return (self.fetch(examples)[0] for examples in steps)
         cuts = offsets_of(np.array([len(examples) for examples in steps]))
-        return iter(split(run, cuts if first_components is None else first_components[cuts], shape))
+        return split(run, cuts if first_components is None else first_components[cuts], shape)
