@@ -69,7 +69,7 @@ def _split_off_labels(
     A withheld target that is given under the name of its own set is no new input: that would leak.
     """
     inputs = {}
-    labels = {}
+    labels: dict[str, Any] = {}
     for name, data in columns.items():
         seeds = batch.seeds.get(GRAPH if name == CONTEXT else name)
         if not isinstance(data, Mapping):
