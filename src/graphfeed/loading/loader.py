@@ -245,10 +245,11 @@ class Loader(Generic[Item]):
         )
         with closing(results):
             for delivered, finished in enumerate(results, first_step + 1):
+                ready = [finished.hand_over()]
                 self.trimmed += finished.trimmed
                 if self._newest_pass is this_pass:
                     self._place = Place(epoch, delivered)
-                yield finished.hand_over()
+                yield ready.pop()  # this frame must not keep the batch from being recycled
 
     def _may_change_threads(self) -> bool:
         """A user's function may read any state of its thread, so it stays off the caller's."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,6 +43,22 @@ class Finished:
         return result.claim() if self.in_transfer else result
 
 
+@dataclass(slots=True)
+class Uncut:
+    """Stands for each step of a run that is fetched. A step is cut from it when it is handed over.
+
+    Small batches that waited in a queue would outlive the garbage collector's quick passes, and
+    bring on its slow ones.
+    """
+
+    batches: Iterator[Batch]
+    trimmed: int = 0
+
+    def hand_over(self) -> Batch:
+        """The run's next batch."""
+        return next(self.batches)
+
+
 @dataclass(frozen=True)
 class StepBuilder:
     """Builds the steps of one epoch. A *lane* is the examples of one device in one step."""
@@ -54,16 +71,27 @@ class StepBuilder:
     delivery: Delivery | None
     gather: Callable[[Batch], None] | None  # reads cached columns that go to no device
 
-    def planned(self, lanes: list[Array]) -> Iterator[Finished]:
+    def planned(self, lanes: list[Array]) -> Iterator[Finished | Uncut]:
         """The steps of consecutive lanes of the loader's schedule."""
         run = self._run(lanes)
+        if run is not None and self._delivers_as_built:
+            first = next(run)  # this fetches the run
+            run = chain([first], run)
+            if isinstance(first, Batch) and first.padded == (self.static is not None):
+                key = repeat(self.streams.epoch)
+                batches = map(Batch.with_rng, run, key, lanes, repeat(self._purpose))
+                return repeat(Uncut(batches), len(lanes))
         # No variable holds a step, so its buffers are free before the next one is built.
         if self.devices is None:
-            for examples in lanes:
-                yield self._finish(*self._batch(examples, run, True))
-        else:
-            for start in range(0, len(lanes), self.devices):
-                yield self._finish(*self._stacked(lanes[start : start + self.devices], run, True))
+            return (self._finish(*self._batch(examples, run, True)) for examples in lanes)
+        steps = [lanes[at : at + self.devices] for at in range(0, len(lanes), self.devices)]
+        return (self._finish(*self._stacked(own, run, True)) for own in steps)
+
+    @property
+    def _delivers_as_built(self) -> bool:
+        """Whether nothing but padding stands between a built-in task and the caller."""
+        stages = (self.devices, self.transform, self.delivery, self.gather)
+        return all(stage is None for stage in stages) and not self.task.runs_users_code
 
     def unplanned(self, lanes: list[Array]) -> Finished:
         """One step of any examples, which may not fit the budget."""
