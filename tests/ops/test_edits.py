@@ -251,8 +251,12 @@ def test_new_edges_of_molecules_get_their_components():
         edited = each.with_edges({"loop": gf.EdgeSet("node", loops, "node", loops)})
         assert edited.edges["loop"].sizes.tolist() == graph.node.sizes.tolist()
         assert [part.edges["loop"].size for part in edited.unbatch()] == graph.node.sizes.tolist()
-        with pytest.raises(ValueError, match="component by component"):
-            each.with_edges({"loop": gf.EdgeSet("node", loops[::-1], "node", loops[::-1])})
+        if isinstance(each, gf.Batch):  # it sorts them
+            edited = each.with_edges({"loop": gf.EdgeSet("node", loops[::-1], "node", loops[::-1])})
+            assert edited.edges["loop"].sizes.tolist() == graph.node.sizes.tolist()
+        else:
+            with pytest.raises(ValueError, match="component by component"):
+                each.with_edges({"loop": gf.EdgeSet("node", loops[::-1], "node", loops[::-1])})
 
 
 def test_new_edges_of_a_sampled_batch_come_in_any_order():

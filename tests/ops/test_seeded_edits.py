@@ -60,12 +60,6 @@ def test_a_sampled_batchs_subgraph_keeps_its_seeds(disjoint):
     assert not batch.with_seeds().subgraph([0, 2]).seeds
 
 
-def test_a_map_may_not_lose_the_seeds():
-    task = gf.GraphTask(pile(), labels="energy").map(lambda batch: batch.with_seeds())
-    with pytest.raises(ValueError, match="without seeds"):
-        task.take([0])
-
-
 def test_targets_are_replaced_and_do_not_become_inputs():
     batch = gf.GraphTask(pile(), targets=["energy", "forces"]).take([1])
     changed = batch.with_columns(

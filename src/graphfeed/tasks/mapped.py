@@ -54,11 +54,6 @@ class MappedTask(BuiltInTask):
                 "a gf.Batch, such as batch.with_columns(...). To convert batches to anything "
                 "else, use Loader(transform=...)"
             )
-        if batch.seeds and not result.seeds:
-            raise ValueError(
-                f"{name_of(self._function)}, given to task.map, returned a batch without seeds, so "
-                "the labels would be lost; edit the batch that it gets, or end with with_seeds(...)"
-            )
         return result
 
     def run_length(self, batch_size: int) -> int:
