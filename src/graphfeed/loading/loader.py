@@ -245,7 +245,7 @@ class Loader(Generic[Item]):
         )
         with closing(results):
             for delivered, finished in enumerate(results, first_step + 1):
-                ready = [finished.hand_over()]
+                ready: list[Any] = [finished.hand_over()]
                 self.trimmed += finished.trimmed
                 if self._newest_pass is this_pass:
                     self._place = Place(epoch, delivered)
