@@ -48,12 +48,13 @@ from graphfeed.sampling.walks import Walks
 from graphfeed.store.read import open_store as open
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.databases.build import from_database
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.edge_lists import read_matrix_market, read_snap
 from graphfeed.tables.layouts.graphbolt import read_graphbolt
 from graphfeed.tables.layouts.ogb import read_ogb
 from graphfeed.tables.layouts.ogb_splits import read_ogb_links
 from graphfeed.tables.layouts.tu import read_tu
-from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, Field, NodeTable, Table
+from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, NodeTable, Table
 from graphfeed.tasks.clusters import ClusterTask
 from graphfeed.tasks.graphs import GraphTask
 from graphfeed.tasks.groups import GroupTask

@@ -10,7 +10,7 @@ import graphfeed as gf
 from graphfeed.cli.flag_groups import FlagGroup
 from graphfeed.cli.output import naming_flags
 from graphfeed.remote.url import Location, beside
-from graphfeed.tables.specs import check_keys
+from graphfeed.tables.mappings import check_keys
 
 YAML_KEYS = [
     "database",

@@ -11,7 +11,7 @@ from graphfeed.arrays.dense import pieces
 from graphfeed.remote.url import (
     Location,
 )
-from graphfeed.tables.specs import Name, default_name
+from graphfeed.tables.column_names import Name, default_name
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.validation import time_dtypes
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import KeyName
 from graphfeed.tables.edge_reader import SIDES, EdgeReader, end_of
 from graphfeed.tables.joins import Nodes
 from graphfeed.tables.key_checks import refuse_float_twins, refuse_null_words
@@ -39,7 +40,7 @@ from graphfeed.tables.own_dates import refuse_own_dates
 from graphfeed.tables.partitioned_keys import JoinedKeys, Use
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, KeyName, NodeTable, Table
+from graphfeed.tables.specs import DroppedEdgesWarning, EdgeTable, NodeTable, Table
 from graphfeed.tables.spellings import spellings_of
 from graphfeed.tables.workspace import Workspace
 

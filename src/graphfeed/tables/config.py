@@ -3,7 +3,8 @@
 from typing import Any
 
 from graphfeed.remote.url import Location, beside
-from graphfeed.tables.specs import EdgeTable, NodeTable, Table, check_keys, from_mapping
+from graphfeed.tables.mappings import check_keys, from_mapping
+from graphfeed.tables.specs import EdgeTable, NodeTable, Table
 from graphfeed.tables.yaml_file import load_yaml
 
 

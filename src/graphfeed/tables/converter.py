@@ -15,6 +15,8 @@ from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
+from graphfeed.tables.column_names import Name
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.number_times import NumberTimes
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.readings import (
@@ -25,7 +27,6 @@ from graphfeed.tables.readings import (
     without_missing,
 )
 from graphfeed.tables.sources import FEW_ROWS, Chunk
-from graphfeed.tables.specs import Field, Name
 
 types = pa.types
 FLOAT32 = np.dtype(np.float32)

@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphfeed.arrays.checks import UnknownNameError, listed
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.paths import compression_of
-from graphfeed.tables.specs import LONGEST_LINE, Name, Table
+from graphfeed.tables.specs import LONGEST_LINE, Table
 from graphfeed.tables.workspace import Workspace
 
 BLOCK_CHARACTERS = 1 << 22

@@ -17,8 +17,8 @@ from graphfeed.arrays.times import floor_to
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
 from graphfeed.tables.converter import narrowed
+from graphfeed.tables.field_spec import Field, FieldKind
 from graphfeed.tables.gaps import by_pieces, has_values
-from graphfeed.tables.specs import Field, FieldKind
 
 
 class MisfitError(ValueError):

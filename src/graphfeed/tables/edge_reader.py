@@ -16,12 +16,13 @@ from graphfeed.arrays.spool import concat_columns
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import spelled
 from graphfeed.tables.joins import End, Nodes
 from graphfeed.tables.key_columns import KeyColumn
 from graphfeed.tables.open_tables import OpenTable, SetColumns
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.set_columns import Labels, read_labels
-from graphfeed.tables.specs import EdgeTable, MultigraphTable, spelled
+from graphfeed.tables.specs import EdgeTable, MultigraphTable
 from graphfeed.tables.spellings import spellings_of
 
 Side = Literal["src", "dst"]

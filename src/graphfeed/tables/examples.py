@@ -11,7 +11,8 @@ from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.build import from_tables
-from graphfeed.tables.specs import Field, FieldKind, NodeTable, Table
+from graphfeed.tables.field_spec import Field, FieldKind
+from graphfeed.tables.specs import NodeTable, Table
 
 UUID_BYTES = 16
 KINDS: dict[str, FieldKind] = {"text": "text", "bytes": "text", "date": "time", "time": "time"}

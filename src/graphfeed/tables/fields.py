@@ -13,11 +13,13 @@ from graphfeed.arrays.literals import open_npy
 from graphfeed.arrays.mapped_files import mapped
 from graphfeed.arrays.ragged import as_dense
 from graphfeed.arrays.spool import concat_columns
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.converter import FLOAT32, Converter, narrowed
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.origins import NamedTable
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Chunk, Source
-from graphfeed.tables.specs import Field, Name, Table
+from graphfeed.tables.specs import Table
 from graphfeed.tables.workspace import Workspace
 
 

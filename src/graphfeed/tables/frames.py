@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphfeed.tables.cells import naming
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.delimited import fold
 from graphfeed.tables.parts import Part, part_in_memory, staged_part
-from graphfeed.tables.specs import Name, NodeTable, Table
+from graphfeed.tables.specs import NodeTable, Table
 from graphfeed.tables.workspace import Workspace
 
 

@@ -16,13 +16,13 @@ from graphfeed.arrays.spool import Spool
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
+from graphfeed.tables.column_names import KeyName
 from graphfeed.tables.converter import Values, narrowed
 from graphfeed.tables.key_checks import GAP_AMONG_NUMBERS, NULL
 from graphfeed.tables.key_columns import KeyColumn
 from graphfeed.tables.partitioned_keys import JoinedKeys
 from graphfeed.tables.readings import whole_numbers
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import KeyName
 
 
 class End(NamedTuple):

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from graphfeed.arrays.checks import listed
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.delimited import decompressed, fold, literal
 from graphfeed.tables.parts import Part, staged_part
-from graphfeed.tables.specs import Name
 from graphfeed.tables.workspace import Workspace
 
 MOST_KEYS = 100  # in a file's only object, if no column is named

@@ -13,11 +13,12 @@ from graphfeed.arrays.dense import INT64
 from graphfeed.arrays.parsing import Keys
 from graphfeed.kernels.jit import Array
 from graphfeed.tables import cells as arrow
+from graphfeed.tables.column_names import KeyName, names_in
 from graphfeed.tables.converter import Values, narrowed, values_of
 from graphfeed.tables.problems import Problems, Unnoted
 from graphfeed.tables.readings import whole_numbers
 from graphfeed.tables.sources import Chunk
-from graphfeed.tables.specs import EdgeTable, KeyName, SetTable, names_in
+from graphfeed.tables.specs import EdgeTable, SetTable
 
 types = pa.types
 TEXT = pa.large_string()

@@ -11,6 +11,7 @@ from graphfeed.arrays.spool import Space, Spool
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.nodes import Link
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import KeyName, names_in, spelled
 from graphfeed.tables.gaps import take_with_gaps
 from graphfeed.tables.joins import Nodes
 from graphfeed.tables.key_columns import KeyColumn
@@ -18,7 +19,7 @@ from graphfeed.tables.link_times import Pointers
 from graphfeed.tables.open_tables import SetColumns
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import KeyName, NodeTable, names_in, spelled
+from graphfeed.tables.specs import NodeTable
 
 
 class ForeignKey(NamedTuple):

@@ -12,9 +12,10 @@ from graphfeed.arrays.parsing import Keys
 from graphfeed.arrays.ragged import Ragged, slice_values
 from graphfeed.arrays.spool import Space
 from graphfeed.graph.nodes import NodeSet
+from graphfeed.tables.column_names import KeyName, names_in, spelled
 from graphfeed.tables.joins import Nodes
 from graphfeed.tables.key_columns import KeyColumn, key_kind, part_kind
-from graphfeed.tables.specs import KeyName, NodeTable, names_in, spelled
+from graphfeed.tables.specs import NodeTable
 from graphfeed.tables.workspace import MOST_ROWS_A_CHUNK
 
 # The columns that name one set's nodes, by label. The key of the set's own table has None.

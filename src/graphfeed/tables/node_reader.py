@@ -13,12 +13,13 @@ from graphfeed.arrays.spool import Space
 from graphfeed.arrays.times import ALWAYS, NEVER, as_ticks, check_same_kind, finest, in_unit
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import names_in
 from graphfeed.tables.gaps import by_pieces, take_with_gaps
 from graphfeed.tables.joins import Nodes
 from graphfeed.tables.key_columns import KeyColumn
 from graphfeed.tables.open_tables import OpenTable, SetColumns
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.specs import NodeTable, names_in
+from graphfeed.tables.specs import NodeTable
 from graphfeed.tables.totals import refuse_totals_row
 
 

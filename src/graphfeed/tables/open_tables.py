@@ -9,14 +9,16 @@ from graphfeed.arrays.columns import Column, as_columns
 from graphfeed.arrays.spellings import PLAIN, Spelling
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import naming
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.earlier import MisfitError, conformed, field_like
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.fields import make_column, make_unnamed_column, read_beside
 from graphfeed.tables.gaps import has_values
 from graphfeed.tables.origins import NamedTable, TableNames
 from graphfeed.tables.paths import files_of
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Field, Name, SetTable, Table
+from graphfeed.tables.specs import SetTable, Table
 from graphfeed.tables.spellings import spelled_as
 from graphfeed.tables.split_sources import split_source
 from graphfeed.tables.workspace import Workspace

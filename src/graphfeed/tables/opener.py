@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from graphfeed.arrays.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
+from graphfeed.tables.column_names import spelled
 from graphfeed.tables.open_tables import OpenTable, Spec
 from graphfeed.tables.origins import TableNames
 from graphfeed.tables.set_columns import MixedNodes, split_edges
-from graphfeed.tables.specs import EdgeTable, NodeTable, Table, spelled
+from graphfeed.tables.specs import EdgeTable, NodeTable, Table
 from graphfeed.tables.workspace import Workspace
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphfeed.arrays.columns import Origin
+from graphfeed.tables.column_names import Name, default_name
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Name, default_name
 
 
 @dataclass

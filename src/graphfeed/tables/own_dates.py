@@ -5,9 +5,10 @@ import pyarrow.compute as pc
 
 from graphfeed.arrays.checks import listed
 from graphfeed.tables.cells import plain, plain_type
+from graphfeed.tables.column_names import Name, names_in
 from graphfeed.tables.readings import time_readings, whole_numbers, without_missing
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Name, NodeTable, names_in
+from graphfeed.tables.specs import NodeTable
 
 UNIX_SECONDS = 10**9, 22 * 10**8  # 2001 to 2039
 WRITTEN_DATE = r"^((\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?)?$"

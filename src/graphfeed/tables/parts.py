@@ -11,8 +11,8 @@ import pyarrow as pa
 from graphfeed.arrays.checks import UnknownNameError, listed
 from graphfeed.arrays.frozen import cached
 from graphfeed.arrays.mapped_files import mapped
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.delimited import fold
-from graphfeed.tables.specs import Name
 from graphfeed.tables.workspace import Workspace
 
 # From the positions of some columns to their cells, a stretch of rows at a time.

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from graphfeed.kernels.jit import Array
 from graphfeed.tables.cells import shown
+from graphfeed.tables.column_names import KeyName
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import DroppedEdgesWarning, KeyName
+from graphfeed.tables.specs import DroppedEdgesWarning
 
 
 @dataclass

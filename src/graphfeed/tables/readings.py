@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from graphfeed.arrays.spellings import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS
 from graphfeed.tables.cells import null_where, shown, trimmed
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.workspace import Workspace
 
 ColumnPass = Callable[[], Iterator[pa.Array]]  # starts a pass over a column's chunks

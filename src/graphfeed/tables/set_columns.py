@@ -11,11 +11,12 @@ from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.spool import Spool
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import KeyName, Name, spelled
 from graphfeed.tables.joins import Nodes
 from graphfeed.tables.key_columns import KeyColumn, key_kind
 from graphfeed.tables.open_tables import OpenTable
 from graphfeed.tables.problems import Problems
-from graphfeed.tables.specs import EdgeTable, KeyName, Name, NodeTable, spelled
+from graphfeed.tables.specs import EdgeTable, NodeTable
 
 MOST_SETS = 10_000
 

@@ -20,6 +20,7 @@ from graphfeed.arrays.extras import require
 from graphfeed.arrays.progress import progress_bar
 from graphfeed.arrays.spool import Space
 from graphfeed.tables import cells as arrow
+from graphfeed.tables.column_names import Name, default_name
 from graphfeed.tables.delimited import DelimitedFile, fold
 from graphfeed.tables.frames import frame_part
 from graphfeed.tables.hive import with_folder_columns
@@ -28,7 +29,7 @@ from graphfeed.tables.parquet import parquet_part
 from graphfeed.tables.parts import Part, staged_part
 from graphfeed.tables.paths import files_at, files_of, format_suffix, root_of
 from graphfeed.tables.sheets import SPREADSHEETS, copy_as_csv
-from graphfeed.tables.specs import Name, SetTable, Table, default_name
+from graphfeed.tables.specs import SetTable, Table
 from graphfeed.tables.workspace import LEAST_MEMORY, Workspace
 
 T = TypeVar("T")

@@ -3,162 +3,25 @@
 import codecs
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from difflib import get_close_matches
-from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
-import numpy as np
-
-from graphfeed.arrays.checks import as_flag, as_int, listed, one_of
+from graphfeed.arrays.checks import as_flag, as_int, one_of
 from graphfeed.arrays.times import UNITS, TimeUnit
-from graphfeed.remote.url import PathOrUrl
+from graphfeed.tables.column_names import (
+    KeyName,
+    Name,
+    as_key_name,
+    as_name,
+    default_name,
+    names_in,
+)
+from graphfeed.tables.field_spec import Field, as_field
+from graphfeed.tables.mappings import from_mapping
 
-Spec = TypeVar("Spec")
-Name = str | int  # a column: by its header, or by its position in a file that has none
-KeyName = Name | tuple[Name, ...]  # the columns of a key
 LONGEST_LINE = 1 << 22  # bytes, in a text file
-FieldKind: TypeAlias = Literal["number", "vector", "category", "text", "time", "bool"]
 DecimalMark: TypeAlias = Literal[".", ","]
 BadRows: TypeAlias = Literal["error", "drop"]
 MissingTime: TypeAlias = Literal["error", "always", "never"]
-KINDS: tuple[str, ...] = get_args(FieldKind)
-
-
-@dataclass(frozen=True)
-class Field:
-    """How to make one column of the graph.
-
-    Args:
-        source: The table's column, or a list of them to stack into a matrix. The default is the
-            column with this field's name.
-        kind: `"number"`, `"vector"`, `"category"`, `"text"`, `"time"` or `"bool"`. The default
-            follows from the cells.
-        dtype: For numbers, vectors and stacks.
-        sep: What separates the values in a cell that holds several.
-        format: A `strptime` pattern for times.
-        unit: Makes datetimes of numbers: `"s"`, `"ms"`, `"us"`, `"ns"` or `"D"` since 1970, or
-            `"excel"` for a spreadsheet's day numbers.
-        file: Take the values from this file instead, which has a row for each of the table's: a
-            `.npy` array, or a table without a header.
-        trim: Whether text from a text file loses the blanks round it.
-        values: Take these values instead: any column that `NodeSet` accepts.
-    """
-
-    source: Name | list[Name] | None = None
-    _: KW_ONLY
-    kind: FieldKind | None = None
-    dtype: Any = None
-    sep: str | None = None
-    format: str | None = None
-    unit: TimeUnit | None = None
-    file: PathOrUrl | None = None
-    trim: bool = True
-    values: Any = None
-
-    def __post_init__(self) -> None:
-        if self.kind is not None:
-            one_of(self.kind, KINDS, "kind")
-        if self.format is not None:
-            self._imply_kind("format", "time")
-        if self.unit is not None:
-            one_of(self.unit, UNITS, "unit")
-            if self.format is not None:
-                raise ValueError("unit is for numbers, and format for written dates; give one")
-            self._imply_kind("unit", "time")
-        if self.dtype is not None:
-            import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
-
-            object.__setattr__(self, "dtype", np.dtype(self.dtype))
-            if self.dtype.kind not in "iuf" and self.dtype.name != "bfloat16":
-                raise ValueError(f"dtype is {self.dtype}; give an integer or a float type")
-            self._imply_kind("dtype", "number", "vector")
-        if self.sep is not None and (not isinstance(self.sep, str) or not self.sep):
-            raise ValueError(f"sep is {self.sep!r}; give the text between the values")
-        if isinstance(self.source, list | tuple):
-            object.__setattr__(self, "source", [as_name(name, "source") for name in self.source])
-            if not self.source or self.kind not in (None, "number") or self.sep:
-                raise ValueError("a list of sources stacks one or more columns of single numbers")
-        elif self.source is not None:
-            as_name(self.source, "source")
-
-    def _imply_kind(self, option: str, *kinds: FieldKind) -> None:
-        """An option goes with these kinds only. The first is the default."""
-        kind = one_of(self.kind or kinds[0], kinds, f"with {option}, kind")
-        object.__setattr__(self, "kind", kind)
-
-    @property
-    def sources(self) -> list[Name]:
-        """The columns of its own table that it reads."""
-        if self.file is not None or self.source is None:
-            return []
-        return self.source if isinstance(self.source, list) else [self.source]
-
-
-def as_name(name: Any, what: str) -> Name:
-    """A column's name or position."""
-    return name if isinstance(name, str) else as_int(name, f"{what} (a name or a position)")
-
-
-def as_key_name(given: Any, what: str) -> KeyName:
-    """One column, or a tuple of several."""
-    if not isinstance(given, list | tuple):
-        return as_name(given, what)
-    names = tuple(as_name(name, what) for name in given)
-    if not names or len(set(names)) < len(names):
-        raise ValueError(f"{what} is {given!r}; give one column, or a list of different ones")
-    return names[0] if len(names) == 1 else names
-
-
-def names_in(key: KeyName) -> list[Name]:
-    """A key's columns."""
-    return list(key) if isinstance(key, tuple) else [key]
-
-
-def spelled(key: KeyName) -> tuple[str, ...]:
-    """The graph's names for a key's columns."""
-    return tuple(map(default_name, names_in(key)))
-
-
-def from_mapping(kind: type[Spec], given: Any, what: str, **renamed: str) -> Spec:
-    """A spec from a dict, as YAML gives one. `renamed` gives some fields other keys."""
-    keys = {renamed.get(field.name, field.name): field.name for field in fields(kind)}  # type: ignore[arg-type]
-    check_keys(given, list(keys), what)
-    try:
-        return kind(**{keys[key]: value for key, value in given.items()})
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{what}: {error}") from None
-
-
-def check_keys(given: Any, known: list[str], what: str) -> None:
-    """Refuse anything but a mapping whose keys are known."""
-    if not isinstance(given, Mapping):
-        raise ValueError(f"{what} is {given!r}; give a mapping with some of: {listed(known)}")
-    for key in given:
-        if key not in known:
-            near = get_close_matches(str(key), known, 1)
-            mend = f"did you mean {near[0]!r}?" if near else f"choose from: {listed(known)}"
-            raise ValueError(f"{what} has the unknown key {key!r}; {mend}")
-
-
-def _as_field(name: str, given: Any) -> Field:
-    if isinstance(given, Mapping):
-        given = from_mapping(Field, given, f"column {name!r}")
-    elif isinstance(given, str):
-        try:
-            given = Field(kind=cast(FieldKind, given)) if given in KINDS else Field(dtype=given)
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"column {name!r} is given as {given!r}; give a dtype or one of {listed(KINDS)}, "
-                f"or {{'source': {given!r}}} to rename a column"
-            ) from None
-    elif not isinstance(given, Field):
-        given = Field(given)
-    own = given.source is None and given.file is None and given.values is None
-    return replace(given, source=name) if own else given
-
-
-def default_name(source: Name) -> str:
-    """The graph's name for a table's column."""
-    return source if isinstance(source, str) else f"column{source}"
 
 
 @dataclass(frozen=True)
@@ -197,7 +60,7 @@ class Table:
         if given is not None:
             if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
                 raise TypeError(f"columns is {given!r}; give a list, or {{name: field}}")
-            object.__setattr__(self, "columns", {n: _as_field(n, f) for n, f in given.items()})
+            object.__setattr__(self, "columns", {n: as_field(n, f) for n, f in given.items()})
         as_int(self.skip, "skip")
         if self.sheet is not None:  # YAML reads the name 2024 as a number
             object.__setattr__(self, "sheet", str(self.sheet))

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from graphfeed.arrays.frozen import FrozenDict
 from graphfeed.arrays.spellings import PLAIN, Spelling
-from graphfeed.tables.specs import Field, SetTable
+from graphfeed.tables.field_spec import Field
+from graphfeed.tables.specs import SetTable
 
 
 def spellings_of(table: SetTable | None) -> Mapping[str, Spelling]:

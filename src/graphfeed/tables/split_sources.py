@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from graphfeed.arrays.dense import offsets_of
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.parts import Part, staged_part
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Name
 
 ROW = -1  # stands for the column of each row's number in its file
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from graphfeed.tables.column_names import Name
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.fields import make_column
 from graphfeed.tables.problems import Problems
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Field, Name
 
 WORDS = ("total", "totals", "grand total", "sum")
 

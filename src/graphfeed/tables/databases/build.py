@@ -11,7 +11,8 @@ from graphfeed.store.publish import staging
 from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
-from graphfeed.tables.specs import BadRows, Field, MissingTime
+from graphfeed.tables.field_spec import Field
+from graphfeed.tables.specs import BadRows, MissingTime
 
 
 def from_database(

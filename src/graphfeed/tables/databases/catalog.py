@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 
 BATCH_BYTES = 1 << 23  # about how much a driver hands over at once
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from graphfeed.arrays.checks import listed, named
 from graphfeed.tables.databases.catalog import CatalogTable, Database, Query, TableName
-from graphfeed.tables.specs import Field, MissingTime, SetTable, Table
+from graphfeed.tables.field_spec import Field
+from graphfeed.tables.specs import MissingTime, SetTable, Table
 
 INHERIT = "inherit"  # in place of a time column
 Names = tuple[str, ...]

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from graphfeed.tables.databases.catalog import Database
 from graphfeed.tables.databases.choices import ChosenTable, Names
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.parts import staged_part
-from graphfeed.tables.specs import BadRows, Field, NodeTable
+from graphfeed.tables.specs import BadRows, NodeTable
 from graphfeed.tables.workspace import Workspace
 
 

@@ -20,7 +20,7 @@ from graphfeed.tables.databases.catalog import (
     quoted,
     reading,
 )
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 
 SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy adds its driver
 DATES = ("date", "timestamp without time zone", "timestamp with time zone")

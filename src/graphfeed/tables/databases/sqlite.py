@@ -25,7 +25,7 @@ from graphfeed.tables.databases.catalog import (
     quoted,
     reading,
 )
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 
 SCHEMA = "main"
 DATE_TYPE = re.compile(r"^(SMALL)?DATE|^TIMESTAMP")

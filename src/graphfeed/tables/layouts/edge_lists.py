@@ -11,10 +11,11 @@ from graphfeed.remote.url import (
 )
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.edge_list_head import count_rows, read_head
 from graphfeed.tables.layouts.files import opened
 from graphfeed.tables.paths import files_at
-from graphfeed.tables.specs import EdgeTable, Field, MultigraphTable, NodeTable
+from graphfeed.tables.specs import EdgeTable, MultigraphTable, NodeTable
 
 # The format asks for two percent signs, but many published files have one.
 BANNER = re.compile(

@@ -19,8 +19,9 @@ from graphfeed.remote.url import (
 )
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import as_ends, marked
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+from graphfeed.tables.specs import EdgeTable, NodeTable
 from graphfeed.tables.yaml_file import load_yaml
 
 

@@ -15,10 +15,11 @@ from graphfeed.remote.url import (
 from graphfeed.store.publish import staging_beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import opened
 from graphfeed.tables.layouts.ogb_files import UNTYPED, is_binary, read_binary_form, read_csv_form
 from graphfeed.tables.layouts.ogb_splits import root_of, split_masks
-from graphfeed.tables.specs import EdgeTable, Field, MultigraphTable, NodeTable, Table
+from graphfeed.tables.specs import EdgeTable, MultigraphTable, NodeTable, Table
 
 # Each set by the name that OGB's code gives its folder, and by the name under which its download
 # unpacks: the columns `add_inverse_edge` and `download_name` of OGB's master.csv files.

@@ -12,8 +12,8 @@ import numpy as np
 from graphfeed.arrays.literals import open_npy
 from graphfeed.graph.names import Triple
 from graphfeed.kernels.jit import Array
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import as_ends, read_integers
-from graphfeed.tables.specs import Field
 
 UNTYPED: Triple = ("node", "edge", "node")
 

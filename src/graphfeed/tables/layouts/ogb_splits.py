@@ -13,8 +13,8 @@ from graphfeed.remote.url import (
     as_location,
 )
 from graphfeed.tables.downloads import Downloads
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import marked, read_integers
-from graphfeed.tables.specs import Field
 from graphfeed.tables.url_listings import tree_listing
 
 PARTS = ("train", "valid", "test")

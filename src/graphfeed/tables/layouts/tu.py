@@ -13,8 +13,9 @@ from graphfeed.remote.url import (
 )
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
+from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import read_integers
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable, Table
+from graphfeed.tables.specs import EdgeTable, NodeTable, Table
 from graphfeed.tables.url_listings import Listing, tree_listing
 
 
