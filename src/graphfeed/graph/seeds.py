@@ -204,11 +204,15 @@ class Seeds(Rows):
             component = partial(home.component_of, self[end])
         return self.replace(component=component, num_components=num_components)
 
+    def label_columns(self) -> dict[str, Column]:
+        """What the seeds are to predict: their label and their targets."""
+        return {name: self.column(name) for name in (LABEL, *self.targets) if name in self}
+
     def with_labels(self, labels: Mapping[str, Column]) -> Self:
         """The table with its label, or some of its targets, replaced. Masked rows stay masked."""
-        columns = {**self._columns, **labels}
-        every = [columns[name] for name in (*self.targets, LABEL) if name in columns]
-        return self.replace(columns=columns, mask=_has_a_label(every, self.mask))
+        every = {**self.label_columns(), **labels}
+        mask = _has_a_label(list(every.values()), self.mask)
+        return self.replace(columns={**self._columns, **labels}, mask=mask)
 
     def for_set(self, name: str | None) -> Self:
         """The table, meant for the set of this name in the batch that it is given to."""

@@ -11,7 +11,7 @@ from graphfeed.arrays.times import ALWAYS, NEVER
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
 from graphfeed.interop.adapters.dicts import seed_prefix, to_dict
-from graphfeed.interop.adapters.labels import label_columns, label_mask, without_masked_nan
+from graphfeed.interop.adapters.labels import label_mask, without_masked_nan
 from graphfeed.kernels.jit import Array
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def to_jax(batch: Graph, *, leave_out: Collection[str] = ()) -> "dict[str, jax.A
     arrays = {name: array for name, array in to_dict(batch).items() if name not in leave_out}
     if isinstance(batch, Batch):
         for table, seeds in batch.seeds.items():
-            for name in label_columns(seeds):
+            for name in seeds.label_columns():
                 key = f"{seed_prefix(batch, table)}.{name}"
                 if key in arrays:
                     arrays[key] = without_masked_nan(arrays[key], label_mask(seeds, name))

@@ -19,12 +19,7 @@ from graphfeed.interop.adapters.clouds import with_an_edge_set
 from graphfeed.interop.adapters.dicts import column_arrays, flat_columns
 from graphfeed.interop.adapters.index_sets import split_index_sets, split_triplets
 from graphfeed.interop.adapters.jax import fit_for_jax
-from graphfeed.interop.adapters.labels import (
-    filled_up,
-    label_columns,
-    masked_targets,
-    table_in_step,
-)
+from graphfeed.interop.adapters.labels import filled_up, masked_targets, table_in_step
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.concat import GraphJoiner, Indices, Joined, end_to_end
 from graphfeed.ops.regroup import regroup
@@ -108,7 +103,7 @@ def _add_seeds(batch: Batch, features: dict[str, Arrays]) -> None:
 
 def _by_row(seeds: Seeds, size: int) -> Arrays:
     """The labels of whole graphs, filled up to the `size` rows of the table that they are for."""
-    columns = {name: seeds.column(name) for name in label_columns(seeds)} | masked_targets(seeds)
+    columns = seeds.label_columns() | masked_targets(seeds)
     arrays: Arrays = {}
     for name, column in columns.items():
         arrays |= column_arrays(name, filled_up(column, size))

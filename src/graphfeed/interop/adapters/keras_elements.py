@@ -12,7 +12,6 @@ from graphfeed.interop.adapters.kgcnn import KgcnnBatch
 from graphfeed.interop.adapters.labels import (
     dense_labels,
     goes_by_name,
-    label_columns,
     label_mask,
     outputs_of,
 )
@@ -84,7 +83,7 @@ class Elements:
         tables = {}
         for name, seeds in batch.seeds.items():
             prefix = seed_prefix(batch, name)
-            for column in label_columns(seeds):
+            for column in seeds.label_columns():
                 inputs.pop(f"{prefix}.{column}", None)
                 inputs.pop(f"{prefix}.{column}.valid", None)
             inputs.pop(f"{prefix}.positive", None)  # a link's label by another name

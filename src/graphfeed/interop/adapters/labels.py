@@ -35,13 +35,6 @@ def goes_by_name(batch: Batch) -> bool:
     return len(batch.seeds) > 1 or any(seeds.targets for seeds in batch.seeds.values())
 
 
-def label_columns(seeds: Seeds) -> tuple[str, ...]:
-    """The names of a table's targets, or of its one column of labels."""
-    if seeds.targets:
-        return seeds.targets
-    return (LABEL,) if LABEL in seeds else ()
-
-
 def label_mask(seeds: Seeds, name: str) -> Array:
     """The seeds for which to take a column's loss. One target may be missing, and others not."""
     mask = seeds.mask
