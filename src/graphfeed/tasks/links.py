@@ -19,8 +19,10 @@ from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
 from graphfeed.sampling.eligible import Pairs, Rules, SeedIds
 from graphfeed.sampling.sampler import Sampler
+from graphfeed.tasks import link_checks
 from graphfeed.tasks.examples import Section, as_source, by_set, per_target
-from graphfeed.tasks.link_targets import DrawnLinks, Links, LinkTargets, Twin, each_pair_apart
+from graphfeed.tasks.link_negatives import LinkNegatives, Twin
+from graphfeed.tasks.link_targets import DrawnLinks, Links, LinkTargets, each_pair_apart
 from graphfeed.tasks.mirrors import MirrorFinder, MirrorNames, declared_mirrors
 from graphfeed.tasks.nodes import seed_keys
 from graphfeed.tasks.sampled import Options, SampledTask
@@ -84,27 +86,30 @@ class LinkTask(SampledTask):
         self._sets_with_pairs = mirror_sets
         given_labels = per_target(labels, self._targets, "labels")
         for name, own in given_labels.items():
-            self._targets[name].check_labels_are_current(own)
+            link_checks.check_labels_are_current(self._targets[name], own)
         options = Options(labels, time, columns, withhold, unit, timeless)
         super().__init__(graph, sampler, self._targets, options, mirror_sets, label_delay)
         given_negatives = per_target(negatives, self._targets, "negatives")
         for name, own in given_negatives.items():
             self._targets[name].set_relation(own, self._inputs.label_columns[name])
-        for name, own in given_negatives.items():
-            self._set_negatives(name, own)
+        self._negatives = {
+            name: self._negatives_for(name, own) for name, own in given_negatives.items()
+        }
         for targets in self._targets.values():
-            targets.check_future_is_guarded(self._timing)
+            link_checks.check_future_is_guarded(targets, self._timing)
         if self._hides_targets:
             for name, own in given_labels.items():
                 are_edges = bool(self._inputs.label_columns[name])
-                self._targets[name].check_edges_are_not_history(own, are_edges, self._timing)
+                link_checks.check_edges_are_not_history(
+                    self._targets[name], own, are_edges, self._timing
+                )
             self._bound.prepare_hiding(mirror_sets)
         self._only_end: Literal["src", "dst"] | None = None
         self._positives: dict[str, _Positives] = {}
         self._recipe = self._remake(
             {name: targets.pairs for name, targets in self._targets.items()},
             self._options,
-            {name: targets.negatives for name, targets in self._targets.items()},
+            {name: own.given for name, own in self._negatives.items()},
         )
 
     def _find_mirrors(self, graph: Graph, given: MirrorNames | None) -> dict[str, dict[str, bool]]:
@@ -120,16 +125,17 @@ class LinkTask(SampledTask):
     def _hidden_sets(self) -> Collection[str]:
         return self._sets_with_pairs if self._hides_targets else ()
 
-    def _set_negatives(self, name: str, given: Any) -> None:
+    def _negatives_for(self, name: str, given: Any) -> LinkNegatives:
         twins = {
             other: Twin(self._targets[other], swapped)
             for other, swapped in self._mirrors[name].items()
             if other in self._targets and other != name
         }
-        self._targets[name].set_negatives(given, self._timing, twins)
-        has_odd_labels = name in self._labels and self._labels[name].column.levels()
-        if given is not None and has_odd_labels:
+        negatives = LinkNegatives(self._targets[name], given, self._timing, twins)
+        has_ragged_labels = name in self._labels and self._labels[name].column.levels()
+        if given is not None and has_ragged_labels:
             raise TypeError("negatives get the label 0, so give labels that are numbers")
+        return negatives
 
     def _remake(self, pairs: Any, options: Options, negatives: Any) -> "partial[LinkTask]":
         """The call that makes a task like this one, of these pairs."""
@@ -145,7 +151,7 @@ class LinkTask(SampledTask):
         )
 
     def _details(self) -> list[str]:
-        k = max(targets.k for targets in self._targets.values())
+        k = max(self.negatives_each().values())
         return [*super()._details(), f"negatives={k}"] if k else super()._details()
 
     def around(self, end: Literal["src", "dst"]) -> Self:
@@ -175,20 +181,21 @@ class LinkTask(SampledTask):
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
         """Any batch may be all of one set."""
-        return {name: batch_size * (1 + targets.k) for name, targets in self._targets.items()}
+        return {name: batch_size * (1 + own.k) for name, own in self._negatives.items()}
 
     def negatives_each(self) -> dict[str, int]:
         """Those of each target set."""
-        return {name: targets.k for name, targets in self._targets.items()}
+        return {name: own.k for name, own in self._negatives.items()}
 
     def _most_seed_nodes(self, batch_size: int) -> dict[str, int]:
         most: dict[str, int] = {}
         for targets in self._targets.values():
+            negatives = self._negatives[targets.name]
             ends = [nodes.node_set for nodes in targets.seed_nodes()]
             for name in ends:
-                both_are_new = self._bound.separates_pairs or targets.draws_pairs
+                both_are_new = self._bound.separates_pairs or negatives.draws_pairs
                 new_ends = ends.count(name) if both_are_new else 1  # a negative's
-                each = ends.count(name) + targets.k * new_ends
+                each = ends.count(name) + negatives.k * new_ends
                 most[name] = max(most.get(name, 0), batch_size * each)
         return most
 
@@ -198,11 +205,11 @@ class LinkTask(SampledTask):
             return max(self.most_seeds(batch_size).values())
         if self._disjoint or self.graph.num_components == 1:
             return super().most_components(batch_size)
-        return batch_size * max(targets.most_components() for targets in self._targets.values())
+        return batch_size * max(own.most_components() for own in self._negatives.values())
 
     def settings(self) -> list[Any]:
         """As for any sampled task, and what is hidden, and the negatives."""
-        negatives = [value for targets in self._targets.values() for value in targets.settings()]
+        negatives = [value for own in self._negatives.values() for value in own.settings()]
         hiding = [self._hides_targets, self._mirrors, *self._split_with]
         return [*super().settings(), *hiding, *negatives]
 
@@ -211,9 +218,8 @@ class LinkTask(SampledTask):
 
     def _draw(self, section: Section, streams: Streams) -> DrawnLinks:
         times = self._timing.of(section.name, section.numbers) if self._timing.time_rules else None
-        return DrawnLinks(
-            section, times, self._targets[section.name].links(section, times, streams)
-        )
+        links = self._negatives[section.name].links(section, times, streams)
+        return DrawnLinks(section, times, links)
 
     def _build(self, examples: Array, streams: Streams) -> Batch:
         """Draw negatives, then sample around every end with the targets hidden."""
@@ -333,7 +339,7 @@ class LinkTask(SampledTask):
             keys=partial(_pair_keys, *nodes, links),
             mask=links.mask,
             labelled=name in self._labels,
-            corrupted=targets.corrupted,
+            corrupted=self._negatives[name].corrupted,
         )
 
     def _label(self, part: DrawnLinks, positive: Array) -> Column:
