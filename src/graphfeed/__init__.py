@@ -59,7 +59,7 @@ from graphfeed.tasks.clusters import ClusterTask
 from graphfeed.tasks.graphs import GraphTask
 from graphfeed.tasks.groups import GroupTask
 from graphfeed.tasks.links import LinkTask
-from graphfeed.tasks.negatives import Negatives
+from graphfeed.tasks.negative_options import Negatives
 from graphfeed.tasks.nodes import NodeTask
 from graphfeed.tasks.splits import split_links
 from graphfeed.tasks.task import Task

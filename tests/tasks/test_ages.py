@@ -213,3 +213,35 @@ def test_a_split_needs_times_of_the_examples_kind():
         gf.NodeTask(events(), None, SAMPLER, time="all").split_at(START)
     with pytest.raises(TypeError, match="integer times"):
         TASKS["own time"](events()).split_at(2024)
+
+
+@pytest.mark.parametrize("delay", [None, DAY])
+@pytest.mark.parametrize(("year", "num_earlier"), [("1500", 0), ("2300", SIZE), ("9999", SIZE)])
+def test_a_split_may_be_at_a_date_that_nanoseconds_cannot_hold(year, num_earlier, delay):
+    times = TIMES.astype("M8[ns]")
+    task = gf.NodeTask(
+        events(), None, SAMPLER, time=times, labels="y", columns=["y"], label_delay=delay
+    )
+    train, test = task.split_at(np.datetime64(f"{year}-01-01"))
+    assert (len(train), len(test)) == (num_earlier, SIZE - num_earlier)
+
+
+@pytest.mark.parametrize(
+    ("text", "num_earlier"),
+    [("2024", 0), ("2024-02", SIZE), ("2024-01-05T10", 2), ("2024-01-05 12:00+03:00", 1)],
+)
+def test_a_cutoff_may_be_text_of_any_precision_and_zone(text, num_earlier):
+    train, _ = TASKS["given times"](events()).split_at(text)
+    assert len(train) == num_earlier
+
+
+@pytest.mark.parametrize("text", ["20240105", "1704412800"])
+def test_digits_are_not_taken_for_a_year_after_every_row(text):
+    graph = events()
+    for divide in (
+        TASKS["given times"](graph).split_at,
+        lambda time: gf.Encoder.fit(graph, before=time),
+        lambda time: gf.split_links(graph, at=("2024-01-03", time)),
+    ):
+        with pytest.raises(ValueError, match=f"is '{text}'; give datetimes, or text such as"):
+            divide(text)

@@ -68,8 +68,8 @@ def fit_set(
 def _numbers(name: str, sample: Column) -> Numbers:
     floats = as_floats(sample)
     centers, scales = [], []
+    is_flag = sample.values.dtype == bool
     for values in floats.T:
-        is_flag = sample.values.dtype == bool
         center, scale = (0.0, 1.0) if is_flag else _center_and_scale(values)
         centers.append(center)
         scales.append(scale)

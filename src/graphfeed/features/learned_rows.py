@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_moment, named
-from graphfeed.arrays.columns import Column
+from graphfeed.arrays.checks import named
 from graphfeed.arrays.dense import INT64, joined, pieces
-from graphfeed.arrays.times import check_same_kind, check_times, floor_to
+from graphfeed.arrays.times import floor_to
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, shuffled
-from graphfeed.sampling.cutoffs import TimeRules
 from graphfeed.tasks.examples import as_ids
+from graphfeed.tasks.given_cutoffs import as_cutoff, first_tick
 
 
 class LearnedRows:
@@ -44,12 +43,7 @@ class LearnedRows:
     def _as_tick(self, before: Any) -> int:
         if self._unit is None:
             raise ValueError("before= is given, but the graph has no times; give rows= instead")
-        moment = np.datetime64(before) if isinstance(before, str) else as_moment(before)
-        times = np.array([moment])
-        check_times(Column.of(times), "before")
-        check_same_kind({"the graph": self._unit, "before=": times.dtype})
-        rules = TimeRules(self._graph, self._unit, window=None, inclusive=False)
-        return int(rules.cutoffs(times).earlier[0])
+        return first_tick(as_cutoff(before, self._unit, "before"), self._unit)
 
     def _as_masks(self, rows: Any) -> dict[str, Array]:
         if not isinstance(rows, Mapping):

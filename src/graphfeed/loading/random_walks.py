@@ -21,7 +21,8 @@ from graphfeed.sampling.walk_routes import leg_of
 from graphfeed.sampling.walker import Walker
 from graphfeed.sampling.walks import Walks
 from graphfeed.tasks.examples import ExampleRows, as_ids, as_source, by_set
-from graphfeed.tasks.timing import TimedSection, Timing, check_drawn_sets, is_own_time, is_timed
+from graphfeed.tasks.time_checks import check_drawn_sets
+from graphfeed.tasks.timing import TimedSection, Timing, is_own_time, is_timed
 
 # A piece is the walks that one thread takes at once.
 FEWEST_STEPS_A_PIECE = 1 << 15  # fewer are not worth a thread

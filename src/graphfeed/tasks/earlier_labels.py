@@ -54,9 +54,9 @@ class EarlierLabels:
 
     def _key(self, ids: Array, ticks: Array) -> Array:
         """One number that sorts as the pair does."""
-        return self._ids.searchsorted(ids) * (len(self._ticks) + 1) + self._ticks.searchsorted(
-            ticks
-        )
+        node_ranks = self._ids.searchsorted(ids)
+        time_ranks = self._ticks.searchsorted(ticks)
+        return node_ranks * (len(self._ticks) + 1) + time_ranks
 
     def of(self, ids: Array, times: Array, owners: Array | slice) -> Column:
         """That of each node, at the time that `owners` picks for it; blank if it has none."""

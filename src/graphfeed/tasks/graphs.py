@@ -29,6 +29,7 @@ from graphfeed.tasks.examples import (
     as_source,
     own_copy,
 )
+from graphfeed.tasks.long_rows import value_counts
 from graphfeed.tasks.withholding import Inputs, Labels, choose_inputs, without_own_labels
 
 # Seed tables and adapters give these names a meaning of their own.
@@ -150,10 +151,12 @@ class GraphTask(ComponentsTask):
     def sizes(self) -> dict[Axis, Array]:
         """What each example adds to each axis but those with a row an example."""
         ids = self._ids
-        sizes = dict(_value_counts(CONTEXT, self._selection.context.columns, ids, ids + 1))
+        sizes = dict(_sizes_of_ragged(CONTEXT, self._selection.context.columns, ids, ids + 1))
         for name, labels in self._graph_labels.items():
             rows = np.arange(len(self)) if labels.ids is None else labels.ids
-            sizes.update(_value_counts(Axis("seeds", GRAPH), {name: labels.column}, rows, rows + 1))
+            sizes.update(
+                _sizes_of_ragged(Axis("seeds", GRAPH), {name: labels.column}, rows, rows + 1)
+            )
         for name, source in self._taker.sets.items():
             starts = source.offsets[ids]
             stops = source.offsets[ids + 1]
@@ -162,7 +165,7 @@ class GraphTask(ComponentsTask):
                 (set_axis(name), source.chosen.columns),
                 (Axis("seeds", name), self._row_labels.get(name, {})),
             ):
-                sizes.update(_value_counts(axis, columns, starts, stops, source.stored_rows))
+                sizes.update(_sizes_of_ragged(axis, columns, starts, stops, source.stored_rows))
         return sizes
 
     def most_seeds(self, batch_size: int) -> dict[str, int]:
@@ -170,7 +173,7 @@ class GraphTask(ComponentsTask):
         return {GRAPH: batch_size} if self._has_graph_seeds else {}
 
 
-def _value_counts(
+def _sizes_of_ragged(
     table: Axis,
     columns: Mapping[str, Column],
     starts: Array,
@@ -185,9 +188,7 @@ def _value_counts(
         if not (levels := column.levels()):
             continue
         first, last = (starts, stops) if stored_rows is None else (stored_rows, stored_rows + 1)
-        for level, offsets in enumerate(levels):
-            first, last = take(offsets, first), take(offsets, last)
-            counts = last - first
+        for level, counts in enumerate(value_counts(levels, first, last)):
             if stored_rows is not None:
                 totals = offsets_of(counts)
                 counts = totals[stops] - totals[starts]

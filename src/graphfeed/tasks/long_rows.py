@@ -39,15 +39,20 @@ def long_rows(
             yield table.values(name, level), LongRows(*counts)
 
 
+def value_counts(levels: list[Array], starts: Array, stops: Array) -> Iterator[Array]:
+    """For each level of a ragged column, the values in each run of its rows."""
+    for offsets in levels:
+        starts = take(offsets, starts)
+        stops = take(offsets, stops)
+        yield stops - starts
+
+
 def _measure(offsets: list[Array], size: int, seeds: int, ids: Array | None) -> list[LongRows]:
     longest = [np.empty(0, INT64) for _ in offsets]
     for piece in pieces(size if ids is None else len(ids)):
         starts = np.arange(piece.start, piece.stop) if ids is None else ids[piece].astype(INT64)
-        stops = starts + 1
-        for level, own in enumerate(offsets):
-            starts = take(own, starts)
-            stops = take(own, stops)
-            lengths = np.concatenate([longest[level], stops - starts])
+        for level, counts in enumerate(value_counts(offsets, starts, starts + 1)):
+            lengths = np.concatenate([longest[level], counts])
             longest[level] = _largest(lengths, max(seeds, 1))
     return [LongRows(int(own.max(initial=0)), int(own.sum()) if seeds else 0) for own in longest]
 

@@ -1,6 +1,6 @@
 """Find the edge sets that mirror one, and so give its edges away."""
 
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -154,11 +154,10 @@ def _sampled_rows(edges: EdgeSet) -> Array:
     return np.arange(0, edges.size, max(edges.size // SAMPLED_ROWS, 1))
 
 
-def likely_mirrors(graph: Graph, name: str, among: Collection[str] | None = None) -> list[str]:
+def likely_mirrors(graph: Graph, name: str, among: Sequence[str] | None = None) -> list[str]:
     """The sets, besides a declared reverse, whose pairs are nearly all those of `name` swapped."""
-    target, found = graph.edges[name], []
-    if isinstance(among, Set):  # it has no order of its own
-        among = [other for other in graph.edges if other in among]
+    target = graph.edges[name]
+    found = []
     for other in graph.edges if among is None else among:
         edges = graph.edges[other]
         if other in (name, target.twin):

@@ -28,7 +28,6 @@ from graphfeed.kernels.negatives import (
     start_slots,
 )
 from graphfeed.kernels.random import GOLDEN, derive_key, draw_below
-from graphfeed.sampling.backend import PairLookup
 from graphfeed.tasks.candidate_lists import candidates_for
 from graphfeed.tasks.known_pairs import Avoided
 from graphfeed.tasks.negative_options import Negatives as Negatives
@@ -64,7 +63,7 @@ class NegativeSampler:
         graph: Graph,
         name: str,
         options: Negatives,
-        avoided: Avoided | list[PairLookup],
+        avoided: Avoided,
         unit: np.dtype[Any] | None,
         stream: str,
         partners: Mapping[int, Partners] | None = None,
@@ -73,7 +72,7 @@ class NegativeSampler:
         self.k = options.k
         self._end = ENDS[options.corrupt]
         self._draws_pairs = options.corrupt == "pair"
-        self._avoided = avoided if isinstance(avoided, Avoided) else Avoided(edges, avoided)
+        self._avoided = avoided
         self._salt = derive_key("negatives", name, stream)
         self._within_one_set = edges.src_set == edges.dst_set
         self._node_sets = graph.nodes[edges.src_set], graph.nodes[edges.dst_set]

@@ -1,6 +1,6 @@
 """Examples whose seeds are rows that a node task's graph lacks: what `task.take_new` builds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.ops.frames import as_frame
 from graphfeed.ops.read_rows import RowReader
 from graphfeed.sampling.bound import BatchRequest, Setup
-from graphfeed.sampling.cutoffs import ticks_of
+from graphfeed.sampling.cutoffs import TimeRules, ticks_of
 from graphfeed.sampling.eligible import Rules, SeedIds
 from graphfeed.sampling.hop_batches import HopBatches
 from graphfeed.sampling.new_batches import NewBatches
@@ -29,7 +29,7 @@ from graphfeed.tasks.nodes import NodeTask
 from graphfeed.tasks.request_times import checked_times, request_times
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask, Request, Task
-from graphfeed.tasks.timing import TimedSection
+from graphfeed.tasks.timing import TimedSection, must_be_apart
 from graphfeed.tasks.withholding import blanked
 
 INSTEAD = "or add the rows with graph.extended, and make the task on that"
@@ -140,8 +140,11 @@ class NewExamples(BuiltInTask):
         self._size = size
         self._at_own_time = time is None and name in task._at_own_time
         self._times = self._example_times(time)
-        if not task._disjoint and self._must_be_apart():
-            self._task = task.apart()
+        rules = task._timing.time_rules
+        if rules is not None and not task._disjoint:
+            assert self._times is not None
+            if must_be_apart(rules, [self._times], self._seed_ticks(rules)):
+                self._task = task.apart()
 
     def __len__(self) -> int:
         return self._size
@@ -158,15 +161,11 @@ class NewExamples(BuiltInTask):
             raise ValueError(f"a new row has no time in {time!r}; give it one, or give time=")
         return times
 
-    def _must_be_apart(self) -> bool:
-        """As for any task: if the times differ, or a seed is too late for its own example."""
-        rules = self._task._timing.time_rules
-        if rules is None or self._times is None:
-            return False
+    def _seed_ticks(self, rules: TimeRules) -> Iterator[Array]:
+        """The seeds' own times, if their set has any."""
         ticks = ticks_of(self._new.nodes[self._name], rules.unit)
-        before = rules.cutoffs(self._times).before
-        is_late = ticks is not None and (ticks[: self._size] >= before).any()
-        return bool(is_late or (self._times != self._times[0]).any())
+        if ticks is not None:
+            yield ticks[: self._size]
 
     def _build(self, examples: Array, streams: Streams) -> Batch:
         task = self._task

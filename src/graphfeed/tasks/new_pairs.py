@@ -1,5 +1,6 @@
 """Examples that are pairs of old or new nodes: what a link task's `take_new` builds."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.ops.frames import Frame
 from graphfeed.ops.read_rows import read_column
 from graphfeed.sampling.bound import BatchRequest
+from graphfeed.sampling.cutoffs import TimeRules
 from graphfeed.sampling.eligible import SeedIds
 from graphfeed.sampling.new_batches import NewBatches
 from graphfeed.tasks.examples import Section
@@ -25,6 +27,7 @@ from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.request_times import checked_times, has_one_time, request_times
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask
+from graphfeed.tasks.timing import must_be_apart
 
 
 class RequestedPairs(NamedTuple):
@@ -50,8 +53,11 @@ class NewPairs(BuiltInTask):
         self._pairs = pairs
         self._times = self._example_times(time)
         self._relations = self._read_relations()
-        if not task._disjoint and self._must_be_apart():
-            self._task = task.apart()
+        rules = task._timing.time_rules
+        if rules is not None and not task._disjoint:
+            assert self._times is not None
+            if must_be_apart(rules, [self._times], self._seed_ticks(rules)):
+                self._task = task.apart()
 
     def __len__(self) -> int:
         return self._pairs.frame.size
@@ -84,21 +90,15 @@ class NewPairs(BuiltInTask):
             raise ValueError(f"{frame.what} have a {key!r} that the graph lacks; leave those out")
         return relations
 
-    def _must_be_apart(self) -> bool:
-        """As for any task: if the times differ, or an end is too late for its own example."""
-        rules = self._task._timing.time_rules
-        if rules is None or self._times is None:
-            return False
-        before = rules.cutoffs(self._times).before
+    def _seed_ticks(self, rules: TimeRules) -> Iterator[Array]:
+        """The own times of the pairs' ends, in the node sets that have any."""
         edges = self.graph.edges[self._pairs.name]
         for name, ids in ((edges.src_set, self._pairs.src), (edges.dst_set, self._pairs.dst)):
             nodes = self.graph.nodes[name]
             if nodes.time is not None:
                 new = self._new.nodes[name].column(nodes.time) if name in self._new.nodes else None
                 times = take_straddling(nodes.column(nodes.time), new, ids).values
-                if (floor_to(np.asarray(times), rules.unit)[0] >= before).any():
-                    return True
-        return bool((self._times != self._times[0]).any())
+                yield floor_to(np.asarray(times), rules.unit)[0]
 
     def _part(self, name: str, examples: Array) -> DrawnLinks:
         """A target set's pairs. The other sets have none, so that all batches have one form."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_moment, named, only
+from graphfeed.arrays.checks import named, only
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.frozen import FrozenDict
-from graphfeed.arrays.times import TimeUnit, check_same_kind, check_times, finest
+from graphfeed.arrays.times import TimeUnit, finest, floor_to
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
@@ -25,10 +25,11 @@ from graphfeed.sampling.sampler import Sampler
 from graphfeed.sampling.small_batches import SmallBatches
 from graphfeed.tasks.earlier_labels import Delay
 from graphfeed.tasks.examples import ExampleRows, KnownRows, Section, as_ids, as_source, by_set
+from graphfeed.tasks.given_cutoffs import as_cutoff, first_tick
 from graphfeed.tasks.sampled import Options, SampledTask, SeedNodes
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Task
-from graphfeed.tasks.timing import TimedSection, is_all, is_own_time
+from graphfeed.tasks.timing import TimedSection, is_all
 
 
 @dataclass(frozen=True)
@@ -118,13 +119,6 @@ class NodeTask(SampledTask):
         rows = {name: KnownRows(targets.ids) for name, targets in self._targets.items()}
         self._recipe = partial(NodeTask, graph, rows, sampler, **self._options._asdict())
         self._refs = {name: FrozenDict(node=name) for name in self._targets}
-        # A seed at its own time sees its own edges of that time, and no other seed may.
-        self._at_own_time = {
-            name
-            for name, given in self._given_times.items()
-            if is_own_time(given, graph.nodes[name])
-        }
-        self._disjoint = self._disjoint or bool(self._at_own_time)
         self._small: SmallBatches | None = None
         is_plain = not (self._disjoint or self._timing.time_rules or self._inputs.visible_labels)
         plan = self._bound.plan if isinstance(self._bound, HopBatches) else None
@@ -197,18 +191,20 @@ class NodeTask(SampledTask):
         rules = self._timing.time_rules
         if rules is None:
             raise ValueError("the examples have no times to split at; give the task time=")
-        cutoff = np.array([np.datetime64(time) if isinstance(time, str) else as_moment(time)])
-        check_times(Column.of(cutoff), "time")
-        check_same_kind({"the graph": rules.unit, "split_at": cutoff.dtype})
+        cutoff = as_cutoff(time, rules.unit, "time")
         delay = self._inputs.label_delay
-        is_known, is_later = [], []
+        is_known = []
+        is_later = []
         for name in self._targets:
             times = self._timing.times[name]
-            is_later.append(times >= cutoff)
+            # In ticks, since NumPy wraps a far date round to compare it with nanoseconds.
+            unit = finest(times.dtype)
+            is_earlier = floor_to(times, unit)[0] < first_tick(cutoff, unit)
+            is_later.append(~is_earlier)
             if delay is None:
-                is_known.append(times < cutoff)
+                is_known.append(is_earlier)
             else:
-                is_known.append(Delay(self.graph, finest(times.dtype), delay).known(times, cutoff))
+                is_known.append(Delay(self.graph, unit, delay).known(times, cutoff))
         return self[np.concatenate(is_known)], self[np.concatenate(is_later)]
 
     def apart(self) -> Self:

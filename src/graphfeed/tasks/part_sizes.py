@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import INT64, some_pieces, take
+from graphfeed.arrays.dense import INT64, some_pieces
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.metis import NO_PART
 from graphfeed.ops.selection import Selection
 from graphfeed.ops.shapes import Axis, Shape, set_axis
+from graphfeed.tasks.long_rows import value_counts
 
 
 class PartSizes:
@@ -67,10 +68,8 @@ def _counts(name: str, columns: Mapping[str, Column], rows: Array) -> Iterator[t
     """What each of these rows of a set adds to each of the set's axes."""
     yield set_axis(name), np.ones(len(rows))
     for key, column in columns.items():
-        starts, stops = rows, rows + 1
-        for level, offsets in enumerate(column.levels()):
-            starts, stops = take(offsets, starts), take(offsets, stops)
-            yield set_axis(name).values(key, level), stops - starts
+        for level, counts in enumerate(value_counts(column.levels(), rows, rows + 1)):
+            yield set_axis(name).values(key, level), counts
 
 
 def _totals(keys: Array, counts: Array) -> tuple[Array, Array]:

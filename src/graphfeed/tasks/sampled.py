@@ -1,7 +1,7 @@
 """The base of the tasks that sample around seeds: it keeps the promises that all of them make."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from graphfeed.ops.selection import ColumnNames, InputNames
 from graphfeed.ops.shapes import CONTEXT, Axis, set_axis
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
 from graphfeed.sampling.custom import bind
+from graphfeed.sampling.cutoffs import TimeRules, ticks_of
 from graphfeed.sampling.eligible import Rules, SeedIds
 from graphfeed.sampling.sampler import Sampler
 from graphfeed.tasks.ages import Ages
@@ -24,7 +25,8 @@ from graphfeed.tasks.examples import ExampleRows, PerExample, Sections, own_copy
 from graphfeed.tasks.long_rows import LongRows, long_rows
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask
-from graphfeed.tasks.timing import Timing, check_drawn_sets, is_timed
+from graphfeed.tasks.time_checks import check_drawn_sets
+from graphfeed.tasks.timing import Timing, is_own_time, is_timed, must_be_apart
 from graphfeed.tasks.withholding import Inputs, Labels, choose_inputs, without_own_labels
 
 
@@ -136,11 +138,17 @@ class SampledTask(BuiltInTask):
             }
             self._ages = Ages(graph, self._inputs, self._timing, labelled)
             self._own_labels |= {name: [EARLIER_LABEL] for name in self._ages.earlier}
-        # Examples with different cut-off times cannot share neighbors. Nor can seeds that are
-        # too late for their own times, which are eligible for their own examples alone.
-        self._disjoint = (
-            as_flag(sampler.disjoint, "disjoint") or self._timing.varies or self._has_late_seeds()
-        )
+        # A seed at its own time sees its own edges of that time, and no other seed may.
+        self._at_own_time = {
+            name
+            for name, time in self._given_times.items()
+            if name in graph.nodes and is_own_time(time, graph.nodes[name])
+        }
+        self._disjoint = as_flag(sampler.disjoint, "disjoint") or bool(self._at_own_time)
+        rules = self._timing.time_rules
+        if rules is not None and not self._disjoint:
+            times = self._timing.times.values()
+            self._disjoint = must_be_apart(rules, times, self._seed_ticks(rules))
 
     def _bind(self, setup: Setup) -> BoundSampler:
         return bind(self.sampler, setup)
@@ -167,12 +175,13 @@ class SampledTask(BuiltInTask):
         """The edge sets in which an example's own edges are never drawn."""
         return ()
 
-    def _has_late_seeds(self) -> bool:
-        return any(
-            self._timing.precedes(name, self.graph.nodes[node_set], ids)
-            for name, own in self._seed_nodes.items()
-            for node_set, ids in own
-        )
+    def _seed_ticks(self, rules: TimeRules) -> Iterator[Array]:
+        """The seeds' own times, in the node sets that have any."""
+        for own in self._seed_nodes.values():
+            for node_set, ids in own:
+                ticks = ticks_of(self.graph.nodes[node_set], rules.unit)
+                if ticks is not None:
+                    yield ticks[ids]
 
     def __len__(self) -> int:
         return self._sections.total

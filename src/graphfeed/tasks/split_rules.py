@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_integers, as_moment, as_numpy, refuse
-from graphfeed.arrays.columns import Column
+from graphfeed.arrays.checks import as_integers, as_numpy, refuse
 from graphfeed.arrays.dense import INT64
-from graphfeed.arrays.times import check_same_kind, check_times, floor_to
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array, interruptible
 from graphfeed.kernels.random import shuffled
 from graphfeed.tasks.examples import per_target
+from graphfeed.tasks.given_cutoffs import as_cutoff, first_tick
 
 TRAIN, VAL, TEST = range(3)
 USUAL_SHARE = 0.1
@@ -73,16 +72,23 @@ def _deal_pairs(src: Array, dst: Array, num_nodes: int, shares: Shares, key: int
 @interruptible
 def by_time(ticks: Array, shares: Shares, whose: str) -> Array:
     """The newest edges are held out. A cut among tied times moves to the nearer end of them."""
-    ordered, parts = np.sort(ticks), np.zeros(len(ticks), np.int8)
+    ordered = np.sort(ticks)
+    parts = np.zeros(len(ticks), np.int8)
     bounds = shares.bounds(len(ticks))
     for bound in bounds:
-        if bound < len(ticks):
-            first, last = (ordered.searchsorted(ordered[bound], side) for side in ("left", "right"))
-            later = last - bound < bound - first or (first == 0 < bound)
-            parts += (
-                ticks > ordered[bound] if later and last < len(ticks) else ticks >= ordered[bound]
-            )
-    wanted, got = np.diff([0, *bounds, len(ticks)]), np.bincount(parts, minlength=3)
+        if bound >= len(ticks):
+            continue
+        cut = ordered[bound]
+        start_of_ties = ordered.searchsorted(cut, "left")
+        end_of_ties = ordered.searchsorted(cut, "right")
+        end_is_nearer = end_of_ties - bound < bound - start_of_ties
+        start_leaves_nothing = start_of_ties == 0 < bound
+        if (end_is_nearer or start_leaves_nothing) and end_of_ties < len(ticks):
+            parts += ticks > cut
+        else:
+            parts += ticks >= cut
+    wanted = np.diff([0, *bounds, len(ticks)])
+    got = np.bincount(parts, minlength=3)
     for part, title in enumerate(("training", "validation", "testing")):
         if wanted[part] and not got[part]:
             raise ValueError(
@@ -96,20 +102,16 @@ def first_ticks(at: Any, unit: np.dtype[Any]) -> Array:
     """The first tick of validation and that of testing, from a user's two times."""
     if np.shape(at) != (2,):
         raise ValueError(f"at is {at!r}; give (val_start, test_start), two times")
-    ticks = np.concatenate([_first_tick(time, unit) for time in at])
+    ticks = np.array([_first_tick(time, unit) for time in at])
     if ticks[0] > ticks[1]:
         raise ValueError(f"at is {at!r}, so testing would start before validation; swap them")
     return ticks
 
 
-def _first_tick(given: Any, unit: np.dtype[Any]) -> Array:
-    time = np.array([np.datetime64(given) if isinstance(given, str) else as_moment(given)])
-    if time.dtype.kind == "f":  # such as a quantile
-        time = as_integers(np.ceil(time), "at")
-    check_times(Column.of(time), "at")
-    check_same_kind({"the graph": unit, "at=": time.dtype})
-    tick, is_exact = floor_to(time, unit)
-    return tick + ~is_exact
+def _first_tick(given: Any, unit: np.dtype[Any]) -> int:
+    if np.asarray(given).dtype.kind == "f":  # such as a quantile
+        (given,) = as_integers(np.ceil([given]), "at")
+    return first_tick(as_cutoff(given, unit, "at"), unit)
 
 
 def at_times(ticks: Array, starts: Array, unit: np.dtype[Any], whose: str) -> Array:

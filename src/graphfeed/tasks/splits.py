@@ -303,7 +303,8 @@ def _kept_in_mirrors(
 def _gives_nothing_away(mirror: EdgeSet, swapped: bool, train: LinkPart) -> Array:
     """Which of a mirror's edges hold a pair that is trained on, or no pair of the set at all."""
     edges = train.source
-    src, dst = (writable(mirror.src), writable(mirror.dst))[:: -1 if swapped else 1]
+    src = writable(mirror.dst if swapped else mirror.src)
+    dst = writable(mirror.src if swapped else mirror.dst)
     trained = _holds_pairs(edges, PairSet.listed(edges, train.src, train.dst), src, dst)
     return trained | ~_holds_pairs(edges, PairSet(edges, train.edge_set), src, dst)
 

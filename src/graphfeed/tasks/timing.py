@@ -1,15 +1,12 @@
 """The examples' times, checked against the graph and the sampler."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_flag, as_moment, named
+from graphfeed.arrays.checks import as_flag, as_moment
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import pieces
-from graphfeed.arrays.derived import remembered
 from graphfeed.arrays.paging import read_rows
 from graphfeed.arrays.times import (
     TimeUnit,
@@ -27,15 +24,11 @@ from graphfeed.sampling.cutoffs import (
     Cutoffs,
     TimeRules,
     joined_cutoffs,
-    only_nodes_have_times,
-    ticks_of,
 )
 from graphfeed.sampling.eligible import Rules, SeedIds
 from graphfeed.sampling.heirs import HeirFinder
 from graphfeed.sampling.sampler import Sampler
-from graphfeed.sampling.steps import Step
 from graphfeed.tasks.examples import ExampleRows, PerExample
-from graphfeed.tasks.mirrors import likely_mirrors
 
 ALL = "all"
 
@@ -59,7 +52,7 @@ class TimedSection(NamedTuple):
 
 
 class Timing:
-    """`time_rules` is None where time plays no part. `varies` if the examples' times do."""
+    """`time_rules` is None where time plays no part."""
 
     def __init__(
         self,
@@ -70,7 +63,6 @@ class Timing:
         unit: TimeUnit | None,
     ) -> None:
         self.time_rules: TimeRules | None = None
-        self.varies = False
         self.times: dict[str, Array] = {}
         self._heirs: HeirFinder | None = None
         tick = graph.finest_time_unit()
@@ -108,8 +100,6 @@ class Timing:
                 check_same_scale(own | examples)
             else:
                 _check_unit(own, examples, unit)
-        ends = [(times.min(), times.max()) for times in self.times.values() if len(times)]
-        self.varies = any(end != ends[0][0] for pair in ends for end in pair)
 
     def of(self, name: str, local: Array) -> Array:
         """The times of some of a set's examples."""
@@ -118,19 +108,9 @@ class Timing:
 
     def ticks(self, name: str) -> Array | None:
         """The times of all of a set's examples in the graph's unit, rounded down."""
-        return (
-            None if self.time_rules is None else floor_to(self.times[name], self.time_rules.unit)[0]
-        )
-
-    def precedes(self, name: str, nodes: Rows, ids: Array) -> bool:
-        """Whether one of these seeds is itself too late for its example's time.
-
-        Seeds are always eligible, so such examples must be kept apart, or they would see each
-        other.
-        """
-        if self.time_rules is None or (ticks := ticks_of(nodes, self.time_rules.unit)) is None:
-            return False
-        return bool((ticks[ids] >= self.time_rules.cutoffs(self.times[name]).before).any())
+        if self.time_rules is None:
+            return None
+        return floor_to(self.times[name], self.time_rules.unit)[0]
 
     def cutoffs(self, sections: list[TimedSection]) -> Cutoffs | None:
         """A batch's time cut-offs: one per example if it is disjoint, else one for all."""
@@ -153,6 +133,22 @@ class Timing:
         if self._heirs is None or rules is None or rules.cutoffs is None:
             return rules
         return rules._replace(heirs=self._heirs.find(seeds, rules.cutoffs))
+
+
+def must_be_apart(rules: TimeRules, times: Iterable[Array], seed_ticks: Iterable[Array]) -> bool:
+    """Whether examples at these times each need a subgraph of their own.
+
+    With different cut-off times they cannot share neighbors. Nor can they if a seed is too late
+    for the one time of all, since it is then eligible for its own example alone.
+    """
+    times = [own for own in times if len(own)]
+    if not times:
+        return False
+    first = times[0][:1]
+    if any((own != first).any() for own in times):
+        return True
+    before = rules.cutoffs(first).before
+    return any((ticks >= before).any() for ticks in seed_ticks)
 
 
 def _check_dated(times: Array, name: str, column: str) -> None:
@@ -203,100 +199,3 @@ def is_timed(graph: Graph, sampler: Sampler, given: Mapping[str, Any]) -> bool:
     if sampler.window is not None and untimed:
         raise ValueError("window counts back from the examples' times, and these have none")
     return not untimed
-
-
-def check_drawn_sets(
-    graph: Graph, sampler: Sampler, steps: list[Step], timed: bool, timeless: str | Iterable[str]
-) -> None:
-    """Check the times of the sets that the sampler's steps may draw."""
-    timeless = [timeless] if isinstance(timeless, str) else list(timeless)
-    for name in timeless:
-        if named(graph.sets, name, "set").time:
-            raise ValueError(f"timeless names {name!r}, which has times; leave it out")
-    if sampler.window is not None and steps:
-        _check_window_limits(graph, steps)
-    if timed:
-        _check_times_declared(graph, steps, timeless)
-        _check_mirrors_have_times(graph, steps, timeless)
-
-
-def _check_window_limits(graph: Graph, steps: list[Step]) -> None:
-    """Refuse a window that would leave nothing out."""
-    if only_nodes_have_times(graph):
-        if not any(graph.nodes[step.far_set(graph)].time for step in steps):
-            raise ValueError("window limits by time, and no edge or node that is drawn has one")
-    elif not any(graph.edges[step.edge_set].time for step in steps):
-        raise ValueError("window limits edges by their times, and no edge set drawn has any")
-
-
-def _check_times_declared(graph: Graph, steps: list[Step], timeless: list[str]) -> None:
-    """Refuse to draw rows that have a datetime but no time, since they may be from the future."""
-    declared = {
-        origin
-        for rows in graph.sets.values()
-        if rows.time
-        for origin in rows.unread_columns()[rows.time].origins
-    }
-    for step in steps:
-        edges, far_set = graph.edges[step.edge_set], step.far_set(graph)
-        if edges.time:
-            continue
-        base_name = edges.reverse_of or step.edge_set
-        suspects: dict[str, Rows] = {}
-        if not {step.edge_set, edges.reverse_of, edges.reverse}.intersection(timeless):
-            suspects[base_name] = edges
-        if far_set not in timeless and not graph.nodes[far_set].time:
-            suspects[far_set] = graph.nodes[far_set]
-        ends_have_times = graph.nodes[edges.src_set].time or graph.nodes[edges.dst_set].time
-        for name, rows in suspects.items():
-            for key, column in rows.unread_columns().items():
-                values = column.values
-                if not isinstance(values, np.ndarray) or values.dtype.kind != "M":
-                    continue
-                # One table may be both a timed node set and that set's edges.
-                if rows is edges and ends_have_times and declared.intersection(column.origins):
-                    continue
-                raise ValueError(
-                    f"{name!r} has the datetime column {key!r} but no time, so examples would see "
-                    f"its rows from their future; make the set with time={key!r}, or give the task "
-                    f"timeless=[{name!r}] if its rows hold at all times"
-                )
-
-
-def _check_mirrors_have_times(graph: Graph, steps: list[Step], timeless: list[str]) -> None:
-    """Refuse to draw from a reverse that was made by hand without its original's times."""
-    untimed = {
-        step.edge_set
-        for step in steps
-        if not graph.edges[step.edge_set].time
-        and not {step.edge_set, graph.edges[step.edge_set].twin}.intersection(timeless)
-    }
-    for name, edges in graph.edges.items() if untimed else ():
-        if not edges.time or _ends_tell_times(graph, name):
-            continue
-        for mirror in likely_mirrors(graph, name, among=untimed):
-            raise ValueError(
-                f"{mirror!r} holds the pairs of {name!r} swapped, but not their times, so examples "
-                f"would see the future through it; make it with time= too, or give the task "
-                f"timeless=[{mirror!r}] if its rows hold at all times"
-            )
-
-
-def _ends_tell_times(graph: Graph, name: str) -> bool:
-    """Whether each edge exists as soon as one of its ends does, as a payment's edge to its card."""
-    edges, unit = graph.edges[name], graph.finest_time_unit()
-    assert unit is not None
-    ticks = ticks_of(edges, unit)
-    for node_set, ids in ((edges.src_set, edges.src), (edges.dst_set, edges.dst)):
-        node_ticks = ticks_of(graph.nodes[node_set], unit)
-        if ticks is None or node_ticks is None:
-            continue
-        what = f"whether {name!r} is as old as its {node_set!r} nodes"
-        inputs = [ticks, node_ticks, ids]
-        if remembered(what, ["no newer"], inputs, partial(_is_no_newer, *inputs)):
-            return True
-    return False
-
-
-def _is_no_newer(ticks: Array, node_ticks: Array, ids: Array) -> bool:
-    return all((ticks[rows] <= node_ticks[ids[rows]]).all() for rows in pieces(len(ticks)))

@@ -26,11 +26,13 @@ from graphfeed.sampling.subgraphs import Picking
 from graphfeed.sampling.tables import edge_table
 from graphfeed.sampling.walks import NO_COLUMNS, WalkBatches, Walks
 from graphfeed.tasks.examples import KnownRows, Section, as_ids, as_source, by_set
-from graphfeed.tasks.negatives import MOST_IN_A_BATCH, Negatives, NegativeSampler
+from graphfeed.tasks.known_pairs import Avoided
+from graphfeed.tasks.negative_options import Negatives
+from graphfeed.tasks.negatives import MOST_IN_A_BATCH, NegativeSampler
 from graphfeed.tasks.nodes import NodeTargets, seed_keys
 from graphfeed.tasks.sampled import Options, SampledTask
 from graphfeed.tasks.streams import Streams
-from graphfeed.tasks.timing import TimedSection, is_own_time
+from graphfeed.tasks.timing import TimedSection
 from graphfeed.tasks.walk_pairs import most_pairs, places_of_pairs, seed_tables
 
 
@@ -113,12 +115,6 @@ class WalkTask(SampledTask):
             self._targets[name] = NodeTargets(name, nodes, as_ids(own, nodes.size, name, "starts"))
         options = Options(None, time, columns, withhold, unit, timeless)
         super().__init__(graph, walks, self._targets, options, ())
-        self._at_own_time = {
-            name
-            for name, given in self._given_times.items()
-            if is_own_time(given, graph.nodes[name])
-        }
-        self._disjoint = self._disjoint or bool(self._at_own_time)
         walker = self._bound.walker
         stuck = [name for name in self._targets if name not in walker.routes]
         if stuck:
@@ -147,14 +143,15 @@ class WalkTask(SampledTask):
             no_edges = EdgeSet(ends.src_set, NO_ROWS, ends.dst_set, NO_ROWS)
             graph = graph.with_edges({name: no_edges})
         walker = self._bound.walker
-        avoided = {(name, False): PairSet(graph.edges[name], name, unit)}
+        indexes = {(name, False): PairSet(graph.edges[name], name, unit)}
         for leg in walker.legs:
             edges = graph.edges[leg.edge_set]
             if (leg.near_set, leg.far_set) == ends:
                 is_swapped = walker.plan.direction == "in" and not edges.undirected
                 kind = _SwappedPairs if is_swapped else PairSet
-                avoided[leg.edge_set, is_swapped] = kind(edges, leg.edge_set, unit)
-        return NegativeSampler(graph, name, Negatives(self._k), [*avoided.values()], unit, "walks")
+                indexes[leg.edge_set, is_swapped] = kind(edges, leg.edge_set, unit)
+        avoided = Avoided(graph.edges[name], indexes.values())
+        return NegativeSampler(graph, name, Negatives(self._k), avoided, unit, "walks")
 
     def _details(self) -> list[str]:
         return [*super()._details(), f"span={self._span}", f"negatives={self._k}"]
