@@ -15,14 +15,21 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import ABSENT, Table, rewrite_refs
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import GRAPH, Seeds
-from graphfeed.interop.adapters.dicts import column_arrays, flat_columns, seed_prefix
+from graphfeed.interop.adapters.flat import (
+    Arrays,
+    add_field,
+    column_arrays,
+    context_table,
+    flat_columns,
+    seed_prefix,
+    with_dotted_keys,
+)
 from graphfeed.interop.adapters.labels import filled_up, table_in_step
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.regroup import regroup
 from graphfeed.ops.stack import per_device, stack
 from graphfeed.ops.time_units import in_one_unit
 
-Arrays = dict[str, Array]
 MOST_ENTRIES = 2**29  # of one adjacency array, which then takes 2 GiB
 
 
@@ -71,16 +78,11 @@ def to_dense(batch: Graph, max_nodes: int | Mapping[str, int] | None = None) -> 
             tables[name] = flat_columns(_with_places(nodes, grids), *nodes.ARRAYS)
     for name, edges in graph.edges.items():
         tables[name] = _edge_arrays(name, edges, grids)
-    context_key = "#context" if "context" in tables else "context"
-    tables[context_key] = flat_columns(graph.context, "ids", "mask")
+    tables |= context_table(graph)
     if isinstance(graph, Batch):
         for name in graph.seeds:
             tables[seed_prefix(graph, name)] = _seed_arrays(graph, name, grids)
-    return {
-        f"{table}.{name}": array
-        for table, arrays in tables.items()
-        for name, array in arrays.items()
-    }
+    return with_dotted_keys(tables)
 
 
 def _grids(graph: Graph, max_nodes: int | Mapping[str, int] | None) -> dict[str, _Grid]:
@@ -124,9 +126,10 @@ def _with_places(rows: Table, grids: Mapping[str, _Grid]) -> Table:
     return rewrite_refs(rows, places, targets=grids)
 
 
-def _add(arrays: Arrays, fields: Arrays) -> Arrays:
-    """As in `to_dict`, a user's column keeps its name, and a field of that name gets a `#`."""
-    return arrays | {f"#{name}" if name in arrays else name: fields[name] for name in fields}
+def _with_fields(arrays: Arrays, fields: Arrays) -> Arrays:
+    for name, values in fields.items():
+        add_field(arrays, name, values)
+    return arrays
 
 
 def _dense_columns(rows: Rows, grid: _Grid) -> Arrays:
@@ -150,7 +153,7 @@ def _node_arrays(nodes: NodeSet, grid: _Grid) -> Arrays:
         "component": grid.each_slots_graph(),
         "sizes": grid.sizes,
     }
-    return _add(_dense_columns(nodes, grid), fields)
+    return _with_fields(_dense_columns(nodes, grid), fields)
 
 
 def _edge_arrays(name: str, edges: EdgeSet, grids: Mapping[str, _Grid]) -> Arrays:
@@ -170,7 +173,7 @@ def _edge_arrays(name: str, edges: EdgeSet, grids: Mapping[str, _Grid]) -> Array
     entries = sources.slots[edges.src[:real]] * destinations.width + dst[:real]
     np.add.at(adjacency.reshape(-1), entries, INT32.type(1))
     arrays = flat_columns(_with_places(edges, grids), *Rows.ARRAYS)
-    return _add(arrays, {"src": src, "dst": dst, "adjacency": adjacency})
+    return _with_fields(arrays, {"src": src, "dst": dst, "adjacency": adjacency})
 
 
 def _seed_arrays(batch: Batch, name: str, grids: Mapping[str, _Grid]) -> Arrays:
@@ -186,7 +189,7 @@ def _seed_arrays(batch: Batch, name: str, grids: Mapping[str, _Grid]) -> Arrays:
             "mask": grid.dense(seeds.mask),
             "component": grid.each_slots_graph(),
         }
-        return _add(_dense_columns(placed, grid), fields)
+        return _with_fields(_dense_columns(placed, grid), fields)
     arrays = flat_columns(placed, *seeds.ARRAYS, "component")
     if "dst" in seeds.refs:  # a pair's ends may be in two graphs
         for end in ("src", "dst"):
@@ -206,4 +209,4 @@ def _graph_seed_arrays(seeds: Seeds, graphs: int) -> Arrays:
         "mask": padded(seeds.mask, size),
         "component": arrays[GRAPH],
     }
-    return _add(arrays, fields)
+    return _with_fields(arrays, fields)

@@ -3,59 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from graphfeed.arrays.checks import as_integers
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import INT64
-from graphfeed.arrays.ragged import Ragged, Sparse
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
+from graphfeed.interop.adapters.flat import (
+    context_table,
+    flat_columns,
+    seed_prefix,
+    with_dotted_keys,
+)
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.concat import GraphJoiner, Indices, Joined, end_to_end
 from graphfeed.ops.stack import per_device, stack
 from graphfeed.ops.time_units import in_one_unit
 
 BLOCK_FIELDS = ("src", "dst", "indptr", "ids", "mask")
-
-
-def column_arrays(name: str, column: Column) -> dict[str, Array]:
-    """A column as plain arrays, whose keys start with its name."""
-    arrays = {}
-    values = column.values
-    key = name
-    while isinstance(values, Ragged):
-        arrays[f"{key}.offsets"] = values.offsets
-        values = values.values
-        key = f"{key}.values"
-    if isinstance(values, Sparse):
-        for part in ("data", "indices", "indptr"):
-            arrays[f"{name}.{part}"] = getattr(values, part)
-    else:
-        is_time = isinstance(values, np.ndarray) and values.dtype.kind in "mM"  # or it is a tensor
-        arrays[key] = values.view(INT64) if is_time else values
-    if column.valid is not None:
-        arrays[f"{name}.valid"] = column.valid
-    return arrays
-
-
-def flat_columns(rows: Rows, *fields: str) -> dict[str, Array]:
-    """A table's columns, and some of its fields, as plain arrays by name."""
-    arrays: dict[str, Array] = {}
-    for name, column in rows.columns.items():
-        arrays |= column_arrays(name, column)
-    for field in fields:
-        name = f"#{field}" if field in arrays else field  # the user's column keeps its name
-        arrays[name] = getattr(rows, field)
-    return arrays
-
-
-def seed_prefix(batch: Batch, name: str) -> str:
-    """What the keys of a seed table start with in `to_dict`."""
-    single = len(batch.seeds) == 1 and "seed" not in batch.sets
-    return "seed" if single else f"seeds.{name}"
 
 
 @per_device(stack)
@@ -67,19 +32,14 @@ def to_dict(batch: Graph) -> dict[str, Array]:
     batch = in_one_unit(batch)
     tables = {name: flat_columns(rows, *Rows.ARRAYS) for name, rows in batch.nodes.items()}
     tables |= {name: flat_columns(rows, *EdgeSet.ARRAYS) for name, rows in batch.edges.items()}
-    context_key = "#context" if "context" in tables else "context"
-    tables[context_key] = flat_columns(batch.context, "ids", "mask")
+    tables |= context_table(batch)
     if isinstance(batch, Batch):
         for name, seeds in batch.seeds.items():
             tables[seed_prefix(batch, name)] = flat_columns(seeds, *seeds.ARRAYS)
         for layer, block in enumerate(batch.blocks):
             for name, edges in block.edges.items():
                 tables[f"blocks.{layer}.{name}"] = flat_columns(edges, *BLOCK_FIELDS)
-    return {
-        f"{table}.{name}": array
-        for table, arrays in tables.items()
-        for name, array in arrays.items()
-    }
+    return with_dotted_keys(tables)
 
 
 def entries(graphs: Sequence[Mapping[str, Any]], key: str) -> list[Any]:

@@ -10,7 +10,8 @@ from graphfeed.arrays.extras import require
 from graphfeed.arrays.times import ALWAYS, NEVER
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.adapters.dicts import seed_prefix, to_dict
+from graphfeed.interop.adapters.dicts import to_dict
+from graphfeed.interop.adapters.flat import seed_prefix
 from graphfeed.interop.adapters.labels import label_mask, without_masked_nan
 from graphfeed.kernels.jit import Array
 

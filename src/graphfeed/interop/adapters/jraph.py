@@ -16,11 +16,10 @@ from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import Seeds
 from graphfeed.graph.triplet_set import TRIPLET
 from graphfeed.interop.adapters.clouds import with_an_edge_set
-from graphfeed.interop.adapters.dicts import column_arrays, flat_columns
+from graphfeed.interop.adapters.flat import Arrays, add_field, column_arrays, flat_columns
 from graphfeed.interop.adapters.index_sets import split_index_sets, split_triplets
 from graphfeed.interop.adapters.jax import fit_for_jax
 from graphfeed.interop.adapters.labels import filled_up, masked_targets, table_in_step
-from graphfeed.kernels.jit import Array
 from graphfeed.ops.concat import GraphJoiner, Indices, Joined, end_to_end
 from graphfeed.ops.regroup import regroup
 from graphfeed.ops.stack import per_device, stack
@@ -29,7 +28,6 @@ from graphfeed.ops.time_units import in_one_unit
 if TYPE_CHECKING:
     from jraph import GraphsTuple  # type: ignore[import, unused-ignore]
 
-Arrays = dict[str, Array]
 FIELD_OF_KIND = {"graph": "globals", "node": "nodes", "edge": "edges"}
 
 
@@ -98,7 +96,7 @@ def _add_seeds(batch: Batch, features: dict[str, Arrays]) -> None:
         if seeds.kind == "graph":  # losses are taken under this mask, and no message passing is
             arrays["#mask" if "mask" in batch.context else "mask"] = labels["seed_mask"]
         for key, array in labels.items():
-            arrays[f"#{key}" if key in arrays else key] = array
+            add_field(arrays, key, array)
 
 
 def _by_row(seeds: Seeds, size: int) -> Arrays:

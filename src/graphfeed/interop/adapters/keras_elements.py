@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphfeed.graph.batch import Batch
-from graphfeed.interop.adapters.dicts import seed_prefix, to_dict
+from graphfeed.interop.adapters.dicts import to_dict
+from graphfeed.interop.adapters.flat import seed_prefix
 from graphfeed.interop.adapters.kgcnn import KgcnnBatch
 from graphfeed.interop.adapters.labels import (
     dense_labels,

@@ -13,6 +13,7 @@ from graphfeed.graph.refs import ABSENT
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.triplet_set import CELL, FIRST, PBC, SECOND, SHIFT
 from graphfeed.interop.adapters.clouds import with_an_edge_set
+from graphfeed.interop.adapters.flat import times_as_integers
 from graphfeed.interop.adapters.index_sets import split_index_sets, split_triplets, triplet_columns
 from graphfeed.interop.adapters.labels import (
     Output,
@@ -213,7 +214,7 @@ def _array(rows: Rows, name: str) -> Array:
         raise TypeError(
             f"kgcnn takes only dense arrays without gaps, and {name!r} is {column.describe()}"
         )
-    return column.values.view(INT64) if column.values.dtype.kind in "mM" else column.values
+    return times_as_integers(column.values)
 
 
 def _labels(batch: Batch, output: Output, order: PaddingFirst) -> _Labels:

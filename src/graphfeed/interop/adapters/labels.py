@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graphfeed.arrays.columns import KINDS_WITH_NAN, Column
-from graphfeed.arrays.dense import INT64
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
+from graphfeed.interop.adapters.flat import times_as_integers
 from graphfeed.kernels.jit import Array
 
 
@@ -104,8 +104,7 @@ def dense_labels(seeds: Seeds, name: str) -> Array | None:
             f"{what} are {column.describe()}, which is no dense array; "
             "give labels of one shape, or use gf.to_dict"
         )
-    if labels.dtype.kind in "mM":
-        labels = labels.view(INT64)
+    labels = times_as_integers(labels)
     if column.valid is not None and labels.ndim > mask.ndim:
         floats = labels.astype(np.result_type(labels.dtype, np.float32))
         labels = np.where(column.valid, floats, np.nan)

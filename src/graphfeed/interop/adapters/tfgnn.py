@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphfeed.arrays.dense import INT32, INT64
+from graphfeed.arrays.dense import INT32
 from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.graph.batch import Batch
@@ -14,6 +14,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import Seeds
+from graphfeed.interop.adapters.flat import times_as_integers
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.masked import without_masked_subgraphs
 from graphfeed.ops.stack import per_device
@@ -30,7 +31,7 @@ SEED_FIELDS = ("example", "mask")
 def _tensor(values: Array | Ragged) -> Any:
     tf = require("tensorflow", "tfgnn")
     if not isinstance(values, Ragged):
-        return tf.constant(values.view(INT64) if values.dtype.kind in "mM" else values)
+        return tf.constant(times_as_integers(values))
     if values.kind != "list":
         return tf.constant(values.as_kind("bytes").tolist(), tf.string)
     return tf.RaggedTensor.from_row_splits(_tensor(values.values), values.offsets, validate=False)

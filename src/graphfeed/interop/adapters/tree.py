@@ -16,7 +16,14 @@ from graphfeed.graph.edges import Direction, EdgeSet
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import Seeds
 from graphfeed.graph.trees import TreeEdges
-from graphfeed.interop.adapters.dicts import column_arrays, flat_columns, seed_prefix
+from graphfeed.interop.adapters.flat import (
+    add_field,
+    column_arrays,
+    context_table,
+    flat_columns,
+    seed_prefix,
+    with_dotted_keys,
+)
 from graphfeed.kernels.jit import OK, Array
 from graphfeed.kernels.trees import EMPTY, fill_slots, find_children, gather_slots, most_children
 from graphfeed.ops.stack import per_device, stack
@@ -49,8 +56,12 @@ class _Branching:
     def __init__(self, name: str, edges: EdgeSet, direction: Direction) -> None:
         self._name = name
         real = sum(edges.hop_sizes)
-        ends = (edges.dst_set, edges.dst[:real]), (edges.src_set, edges.src[:real])
-        (self.near_set, parents), (self.far_set, children) = ends[:: 1 if direction == "in" else -1]
+        if direction == "in":
+            self.near_set, parents = edges.dst_set, edges.dst[:real]
+            self.far_set, children = edges.src_set, edges.src[:real]
+        else:
+            self.near_set, parents = edges.src_set, edges.src[:real]
+            self.far_set, children = edges.dst_set, edges.dst[:real]
         self._order: Array | None = None
         self._offsets = _offsets_by_parent(parents)
         if not len(self._offsets):  # records and joined tasks list them in another order
@@ -131,7 +142,7 @@ def to_tree(
                     tables[f"{path}/{name}"] = _table(batch.edges[name], slots.edges, slots.mask)
                     tables[far_path] = _table(batch.nodes[far_set], slots.nodes, slots.mask)
                     level[far_path] = far_set, slots.nodes
-    return {f"{path}.{key}": array for path, own in tables.items() for key, array in own.items()}
+    return with_dotted_keys(tables)
 
 
 def _known_drawing(batch: Batch) -> _Drawing:
@@ -187,16 +198,15 @@ class _Roots:
             trees = {end: Column.of(self._add(seeds, end)) for end in _ends_of(seeds)}
             seeds = seeds.replace(columns={**seeds.columns, **trees})
             self.tables[seed_prefix(batch, name)] = flat_columns(seeds, *seeds.ARRAYS)
-        context_key = "#context" if "context" in batch.sets else "context"
         if batch.context.columns:
-            self.tables[context_key] = flat_columns(batch.context, "ids", "mask")
+            self.tables |= context_table(batch)
         self.rows = {name: np.concatenate(parts, dtype=INT32) for name, parts in self._rows.items()}
         for name, rows in self.rows.items():
             nodes = batch.nodes[name]
             table = self.tables[name] = _table(nodes, rows, rows != EMPTY)
-            _add_field(table, "component", _dense(nodes.component, rows, batch.num_components - 1))
+            add_field(table, "component", _dense(nodes.component, rows, batch.num_components - 1))
             if name in self._times:
-                _add_field(table, "cutoff", np.concatenate(self._times[name]))
+                add_field(table, "cutoff", np.concatenate(self._times[name]))
 
     def _add(self, seeds: Seeds, end: str) -> Array:
         """Add the trees of one end of a seed table, and return each seed's number among them."""
@@ -235,13 +245,9 @@ def _table(rows: Rows, slots: Array, mask: Array) -> dict[str, Array]:
             arrays |= column_arrays(name, Column.of(_dense(column.source, in_source)))
         else:
             arrays |= column_arrays(name, _in_slots(column, slots))
-    _add_field(arrays, "ids", ids)
-    _add_field(arrays, "mask", mask)
+    add_field(arrays, "ids", ids)
+    add_field(arrays, "mask", mask)
     return arrays
-
-
-def _add_field(arrays: dict[str, Array], name: str, values: Array) -> None:
-    arrays[f"#{name}" if name in arrays else name] = values  # the user's column keeps its name
 
 
 def _in_slots(column: Column, slots: Array) -> Column:
