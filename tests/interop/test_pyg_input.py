@@ -159,3 +159,18 @@ def test_a_tensor_frame_gives_its_columns():
         assert nodes["tf.tags"].tolist() == [[1, 2], [3], [4, 5, 6]] * copies
         assert nodes["tf.y"].tolist() == [0, 1, 0] * copies
         assert np.array_equal(nodes["tf.text"][:3], vectors[1])
+
+
+@pytest.mark.parametrize("features", ["x", "feat", "n_id", "node_color"])
+@pytest.mark.parametrize("holder", [list, InMemory])
+def test_an_attribute_with_node_in_its_name_does_not_hide_the_node_counts(holder, features):
+    def make(size):
+        data = Data(node_names=[f"atom {row}" for row in range(size)])
+        if features != "node_color":
+            data.root_node = torch.tensor([0])
+        data[features] = torch.arange(size)
+        return data
+
+    graph = gf.from_pyg(holder([make(2), make(3)]))
+    assert graph.node.sizes.tolist() == [2, 3]
+    assert graph.node[features].tolist() == [0, 1, 0, 1, 2]

@@ -112,9 +112,11 @@ def _stored_node_counts(dataset: Any, joined: Mapping[str, _Joined]) -> Any:
     """Each graph's `num_nodes`, without fetching the graphs if PyG's own rules tell it."""
     if (counts := getattr(dataset._data, "_num_nodes", None)) is not None:
         return counts
-    for key, attribute in joined.items():
-        if key in ("x", "pos", "feat") or "node" in key:
-            return attribute.sizes
+    node_keys = require("torch_geometric.data.storage", "pyg").N_KEYS  # "x", "pos" and a few more
+    # As in PyG, a name with "node" in it counts only if none of those is there.
+    keys = [key for key in joined if key in node_keys] or [key for key in joined if "node" in key]
+    if keys and is_tensor(joined[keys[0]].values):
+        return joined[keys[0]].sizes
     return [graph.num_nodes for graph in dataset]
 
 
