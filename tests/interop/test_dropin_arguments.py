@@ -92,3 +92,15 @@ def test_a_fused_step_shows_once_it_is_counted():
         weight.sum().backward()
         optimizer.step()
         torch.autograd.graph.increment_version(data.x)
+
+
+def test_a_sampler_follows_a_tensor_whose_memory_is_replaced():
+    data = ring()
+    sampler = pyg.NeighborSampler(data, [1])
+    loader = pyg.NodeLoader(data, sampler, torch.tensor([7]))
+    assert next(iter(loader)).n_id.tolist() == [7, 8]
+    data.edge_index.data = data.edge_index.flip(0)
+    assert next(iter(loader)).n_id.tolist() == [7, 6]
+    data.edge_index.data = data.edge_index.flip(0)
+    inputs = NodeSamplerInput(None, torch.tensor([7]))
+    assert sampler.sample_from_nodes(inputs).node.tolist() == [7, 8]

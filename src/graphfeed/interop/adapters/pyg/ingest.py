@@ -46,6 +46,10 @@ class Stores:
         for name, store in self.edges.items():
             self.owned[name] = _attributes_where(store, store.is_edge_attr, taken)
 
+    def store_in(self, data: Any, name: str) -> Any:
+        """Where a set's attributes are in other data of the same types, such as a batch."""
+        return data[self.triples.get(name, name)] if self.typed else data
+
     def graph(
         self,
         columns: Mapping[str, Fields],

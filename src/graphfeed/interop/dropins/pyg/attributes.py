@@ -2,16 +2,19 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch_geometric.sampler.base import DataType, NumNeighbors
 
 from graphfeed.arrays.checks import is_tensor, listed, one_of
-from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import Triple
 from graphfeed.graph.rows import Rows
 from graphfeed.interop.adapters.pyg.ingest import Stores
 from graphfeed.interop.dropins.pyg.matrices import matrix_of
+from graphfeed.interop.dropins.pyg.slicing import entries_at, fill, is_plain_tensor
 from graphfeed.interop.dropins.pyg.subgraph_types import (
     BatchEdges,
     SubgraphType,
@@ -19,6 +22,17 @@ from graphfeed.interop.dropins.pyg.subgraph_types import (
     both_ways,
 )
 from graphfeed.sampling.plan import Neighbors
+
+
+class SamplingOptions(Protocol):
+    """PyG's options for sampling, which its neighbor loaders and its sampler all have."""
+
+    num_neighbors: Any
+    subgraph_type: Any
+    replace: Any
+    disjoint: Any
+    temporal_strategy: Any
+    weight_attr: Any
 
 
 class _Attribute(NamedTuple):
@@ -36,19 +50,7 @@ class _Attribute(NamedTuple):
 
     def select(self, ids: Any) -> Any:
         """Its entries for a tensor of ids, as PyG picks them."""
-        if isinstance(self.value, list | tuple):
-            return [self.value[row] for row in ids.tolist()]
-        index = ids.to(self.value.device) if is_tensor(self.value) else ids
-        utils = require("torch_geometric.loader.utils", "pyg")
-        return utils.index_select(self.value, index, self.dim)
-
-
-def is_plain_tensor(value: Any) -> bool:
-    """Whether NumPy can stand in for it: it is dense, on the host, and needs no gradient."""
-    torch = require("torch", "torch")
-    if type(value) is not torch.Tensor:
-        return False
-    return value.layout == torch.strided and value.is_cpu and not value.requires_grad
+        return entries_at(self.value, ids, self.dim)
 
 
 class Attributes:
@@ -65,7 +67,6 @@ class Attributes:
         weight_attr: str | None,
         target_type: Triple | None = None,
     ) -> None:
-        torch = require("torch", "torch")
         _check_is_graph(data)
         self._data = copy.copy(data)  # as it is now
         as_pairs = copy.copy(data)  # with an `edge_index` for each matrix
@@ -79,6 +80,7 @@ class Attributes:
         self._stores = Stores(as_pairs)
         self.typed = self._stores.typed
         self.edge_types = self._stores.triples
+        self.store = self._stores.store_in
         # The edge sets that the data itself has, each with its matrix or None.
         self._matrices = {
             name: matrices[store._key]
@@ -142,61 +144,49 @@ class Attributes:
         """The name of an edge type, given in any of PyG's ways."""
         if not self.typed:
             return "edge"
+        wanted = as_triple(self._data, edge_type)
         for name, triple in self.edge_types.items():
-            if triple == as_triple(self._data, edge_type):
+            if triple == wanted:
                 return name
         raise ValueError(
             f"there is no edge type {edge_type!r}; choose from: {listed(self.edge_types.values())}"
         )
 
-    def sampler(
-        self,
-        seed_sets: list[str],
-        num_neighbors: Any,
-        strategy: str,
-        subgraph_type: Any,
-        *,
-        replace: bool,
-        disjoint: bool,
-        weight: str | None,
-    ) -> Neighbors:
-        """The sampler for PyG's arguments."""
-        is_induced = as_subgraph_type(subgraph_type) == "induced"
-        latest = one_of(strategy, ("uniform", "last"), "temporal_strategy") == "last"
+    def sampler(self, seed_sets: list[str], options: SamplingOptions) -> Neighbors:
+        """The sampler for PyG's options."""
+        is_induced = as_subgraph_type(options.subgraph_type) == "induced"
+        strategy = one_of(options.temporal_strategy, ("uniform", "last"), "temporal_strategy")
 
         def neighbors(fanouts: Any) -> Neighbors:
             return Neighbors(
                 fanouts,
-                replace=replace,
-                disjoint=disjoint or self._timed,
-                weight=weight,
-                strategy="latest" if latest and self._timed else "random",
+                replace=options.replace,
+                disjoint=options.disjoint or self._timed,
+                weight=options.weight_attr,
+                strategy="latest" if strategy == "last" and self._timed else "random",
                 inclusive=True,
                 edges="induced" if is_induced else "drawn",
             )
 
-        sampler = neighbors(self._fanouts(num_neighbors))
+        sampler = neighbors(self._fanouts(options.num_neighbors))
         if sampler.lower(self.graph).misses(self.graph, seed_sets):
             return neighbors([0] * len(sampler.fanouts))  # PyG gives the seeds alone
         return sampler
 
     def _fanouts(self, num_neighbors: Any) -> Any:
         """PyG lists the hops of each edge type, and `Neighbors` the edge sets of each hop."""
-        kind = require("torch_geometric.sampler.base", "pyg").NumNeighbors
         default = None
-        if isinstance(num_neighbors, kind):
-            num_neighbors, default = num_neighbors.values, num_neighbors.default
+        if isinstance(num_neighbors, NumNeighbors):
+            default = num_neighbors.default
+            num_neighbors = num_neighbors.values
         if not isinstance(num_neighbors, Mapping):
             return num_neighbors
         by_type = {as_triple(self._data, key): hops for key, hops in num_neighbors.items()}
         # PyG's class checks these, and so its errors are PyG's.
-        checked = kind(by_type, default).get_values([self.edge_types[n] for n in self._matrices])
+        own_types = [self.edge_types[name] for name in self._matrices]
+        checked = NumNeighbors(by_type, default).get_values(own_types)
         by_set = {name: checked[self.edge_types[name]] for name in self._matrices}
         return [dict(zip(by_set, hop, strict=True)) for hop in zip(*by_set.values(), strict=True)]
-
-    def store(self, out: Any, name: str) -> Any:
-        """Where a set's attributes are in a result."""
-        return out[self.edge_types.get(name, name)] if self.typed else out
 
     def filled(
         self, batch: Graph, disjoint: bool, subgraph_type: SubgraphType = "directional"
@@ -260,11 +250,5 @@ def as_triple(data: Any, edge_type: Any) -> Triple:
 
 def _check_is_graph(data: Any) -> None:
     """PyG's own check gives the error for what is no kind of graph."""
-    if require("torch_geometric.sampler.base", "pyg").DataType.from_data(data).name == "remote":
+    if DataType.from_data(data).name == "remote":
         raise TypeError("feature stores are not supported; give a PyG Data or HeteroData")
-
-
-def fill(store: Any, **fields: Any) -> None:
-    """Set attributes. None removes one."""
-    for name, value in fields.items():
-        store[name] = value

@@ -16,10 +16,9 @@ from graphfeed.arrays.ragged import rows_in_spans
 from graphfeed.device.tensors import as_long
 from graphfeed.graph.adjacency import Adjacency, group_by
 from graphfeed.graph.graph import Graph
-from graphfeed.interop.dropins.pyg.attributes import fill
 from graphfeed.interop.dropins.pyg.base import DropIn
 from graphfeed.interop.dropins.pyg.saved import Folder, saved
-from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends
+from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends, fill
 from graphfeed.interop.dropins.pyg.sorted_edges import SortedEdges, distinct
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.induce import Induced

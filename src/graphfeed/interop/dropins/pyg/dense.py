@@ -9,9 +9,8 @@ from torch_geometric import loader as pyg_loader
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader.dense_data_loader import collate_fn
 
-from graphfeed.interop.dropins.pyg.attributes import fill, is_plain_tensor
 from graphfeed.interop.dropins.pyg.graphs import DataLoader, Irregular
-from graphfeed.interop.dropins.pyg.slicing import rows_of
+from graphfeed.interop.dropins.pyg.slicing import fill, is_plain_tensor, rows_of
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import BuiltInTask

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 from torch_geometric import loader as pyg_loader
-from torch_geometric.data import InMemoryDataset
+from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.data.data import BaseData
+from torch_geometric.data.storage import NodeStorage
 from torch_geometric.loader.dataloader import Collater
 
 from graphfeed.arrays.checks import is_tensor
 from graphfeed.arrays.columns import as_column
 from graphfeed.arrays.dense import INT64, offsets_of, owners_of
-from graphfeed.arrays.extras import require
 from graphfeed.arrays.ragged import Ragged
 from graphfeed.device.tensors import as_long, as_tensor
-from graphfeed.interop.dropins.pyg.attributes import is_plain_tensor
 from graphfeed.interop.dropins.pyg.base import DropIn
 from graphfeed.interop.dropins.pyg.builders import fetched
+from graphfeed.interop.dropins.pyg.slicing import is_plain_tensor
 from graphfeed.interop.dropins.pyg.snapshot import ListSnapshot
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.streams import Streams
@@ -79,7 +79,7 @@ def _join(key: str, graphs: Sequence[Any], stores: list[Any]) -> _Tensors | Arra
     if all(type(value) in (int, float, bool) for value in values):
         if key != "num_nodes" and graphs[0].__inc__(key, values[0], stores[0]) != 0:
             raise Irregular
-        return require("torch", "torch").tensor(values, device="cpu").numpy()
+        return torch.tensor(values, device="cpu").numpy()
     if not all(map(is_plain_tensor, values)) or len({value.dtype for value in values}) > 1:
         raise Irregular
     return _join_tensors(key, values, graphs, stores)
@@ -98,7 +98,7 @@ def _join_tensors(
         values = [value.unsqueeze(0) for value in values]
     dim = dim or 0
     try:
-        joined = require("torch", "torch").cat(values, dim).movedim(dim, 0)
+        joined = torch.cat(values, dim).movedim(dim, 0)
     except (RuntimeError, IndexError):
         raise Irregular from None
     offsets = offsets_of(np.array([value.shape[dim] for value in values]))
@@ -110,16 +110,15 @@ class _Collated(BuiltInTask):
     """PyG's `Batch.from_data_list`, with every graph's attributes joined beforehand."""
 
     def __init__(self, graphs: Sequence[Any], follow_batch: Any, exclude_keys: Any) -> None:
-        pyg = require("torch_geometric.data", "pyg")
         self._like = graphs[0]
         self._count = len(graphs)
         self._followed = set(follow_batch or ())
         self._excluded = {"ptr", *(exclude_keys or ())}
         of_one_class = all(type(graph) is type(self._like) for graph in graphs)
-        if not of_one_class or not isinstance(self._like, pyg.Data | pyg.HeteroData):
+        if not of_one_class or not isinstance(self._like, Data | HeteroData):
             raise Irregular
         # Each batch starts as a copy of this one, since PyG's constructor makes a class each time.
-        self._empty = pyg.Batch(_base_cls=type(self._like))
+        self._empty = Batch(_base_cls=type(self._like))
         self._empty.stores_as(self._like)
         by_type = [{store._key: store for store in graph.stores} for graph in graphs]
         self._stores: dict[Any, _Store] = {}
@@ -133,8 +132,7 @@ class _Collated(BuiltInTask):
         attributes = {key: _join(key, graphs, stores) for key in first if key not in self._excluded}
         if any(not isinstance(attributes.get(key), _Tensors | None) for key in self._followed):
             raise Irregular
-        node_store = require("torch_geometric.data", "pyg").storage.NodeStorage
-        if isinstance(first, node_store) and first.can_infer_num_nodes:
+        if isinstance(first, NodeStorage) and first.can_infer_num_nodes:
             return _Store(attributes, np.array([store.num_nodes for store in stores]))
         return _Store(attributes, None)
 

@@ -45,7 +45,9 @@ class PygLinkTask(LinkTask):
     def _draw(self, section: Section, streams: Streams) -> DrawnLinks:
         """Spare negatives and missing ones are dropped; and so is a triplet that lacks any."""
         drawn = super()._draw(section, streams)
-        amount, count, mask = self._layout.amount, len(section.examples), drawn.links.mask
+        amount = self._layout.amount
+        count = len(section.examples)
+        mask = drawn.links.mask
         if amount in (0, 1) and mask.all():
             return drawn
         negatives = np.arange(count, len(mask)).reshape(count, math.ceil(amount))

@@ -13,42 +13,26 @@ from graphfeed.device.tensors import as_long, as_tensor
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.names import Triple
 from graphfeed.graph.seeds import Seeds
-from graphfeed.interop.dropins.pyg.attributes import Attributes, as_triple, fill
-from graphfeed.interop.dropins.pyg.base import DropIn, copied
+from graphfeed.interop.dropins.pyg.attributes import Attributes, as_triple
+from graphfeed.interop.dropins.pyg.base import copied
 from graphfeed.interop.dropins.pyg.link_task import Layout, PygLinkTask
-from graphfeed.interop.dropins.pyg.nodes import checked_input_ids
+from graphfeed.interop.dropins.pyg.neighbor_base import NeighborDropIn
 from graphfeed.interop.dropins.pyg.refusals import missing
+from graphfeed.interop.dropins.pyg.slicing import fill
 from graphfeed.interop.dropins.pyg.subgraph_types import as_subgraph_type, reverse_types
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.mirrors import likely_mirrors
 from graphfeed.tasks.negatives import Negatives
 
 
-class LinkNeighborLoader(DropIn, pyg_loader.LinkNeighborLoader):
+class LinkNeighborLoader(NeighborDropIn, pyg_loader.LinkNeighborLoader):
     """PyG's `LinkNeighborLoader`, but target edges are hidden and negatives are true non-edges."""
 
-    data: Any
-    num_neighbors: Any
     edge_label_index: Any
     edge_label: Any
     edge_label_time: Any
-    replace: Any
-    subgraph_type: Any
-    disjoint: Any
-    temporal_strategy: Any
     neg_sampling: Any
     neg_sampling_ratio: Any
-    time_attr: Any
-    weight_attr: Any
-    transform_sampler_output: Any
-    is_sorted: Any
-    neighbor_sampler: Any
-    directed: Any
-    input_id: Any
-
-    _attributes: Attributes
-    _unsupported: tuple[str, ...] = ("transform_sampler_output", "neighbor_sampler")
-    _skips_sampler_output = True
 
     input_data = missing("input_data", "use its edge_label_index, edge_label and edge_label_time")
     link_sampler = missing("link_sampler", "use the loader's own options, such as num_neighbors")
@@ -122,19 +106,9 @@ class LinkNeighborLoader(DropIn, pyg_loader.LinkNeighborLoader):
         attributes = Attributes(self.data, self.time_attr, self.weight_attr, edge_type)
         self._attributes = attributes
         self._edge_set = attributes.edge_set(edge_type)
-        self._subgraph_type = as_subgraph_type(self.subgraph_type)
         edges = attributes.graph.edges[self._edge_set]
         labels = self._labels(self.edge_label)
-        sampler = attributes.sampler(
-            [edges.src_set, edges.dst_set],
-            self.num_neighbors,
-            self.temporal_strategy,
-            self.subgraph_type,
-            replace=self.replace,
-            disjoint=self.disjoint,
-            weight=self.weight_attr,
-        )
-        self._disjoint = sampler.disjoint
+        sampler = self._make_sampler([edges.src_set, edges.dst_set])
         self._layout = Layout()
         if self.neg_sampling is not None:
             self._layout = Layout(self.neg_sampling.amount, self.neg_sampling.is_triplet())
@@ -151,14 +125,8 @@ class LinkNeighborLoader(DropIn, pyg_loader.LinkNeighborLoader):
             columns=attributes.columns_for(self._subgraph_type),
             negatives=self._negatives(),
         )
-        self._input_ids = checked_input_ids(self.input_id, len(task))
+        self._input_ids = self._checked_input_ids(len(task))
         return task
-
-    def _read_in_place(self) -> Iterable[Any]:
-        return self._attributes.read_in_place
-
-    def _take_over_replaced(self) -> list[tuple[Any, Any]]:
-        return self._attributes.take_over_replaced(self.data)
 
     def _negatives(self) -> Negatives | None:
         """A fractional amount is rounded up here, and the spare negatives are dropped later."""
@@ -196,9 +164,8 @@ class LinkNeighborLoader(DropIn, pyg_loader.LinkNeighborLoader):
             owners = self._layout.owners_of_ends(seeds["owner"], count)
             for name, nodes in batch.nodes.items():
                 self._attributes.store(out, name).batch = as_long(owners[nodes.component])
-        examples = seeds.example[:count]
-        input_ids = examples if self._input_ids is None else self._input_ids[examples]
-        self._attributes.store(out, self._edge_set).input_id = as_long(input_ids)
+        edges = self._attributes.store(out, self._edge_set)
+        edges.input_id = self._input_id_of(seeds.example[:count])
         if self._layout.triplets:
             self._add_triplets(out, seeds, count)
         else:

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import torch
+from torch_geometric.utils import is_sparse
 
 from graphfeed.arrays.checks import as_numpy, is_tensor, listed
-from graphfeed.arrays.extras import require
 from graphfeed.device.tensors import as_long
 from graphfeed.interop.adapters.pyg.ingest import STRUCTURE
 from graphfeed.kernels.jit import Array
@@ -41,7 +42,6 @@ class EdgeMatrix:
 
     def sampled(self, edge_index: Any, ids: Any, num_src: int, num_dst: int) -> Any:
         """A batch's matrix, of the same kind. Without the edges' `ids` it has no values."""
-        torch = require("torch", "torch")
         matrix = self._matrix
         index, shape = edge_index, (num_src, num_dst)
         if self.key == "adj_t":
@@ -70,8 +70,7 @@ def matrix_of(store: Any) -> EdgeMatrix | None:
 
 def _entries(matrix: Any, key: str) -> tuple[Any, Any]:
     """A matrix's rows and columns, stacked, and its values if it has any."""
-    torch = require("torch", "torch")
-    if not require("torch_geometric.utils", "pyg").is_sparse(matrix):
+    if not is_sparse(matrix):
         raise TypeError(f"{key} is not a sparse matrix; give one, or edge_index in its place")
     if is_tensor(matrix):
         coo = matrix.to_sparse_coo().coalesce()

@@ -1,6 +1,6 @@
 """A drop-in for PyG's `NeighborLoader`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,43 +8,28 @@ import torch
 from torch_geometric import loader as pyg_loader
 from torch_geometric.sampler.base import NumNeighbors
 
-from graphfeed.arrays.checks import as_integers, as_numpy
+from graphfeed.arrays.checks import as_numpy
 from graphfeed.arrays.dense import INT32, offsets_of
 from graphfeed.arrays.ragged import rows_in_spans
-from graphfeed.device.tensors import as_long, as_tensor
+from graphfeed.device.tensors import as_tensor
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.interop.dropins.pyg.attributes import Attributes, fill
-from graphfeed.interop.dropins.pyg.base import DropIn, copied
+from graphfeed.interop.dropins.pyg.attributes import Attributes
+from graphfeed.interop.dropins.pyg.base import copied
+from graphfeed.interop.dropins.pyg.neighbor_base import NeighborDropIn
 from graphfeed.interop.dropins.pyg.refusals import missing
+from graphfeed.interop.dropins.pyg.slicing import fill
 from graphfeed.interop.dropins.pyg.subgraph_types import as_subgraph_type
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.examples import KnownRows
 from graphfeed.tasks.nodes import NodeTask
 
 
-class NeighborLoader(DropIn, pyg_loader.NeighborLoader):
+class NeighborLoader(NeighborDropIn, pyg_loader.NeighborLoader):
     """PyG's `NeighborLoader`: its arguments, fields and conventions, with no pyg-lib."""
 
-    data: Any
-    num_neighbors: Any
     input_nodes: Any
     input_time: Any
-    replace: Any
-    subgraph_type: Any
-    disjoint: Any
-    temporal_strategy: Any
-    time_attr: Any
-    weight_attr: Any
-    transform_sampler_output: Any
-    is_sorted: Any
-    neighbor_sampler: Any
-    directed: Any
-    input_id: Any
-
-    _attributes: Attributes
-    _unsupported: tuple[str, ...] = ("transform_sampler_output", "neighbor_sampler")
-    _skips_sampler_output = True
 
     input_data = missing("input_data", "use its input_nodes, input_time and input_id")
 
@@ -103,21 +88,12 @@ class NeighborLoader(DropIn, pyg_loader.NeighborLoader):
         return kept_nodes(value) if name == "input_nodes" else value
 
     def _make_task(self) -> NodeTask:
-        self._attributes = attributes = Attributes(self.data, self.time_attr, self.weight_attr)
+        attributes = Attributes(self.data, self.time_attr, self.weight_attr)
+        self._attributes = attributes
         self._has_input_time = self.input_time is not None
         self._node_set, given = _set_and_nodes(self.input_nodes, attributes.typed)
         ids = None if given is None else as_numpy(given, "input_nodes")
-        self._subgraph_type = as_subgraph_type(self.subgraph_type)
-        sampler = attributes.sampler(
-            [self._node_set],
-            self.num_neighbors,
-            self.temporal_strategy,
-            self.subgraph_type,
-            replace=self.replace,
-            disjoint=self.disjoint,
-            weight=self.weight_attr,
-        )
-        self._disjoint = sampler.disjoint
+        sampler = self._make_sampler([self._node_set])
         task = NodeTask(
             attributes.graph,
             {self._node_set: None if ids is None else KnownRows(ids)},
@@ -126,26 +102,19 @@ class NeighborLoader(DropIn, pyg_loader.NeighborLoader):
             timeless=attributes.untimed_sets(),
             columns=attributes.columns_for(self._subgraph_type),
         )
-        self._input_ids = checked_input_ids(self.input_id, len(task))
+        self._input_ids = self._checked_input_ids(len(task))
         if self._input_ids is None and ids is not None and ids.dtype == bool:
             self._input_ids = np.flatnonzero(ids)  # with a mask, it is the node's own index
         return task
-
-    def _read_in_place(self) -> Iterable[Any]:
-        return self._attributes.read_in_place
-
-    def _take_over_replaced(self) -> list[tuple[Any, Any]]:
-        return self._attributes.take_over_replaced(self.data)
 
     def _as_data(self, batch: Batch) -> Any:
         seeds = batch.seed
         if seeds.size != batch.nodes[self._node_set].hop_sizes[0]:
             batch = with_repeated_seeds(batch, self._node_set)
         out = self._attributes.filled(batch, self._disjoint, self._subgraph_type)
-        input_ids = seeds.example if self._input_ids is None else self._input_ids[seeds.example]
         fill(
             self._attributes.store(out, self._node_set),
-            input_id=as_long(input_ids),
+            input_id=self._input_id_of(seeds.example),
             batch_size=seeds.size,
             seed_time=as_tensor(seeds["time"]) if self._has_input_time else None,
         )
@@ -176,16 +145,6 @@ def kept_nodes(input_nodes: Any) -> Any:
     nodes = input_nodes[1] if is_pair else input_nodes
     is_read_in_place = isinstance(nodes, torch.Tensor) and nodes.dtype != torch.bool
     return input_nodes if is_read_in_place else copied(input_nodes)
-
-
-def checked_input_ids(input_id: Any, count: int) -> Array | None:
-    """The user's own numbers for the inputs, which batches give as `input_id`."""
-    if input_id is None:
-        return None
-    ids = as_integers(input_id, "input_id")
-    if len(ids) != count:
-        raise ValueError(f"input_id has {len(ids):,} entries for {count:,} inputs; give one each")
-    return ids
 
 
 def _set_and_nodes(input_nodes: Any, typed: bool) -> tuple[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from graphfeed.interop.dropins.pyg.attributes import is_plain_tensor
+from graphfeed.interop.dropins.pyg.slicing import is_plain_tensor
 
 MOST_BYTES_INSIDE = 128 << 10  # of one tensor; a pipe copies, so larger ones are better shared
 

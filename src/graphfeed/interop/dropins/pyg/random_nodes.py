@@ -11,9 +11,8 @@ from graphfeed.arrays.checks import as_int
 from graphfeed.arrays.dense import offsets_of
 from graphfeed.device.tensors import as_long
 from graphfeed.interop.adapters.pyg.ingest import Stores
-from graphfeed.interop.dropins.pyg.attributes import fill
 from graphfeed.interop.dropins.pyg.base import DropIn
-from graphfeed.interop.dropins.pyg.slicing import PerRow
+from graphfeed.interop.dropins.pyg.slicing import PerRow, fill
 from graphfeed.kernels.jit import Array
 from graphfeed.loading.order import divide_up
 from graphfeed.tasks.streams import Streams
@@ -48,19 +47,16 @@ class _Nodes(BuiltInTask):
         subgraph = self.graph.subgraph(nodes)
         out = copy.copy(self._data)
         for name, ids in nodes.items():
-            store = self._store(out, name)
+            store = self._stores.store_in(out, name)
             fill(store, **self.per_row[name].take(ids))
             if "num_nodes" in store:
                 store.num_nodes = len(ids)
         for name, edges in subgraph.edges.items():
-            store = self._store(out, name)
+            store = self._stores.store_in(out, name)
             if "edge_index" in store:
                 edge_index = as_long(edges.src, edges.dst).to(store.edge_index.device)
                 fill(store, edge_index=edge_index, **self.per_row[name].take(edges.ids))
         return out
-
-    def _store(self, out: Any, name: str) -> Any:
-        return out[self._stores.triples.get(name, name)] if self._stores.typed else out
 
 
 class RandomNodeLoader(DropIn, pyg_loader.RandomNodeLoader):

@@ -14,10 +14,9 @@ from graphfeed.arrays.checks import as_int, as_rows
 from graphfeed.arrays.dense import digest, owners_of, take
 from graphfeed.arrays.frozen import cached
 from graphfeed.device.tensors import as_long, as_tensor
-from graphfeed.interop.dropins.pyg.attributes import fill
 from graphfeed.interop.dropins.pyg.base import DropIn
 from graphfeed.interop.dropins.pyg.saved import Folder, saved
-from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends, rows_of
+from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends, fill, rows_of
 from graphfeed.interop.dropins.pyg.sorted_edges import SortedEdges, distinct
 from graphfeed.interop.dropins.pyg.whole_batches import WholeBatches, own_batch_size
 from graphfeed.kernels.jit import Array
@@ -40,6 +39,13 @@ class _Subgraph(NamedTuple):
     edges: Induced
 
 
+class _Norms(NamedTuple):
+    """GraphSAINT's weights for the whole graph, as tensors."""
+
+    nodes: Any
+    edges: Any
+
+
 class _Steps(BuiltInTask):
     """An example is a whole batch: the subgraph on some drawn nodes."""
 
@@ -54,7 +60,7 @@ class _Steps(BuiltInTask):
         self._batch_size = loader._batch_size
         self._data_class = type(data)
         self.carried = {key: value for key, value in data.items() if key not in NOT_CARRIED}
-        self._of_nodes = PerRow.of_length(self.carried, data.num_nodes, but=())
+        self._of_nodes = PerRow.of_length(self.carried, data.num_nodes)
         self._of_edges = PerRow.of_length(self.carried, len(src), but=self._of_nodes.values)
 
     def __len__(self) -> int:
@@ -69,7 +75,7 @@ class _Steps(BuiltInTask):
         nodes = distinct(self._draw_for_batch(self._batch_size, key))
         return _Subgraph(nodes, self.edges.among(nodes))
 
-    def as_data(self, subgraph: _Subgraph, norms: tuple[Any, Any] | None) -> Any:
+    def as_data(self, subgraph: _Subgraph, norms: _Norms | None) -> Any:
         """With the data's attributes, and the entries of any node and edge norms."""
         nodes, edges = subgraph
         out = self._data_class()
@@ -80,8 +86,8 @@ class _Steps(BuiltInTask):
             edge_ids = self.edges.edge_ids(edges.positions)
             fields |= self._of_edges.take(edge_ids)
         if norms:
-            fields["node_norm"] = rows_of(norms[0], nodes)
-            fields["edge_norm"] = rows_of(norms[1], edge_ids)
+            fields["node_norm"] = rows_of(norms.nodes, nodes)
+            fields["edge_norm"] = rows_of(norms.edges, edge_ids)
         fill(out, **fields)
         return out
 
@@ -204,7 +210,7 @@ class GraphSAINTSampler(DropIn, pyg_loader.GraphSAINTSampler):
         return WholeBatches(range(self.num_steps), self._batch_size)
 
     def _as_data(self, batch: _Subgraph) -> Any:
-        norms = (self.node_norm, self.edge_norm) if self.sample_coverage else None
+        norms = _Norms(self.node_norm, self.edge_norm) if self.sample_coverage else None
         return self._task.as_data(batch, norms)
 
     def _follow_data(self) -> None:

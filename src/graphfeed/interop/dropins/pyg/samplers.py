@@ -57,21 +57,9 @@ class PreparedSampler:
         self._kind = as_subgraph_type(sampler.subgraph_type)
         self._attributes = Attributes(sampler.data, sampler.time_attr, sampler.weight_attr)
         self._tasks: dict[tuple[str, Any], _AnySeeds] = {}  # by node set and the times' dtype
-        self._neighbors([])  # checks the options
-        snapshot = Snapshot.of(sampler.data)
+        self._attributes.sampler([], self._options)  # checks the options
+        snapshot = Snapshot.of(sampler.data).with_layouts()
         self.snapshot = snapshot.ignoring_writes_to(self._attributes.read_in_place)
-
-    def _neighbors(self, seed_sets: list[str]) -> Any:
-        options = self._options
-        return self._attributes.sampler(
-            seed_sets,
-            options.num_neighbors,
-            options.temporal_strategy,
-            self._kind,
-            replace=options.replace,
-            disjoint=options.disjoint,
-            weight=options.weight_attr,
-        )
 
     def sample(self, inputs: Any, streams: Streams) -> Any:
         """PyG's output for a `NodeSamplerInput`. Many threads may call this at once."""
@@ -101,7 +89,7 @@ class PreparedSampler:
             self._tasks[key] = _AnySeeds(
                 graph,
                 {name: KnownRows(ids)},
-                self._neighbors([name]),
+                self._attributes.sampler([name], self._options),
                 time=times,
                 timeless=self._attributes.untimed_sets(),
                 columns={name: [] for name in graph.sets},

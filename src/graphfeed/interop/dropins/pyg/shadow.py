@@ -11,10 +11,9 @@ from torch_geometric.data import Batch
 from graphfeed.arrays.checks import as_int, as_numpy, as_rows
 from graphfeed.arrays.dense import INT64, owners_of, take
 from graphfeed.device.tensors import as_long
-from graphfeed.interop.dropins.pyg.attributes import fill
 from graphfeed.interop.dropins.pyg.base import DropIn, copied
 from graphfeed.interop.dropins.pyg.matrices import matrix_of
-from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends, rows_of
+from graphfeed.interop.dropins.pyg.slicing import PerRow, checked_ends, fill, rows_of
 from graphfeed.interop.dropins.pyg.sorted_edges import SortedEdges, distinct
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
@@ -45,7 +44,7 @@ class _Roots(BuiltInTask):
         self.num_nodes = data.num_nodes
         self.roots = _as_roots(loader.node_idx, data.num_nodes)
         self.carried = {key: value for key, value in data.items() if key not in NOT_CARRIED}
-        self._of_nodes = PerRow.of_length(self.carried, data.num_nodes, but=())
+        self._of_nodes = PerRow.of_length(self.carried, data.num_nodes)
         self._of_edges = PerRow.of_length(self.carried, len(src), but=self._of_nodes.values)
         self._labels = self._of_nodes.values.pop("y", None)
 

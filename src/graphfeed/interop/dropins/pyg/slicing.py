@@ -1,26 +1,43 @@
-"""Which of a `Data`'s attributes the subgraph loaders slice, and how."""
+"""Which of a `Data`'s attributes the loaders slice, and how."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+import torch
 from torch_geometric.data import Data
 from torch_geometric.loader.utils import index_select
 
 from graphfeed.arrays.checks import as_numpy, as_rows, is_tensor
 from graphfeed.arrays.dense import take
 from graphfeed.device.tensors import as_long, as_tensor
-from graphfeed.interop.dropins.pyg.attributes import is_plain_tensor
 from graphfeed.kernels.jit import Array
 
 
+def is_plain_tensor(value: Any) -> bool:
+    """Whether NumPy can stand in for it: it is dense, on the host, and needs no gradient."""
+    if type(value) is not torch.Tensor:
+        return False
+    return value.layout == torch.strided and value.is_cpu and not value.requires_grad
+
+
+def fill(store: Any, **fields: Any) -> None:
+    """Set attributes. None removes one."""
+    for name, value in fields.items():
+        store[name] = value
+
+
+def entries_at(value: Any, index: Any, dim: int) -> Any:
+    """An attribute's entries for a tensor of rows, as PyG picks them."""
+    if isinstance(value, list | tuple):
+        return [value[row] for row in index.tolist()]
+    return index_select(value, index.to(value.device) if is_tensor(value) else index, dim)
+
+
 def rows_of(value: Any, rows: Array, dim: int = 0) -> Any:
-    """Some entries of an attribute, along an axis."""
+    """As `entries_at`, for an array of rows. A plain tensor is gathered by our own kernel."""
     if dim == 0 and is_plain_tensor(value) and value.is_contiguous():
         return as_tensor(take(as_numpy(value, "an attribute"), rows))
-    if isinstance(value, list | tuple):
-        return [value[row] for row in rows.tolist()]
-    index = as_long(rows).to(value.device) if is_tensor(value) else as_long(rows)
-    return index_select(value, index, dim)
+    return entries_at(value, as_long(rows), dim)
 
 
 class PerRow(NamedTuple):
@@ -42,7 +59,9 @@ class PerRow(NamedTuple):
         return cls(values, {key: data.__cat_dim__(key, values[key], store) for key in values})
 
     @classmethod
-    def of_length(cls, fields: Mapping[str, Any], length: int, but: Collection[str]) -> "PerRow":
+    def of_length(
+        cls, fields: Mapping[str, Any], length: int, but: Collection[str] = ()
+    ) -> "PerRow":
         """The tensors with this many rows, which is the rule of PyG's older loaders."""
         values = {
             key: value

@@ -1,5 +1,6 @@
 """Notice, cheaply, that a user's data has changed."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import attrgetter, eq, is_
@@ -11,7 +12,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset
 from torch_geometric.data import HeteroData
 from torch_geometric.data.data import BaseData
 
-from graphfeed.interop.dropins.pyg.attributes import is_plain_tensor
+from graphfeed.interop.dropins.pyg.slicing import is_plain_tensor
 from graphfeed.kernels.jit import Array
 
 _version_of = attrgetter("_version")
@@ -73,14 +74,16 @@ class Snapshot(NamedTuple):
 
     def ignoring_writes_to(self, tensors: Iterable[Any]) -> "Snapshot":
         """Without one mention of each of these, so a tensor that has another use still counts."""
-        kept = list(zip(self.tensors, self.versions, strict=True))
-        for tensor in tensors:
-            places = [place for place, (other, _) in enumerate(kept) if other is tensor]
-            if places:
-                del kept[places[0]]
-        return self._replace(
-            tensors=[tensor for tensor, _ in kept], versions=[version for _, version in kept]
-        )
+        ignored = Counter(map(id, tensors))
+        kept = []
+        versions = []
+        for tensor, version in zip(self.tensors, self.versions, strict=True):
+            if ignored[id(tensor)]:
+                ignored[id(tensor)] -= 1
+            else:
+                kept.append(tensor)
+                versions.append(version)
+        return self._replace(tensors=kept, versions=versions)
 
 
 class ListSnapshot:

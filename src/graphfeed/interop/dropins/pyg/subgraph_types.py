@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, cast, get_args
 
+import torch
+from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
+
 from graphfeed.arrays.checks import one_of
-from graphfeed.arrays.extras import require
 from graphfeed.graph.names import Triple
 
 SubgraphType = Literal["directional", "bidirectional", "induced"]
@@ -36,14 +38,12 @@ def both_ways(
     PyG tells reverse types by their names and ends, and not by their edges as a `Graph` does, so
     this is left to PyG's own code, which needs no compiled package.
     """
-    torch = require("torch", "torch")
-    sampler = require("torch_geometric.sampler", "pyg")
     if edge_types is None:
         ((name, (edge_index, ids)),) = drawn.items()
-        out = sampler.SamplerOutput(None, *edge_index, ids).to_bidirectional()
+        out = SamplerOutput(None, *edge_index, ids).to_bidirectional()
         return {name: BatchEdges(torch.stack([out.row, out.col]), out.edge)}
     triples = {name: edge_types[name] for name in drawn}
-    out = sampler.HeteroSamplerOutput(
+    out = HeteroSamplerOutput(
         node={},
         row={triple: drawn[name].edge_index[0] for name, triple in triples.items()},
         col={triple: drawn[name].edge_index[1] for name, triple in triples.items()},

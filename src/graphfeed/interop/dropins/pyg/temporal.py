@@ -39,7 +39,7 @@ class TemporalDataLoader(DropIn, pyg_loader.TemporalDataLoader):
         data = self.data
         if not isinstance(data, TemporalData):
             raise TypeError(f"TemporalDataLoader takes a TemporalData, not a {type(data).__name__}")
-        self._of_events = PerRow.of_length(data.to_dict(), len(data), but=())
+        self._of_events = PerRow.of_length(data.to_dict(), len(data))
         ratio = as_number(self.neg_sampling_ratio, "neg_sampling_ratio", least=0, below=math.inf)
         if ratio and len(data):
             self.min_dst = int(data.dst.min())
