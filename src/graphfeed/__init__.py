@@ -34,10 +34,12 @@ from graphfeed.loading.random_walks import random_walks
 from graphfeed.loading.visit_weights import visit_weights
 from graphfeed.ops.compact import unique_and_compact, unique_and_compact_node_pairs
 from graphfeed.records.agl.read import read_agl
-from graphfeed.records.agl.tables import agl_task, read_agl_tables
+from graphfeed.records.agl.seed_table import agl_task
+from graphfeed.records.agl.tables import read_agl_tables
 from graphfeed.records.agl.write import write_agl
 from graphfeed.records.tfgnn.read import read_tfgnn
-from graphfeed.records.tfgnn.unigraph import read_sampling_spec, read_unigraph
+from graphfeed.records.tfgnn.sampling_spec import read_sampling_spec
+from graphfeed.records.tfgnn.unigraph import read_unigraph
 from graphfeed.records.tfgnn.write import write_tfgnn
 from graphfeed.sampling.pagerank import PageRank
 from graphfeed.sampling.plan import Labor, Neighbors, Plan

@@ -1,32 +1,22 @@
-"""TF-GNN's inputs: unigraph tables, sampling specs and seed files."""
+"""TF-GNN's inputs: a unigraph as a graph, and a seeds table as a task."""
 
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from graphfeed.arrays.checks import named
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import some_pieces
 from graphfeed.arrays.ragged import Ragged
-from graphfeed.arrays.spool import Space, concat_columns
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.selection import ColumnNames
-from graphfeed.records import protos, wire
+from graphfeed.records import protos
 from graphfeed.records.at_url import fetched_records
-from graphfeed.records.shards import table_source
-from graphfeed.records.tfgnn.features import Feature, decode_feature, find_features
 from graphfeed.records.tfgnn.readout import READOUT
-from graphfeed.records.tfgnn.tfrecord import Records
-from graphfeed.remote.url import Location, PathOrUrl, StorageOptions, as_location, beside
-from graphfeed.sampling.plan import Plan
-from graphfeed.sampling.steps import SEEDS, HopPlan, Step
-from graphfeed.tables.arrow_import import import_arrow
+from graphfeed.records.tfgnn.sampling_spec import SamplingSpec
+from graphfeed.records.tfgnn.table_files import TableFile, open_table
+from graphfeed.remote.url import Location, PathOrUrl, as_location, beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
 from graphfeed.tables.specs import BadRows, EdgeTable, Field, NodeTable, Table
@@ -34,117 +24,6 @@ from graphfeed.tasks.examples import KnownRows
 from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.nodes import NodeTask
 from graphfeed.tasks.task import Task
-
-TFRECORD_NAME = re.compile(r"[.-](tfrecords?|tfr)\b")
-RECORDS_AT_ONCE = 1 << 14
-WEIGHT = "weight"  # the edge feature by which TF-GNN weighs and ranks edges
-
-
-class SamplingSpec(Plan):
-    """A TF-GNN sampling spec. `seed_set` is None if its seeds are links."""
-
-    def __init__(self, spec: Any) -> None:
-        has_link_seeds = spec.HasField("symmetric_link_seed_op")
-        if has_link_seeds == spec.HasField("seed_op"):
-            raise ValueError("a sampling spec needs one seed_op, or one symmetric_link_seed_op")
-        seed_op = spec.symmetric_link_seed_op if has_link_seeds else spec.seed_op
-        self.seed_set = None if has_link_seeds else seed_op.node_set_name
-        self._steps = [_as_step(op, seed_op.op_name) for op in spec.sampling_ops]
-        super().__init__(self._steps, disjoint=True)
-
-    def lower(self, graph: Graph) -> HopPlan:
-        """The plan. An edge set without the feature `weight` has equal weights."""
-        steps = [
-            replace(step, weight=None, strategy="random")
-            if step.weight and step.weight not in named(graph.edges, step.edge_set, "edge set")
-            else step
-            for step in self._steps
-        ]
-        return Plan(steps, disjoint=True).lower(graph)
-
-
-def _as_step(op: Any, seed_op_name: str) -> Step:
-    step = Step(
-        op.edge_set_name,
-        op.sample_size,
-        name=f"op {op.op_name}",
-        inputs=tuple(SEEDS if name == seed_op_name else f"op {name}" for name in op.input_op_names),
-        direction="out",
-    )
-    strategies = protos.ENUMS["Strategy"]
-    if op.strategy == strategies["TOP_K"]:
-        return replace(step, strategy="top", weight=WEIGHT)
-    if op.strategy == strategies["RANDOM_WEIGHTED"]:
-        return replace(step, weight=WEIGHT)
-    if op.strategy == strategies["LATEST_K"]:
-        return replace(step, strategy="latest")
-    return step
-
-
-def read_sampling_spec(spec: Any, *, storage_options: StorageOptions = None) -> SamplingSpec:
-    """A sampler from the path or URL of a `SamplingSpec` text file. It follows outgoing edges."""
-    return SamplingSpec(protos.load("SamplingSpec", spec, storage_options))
-
-
-class _TableFile(NamedTuple):
-    """One table of a unigraph, as the table builder takes it."""
-
-    source: Any
-    id_columns: list[str]
-    fields: dict[str, Field]
-
-
-def _open_table(path: Path, ids: list[str], entry: Any) -> _TableFile:
-    """The table of a schema's entry. A file may call an id column "source" or "#source"."""
-    features = {
-        name: Feature.of(entry.features[name], name)
-        for name in sorted(entry.features)
-        if name not in ("#id", "#source", "#target")
-    }
-    if TFRECORD_NAME.search(path.name):
-        return _tfrecord_table(path, ids, features)
-    return _csv_table(path, ids, features)
-
-
-def _csv_table(path: Path, ids: list[str], features: Mapping[str, Feature]) -> _TableFile:
-    import_arrow()
-    from graphfeed.tables.sources import header_of
-
-    pattern = table_source(path)
-    header = header_of(pattern, [f"#{name}" for name in ids], ids)
-    id_columns = [f"#{name}" if f"#{name}" in header else name for name in ids]
-    fields = {name: _csv_field(name, feature) for name, feature in features.items()}
-    return _TableFile(pattern, id_columns, fields)
-
-
-def _csv_field(name: str, feature: Feature) -> Field:
-    if feature.dtype == "string":
-        return Field(name, kind="text")
-    if feature.dtype == "bool":
-        return Field(name, kind="bool")
-    return Field(name, kind="vector" if feature.shape else None, dtype=feature.dtype)
-
-
-def _tfrecord_table(path: Path, ids: list[str], features: Mapping[str, Feature]) -> _TableFile:
-    """A record is a row. All of them are decoded into memory."""
-    import_arrow()
-    from graphfeed.tables.cells import as_arrow
-
-    records = Records(path)
-    wanted = {f"#{name}": Feature("string", note={"text": True}) for name in ids}
-    wanted.update(features)
-    keys = wire.MapKeys([key for name, feature in wanted.items() for key in feature.keys(name)])
-    parts: dict[str, list[Column]] = {name: [] for name in wanted}
-    for piece in some_pieces(len(records), RECORDS_AT_ONCE):
-        rows = np.arange(piece.start, piece.stop)
-        found = find_features(records.fetch(rows), keys)
-        one_row_each = np.arange(len(rows) + 1)
-        for name, feature in wanted.items():
-            parts[name].append(Column.of(decode_feature(found, name, feature, one_row_each)))
-    columns = {name: concat_columns(parts[name], Space()) for name in wanted}
-    source = {name: as_arrow(columns[f"#{name}"].as_keys()) for name in ids}
-    fields = {name: Field(values=columns[name]) for name in features}
-    return _TableFile(source or None, ids, fields)
 
 
 def read_unigraph(schema: PathOrUrl, *, bad_rows: BadRows = "error", **options: Any) -> Graph:
@@ -162,20 +41,20 @@ def _tables(schema: Location, bad_rows: BadRows, downloads: Downloads) -> dict[s
     """The arguments of `from_tables` that a schema describes."""
     proto = protos.load("GraphSchema", schema)
 
-    def open_table(name: str, entry: Any, ids: list[str]) -> _TableFile:
+    def table_of(name: str, entry: Any, ids: list[str]) -> TableFile:
         if not entry.metadata.filename:
             raise ValueError(f"{schema} gives {name!r} no metadata.filename")
         path = fetched_records(downloads, beside(schema, entry.metadata.filename))
-        return _open_table(path, ids, entry)
+        return open_table(path, ids, entry)
 
     # The format has no null key: with `null=[]`, `NULL` is a key like any other.
     nodes = {}
     for name, entry in _graph_sets(proto.node_sets):
-        table = open_table(name, entry, ["id"])
+        table = table_of(name, entry, ["id"])
         nodes[name] = NodeTable(table.source, table.id_columns[0], columns=table.fields, null=[])
     edges = {}
     for name, entry in _graph_sets(proto.edge_sets):
-        table = open_table(name, entry, ["source", "target"])
+        table = table_of(name, entry, ["source", "target"])
         src, dst = reversed(table.id_columns) if _is_reversed(entry) else table.id_columns
         edges[name] = EdgeTable(
             table.source,
@@ -187,7 +66,7 @@ def _tables(schema: Location, bad_rows: BadRows, downloads: Downloads) -> dict[s
         )
     context = None
     if proto.context.features:
-        table = open_table("context", proto.context, [])
+        table = table_of("context", proto.context, [])
         context = Table(table.source, columns=table.fields)
     return {"nodes": nodes, "edges": edges, "context": context}
 
@@ -219,7 +98,7 @@ def read_seeds(path: PathOrUrl, node_sets: dict[str, NodeSet], readout: Any = No
 
 
 def _read_seeds(path: Path, node_sets: dict[str, NodeSet], readout: Any) -> SeedFile:
-    file = _open_table(path, list(node_sets), readout or protos.new("NodeSet"))
+    file = open_table(path, list(node_sets), readout or protos.new("NodeSet"))
     if others := file.fields.keys() - {"label"}:
         raise ValueError(f"of {READOUT}'s features only 'label' is kept; take {min(others)!r} out")
     fields = dict(file.fields)
