@@ -5,11 +5,7 @@ from functools import cache
 from typing import Any
 
 from graphfeed.remote.secrets import without_secrets
-from graphfeed.remote.url import (
-    StorageOptions,
-    Url,
-    as_location,
-)
+from graphfeed.remote.url import StorageOptions, Url, as_location
 
 DTYPES = {  # the number of each of NumPy's dtypes among TensorFlow's
     "float32": 1,
@@ -138,7 +134,7 @@ def load(name: str, given: Any, storage_options: StorageOptions = None) -> Any:
             text = given.read_text("utf-8-sig")
             return text_format.Parse(text, result, allow_unknown_extension=True)
         result.ParseFromString(given if isinstance(given, bytes) else given.SerializeToString())
-    except (text_format.ParseError, message.DecodeError) as error:
+    except (text_format.ParseError, message.DecodeError, UnicodeDecodeError) as error:
         source = given if is_file else "the message"
         reason = without_secrets(str(error), "", {})  # it quotes the line
         raise ValueError(f"{source} is not a valid {name}: {reason}") from None

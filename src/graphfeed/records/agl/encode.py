@@ -36,15 +36,27 @@ from graphfeed.records.agl.spec import Layout
 
 def encode(batch: Batch, roots: Mapping[str, Roots]) -> tuple[Array, Array]:
     """A message for each component, end to end, and their offsets."""
-    if any(rows.refs for rows in batch.sets.values()):
-        raise TypeError("AGL has no place for refs; leave those columns out")
+    _check_sets(batch)
     parts = []
     for name, nodes in batch.nodes.items():
-        parts.append(wire.entry(GraphField.NODES, type_name(name), *_encode_nodes(nodes)))
+        fields = _encode_nodes(nodes)
+        parts.append(wire.entry(GraphField.NODES, type_name(name, "node"), *fields))
     for name, edges in batch.edges.items():
-        parts.append(wire.entry(GraphField.EDGES, type_name(name), *_encode_edges(edges, batch)))
+        fields = _encode_edges(edges, batch)
+        parts.append(wire.entry(GraphField.EDGES, type_name(name, "edge"), *fields))
     parts.append(wire.message(GraphField.ROOT, _encode_roots(roots, batch)))
     return wire.encode(parts)
+
+
+def _check_sets(batch: Batch) -> None:
+    if any(rows.refs for rows in batch.sets.values()):
+        raise TypeError("AGL has no place for refs; leave those columns out")
+    for kind, sets in (("node", batch.nodes), ("edge", batch.edges)):
+        if kind in sets and "default" in sets:
+            raise ValueError(
+                f"the {kind} sets {kind!r} and 'default' would both be AGL's type 'default'; "
+                "rename one"
+            )
 
 
 def _encode_nodes(nodes: NodeSet) -> list[wire.Part]:
@@ -72,8 +84,8 @@ def _encode_edges(edges: EdgeSet, batch: Batch) -> list[wire.Part]:
     return [
         wire.message(EdgesField.IDS, wire.scalar(IdsField.COUNT, edges.sizes)),
         wire.message(EdgesField.CSR, *csr),
-        wire.text(EdgesField.N1_NAME, type_name(edges.dst_set), batch.num_components),
-        wire.text(EdgesField.N2_NAME, type_name(edges.src_set), batch.num_components),
+        wire.text(EdgesField.N1_NAME, type_name(edges.dst_set, "node"), batch.num_components),
+        wire.text(EdgesField.N2_NAME, type_name(edges.src_set, "node"), batch.num_components),
         *_encode_features(EdgesField.FEATURES, columns, edges.offsets),
     ]
 
@@ -83,7 +95,7 @@ def _encode_roots(roots: Mapping[str, Roots], batch: Batch) -> wire.Part:
     for name, (rows, offsets) in roots.items():
         first_rows = batch.nodes[name].offsets[:-1]
         indices = wire.repeated(rows - first_rows.repeat(np.diff(offsets)), offsets)
-        parts.append(wire.entry(ManyRootsField.INDICES, type_name(name), indices))
+        parts.append(wire.entry(ManyRootsField.INDICES, type_name(name, "node"), indices))
     return wire.message(RootField.MANY, *parts)
 
 
@@ -102,8 +114,14 @@ def _encode_features(
         _check_storable(name, column)
         features[name] = column.values
     for name, column in columns.items():
-        if column.valid is not None:
-            features[f"{name}.valid"] = column.valid
+        if column.valid is None:
+            continue
+        mask_name = f"{name}.valid"
+        if mask_name in features:
+            raise ValueError(
+                f"the gaps of {name!r} need the name of the column {mask_name!r}; rename it"
+            )
+        features[mask_name] = column.valid
     parts = [_encode_feature(name, values, row_offsets) for name, values in features.items()]
     return [wire.message(number, *parts)] if parts else []
 

@@ -104,9 +104,9 @@ class Roots(NamedTuple):
     offsets: Array  # each record's, among `rows`
 
 
-def type_name(name: str) -> str:
-    """AGL calls a lone type "default"."""
-    return "default" if name in ("node", "edge") else name
+def type_name(name: str, kind: str) -> str:
+    """AGL calls a lone type "default", and we by its `kind`: "node" or "edge"."""
+    return "default" if name == kind else name
 
 
 def set_name(name: str, kind: str) -> str:

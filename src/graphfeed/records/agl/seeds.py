@@ -19,6 +19,7 @@ from graphfeed.records.agl.columns import (
     LabelTitles,
 )
 from graphfeed.records.agl.decode import Decoded
+from graphfeed.records.agl.message import set_name
 from graphfeed.records.wire import Messages
 from graphfeed.tables.specs import Field
 
@@ -35,8 +36,11 @@ def _target_titles(header: Sequence[str]) -> dict[str, LabelTitles]:
 
 def seed_fields(header: Sequence[str]) -> dict[str, Field]:
     """How to read each column of such a table that describes the seeds."""
-    fields = [Field(SEED_TABLES, kind="category"), Field(POSITIVE, kind="bool")]
-    fields.append(Field(LINK_RELATION, kind="number"))
+    fields = [
+        Field(SEED_TABLES, kind="category"),
+        Field(POSITIVE, kind="bool"),
+        Field(LINK_RELATION, kind="number"),
+    ]
     for titles in (LABEL_TITLES, *_target_titles(header).values()):
         fields.append(Field(titles.one, kind="vector"))
         fields.append(Field(titles.listed, kind="number", sep=" "))
@@ -60,7 +64,9 @@ class SeedReader:
     def __init__(self, columns: Mapping[str, Column], are_links: bool) -> None:
         self._columns = columns
         self._are_links = are_links
-        self._rows_of_tables = _rows_of_tables(columns.get(SEED_TABLES))
+        self._rows_of_tables = _rows_of_tables(
+            columns.get(SEED_TABLES), "edge" if are_links else "node"
+        )
         self._row_labels: dict[str, Column] = {}
         self.listed_labels: list[str] = []
         self._label_widths: dict[str, int] = {}  # of each root's label in a list
@@ -183,10 +189,11 @@ def _as_labels(vectors: Column) -> Column:
     return vectors
 
 
-def _rows_of_tables(column: Column | None) -> dict[str, Array]:
-    """For each seed table that the column names, which rows name it."""
+def _rows_of_tables(column: Column | None, kind: str) -> dict[str, Array]:
+    """For each seed table that the column names, which rows name it. `kind` is of their sets."""
     if column is None or column.vocabulary is None:
         return {}
-    lists = [cell.split("\t") for cell in column.vocabulary.tolist()]
+    cells = column.vocabulary.tolist()
+    lists = [[set_name(name, kind) for name in cell.split("\t")] for cell in cells]
     names = dict.fromkeys(name for own in lists for name in own)
     return {name: np.array([name in own for own in lists])[column.read()] for name in names}

@@ -19,10 +19,7 @@ from graphfeed.records.agl.message import Roots, packed
 from graphfeed.records.at_url import output_at
 from graphfeed.records.examples import ExampleBuilder
 from graphfeed.records.jobs import Job, Piece
-from graphfeed.remote.url import (
-    PathOrUrl,
-    StorageOptions,
-)
+from graphfeed.remote.url import PathOrUrl, StorageOptions
 from graphfeed.tables.specs import LONGEST_LINE
 from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.streams import Streams

@@ -1,5 +1,6 @@
 """Each component of a batch as a `tf.Example`, and the schema of those."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -89,6 +90,7 @@ def schema_of(batch: Batch, seeds_come_first: bool) -> Any:
         elif seeds_come_first and not batch.whole:
             schema.info.root_set.append(name)
 
+    keys = Counter[str]()
     for table, rows in tables_of(with_readout(batch)):
         entry = table.entry(schema)
         own_targets = targets.get(table.name, ())
@@ -98,7 +100,13 @@ def schema_of(batch: Batch, seeds_come_first: bool) -> Any:
             if name in own_targets:
                 feature = feature.noted(target=own_targets.index(name))
             feature.describe(entry.features[name])
+            keys.update(feature.keys(table.prefix + name))
         if isinstance(rows, EdgeSet):
             entry.source = rows.src_set
             entry.target = rows.dst_set
+    if shared := [key for key, count in keys.items() if count > 1]:
+        raise ValueError(
+            f"two features would have the key {shared[0]!r}, as keys join the names of sets, "
+            "columns and their parts by dots; rename the column or set that has the dot"
+        )
     return schema
