@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import RECORD_KINDS, random_graph, recorded
+from test_tfgnn import raw_records, write_raw
 
 import graphfeed as gf
 from graphfeed.interop.dgl import to_minibatch
@@ -75,3 +76,18 @@ def test_what_a_minibatch_cannot_hold_is_refused(tmp_path):
         to_minibatch(gf.NodeTask(graph, None, gf.Neighbors([2])).take([0]), layers=3)
     with pytest.raises(ValueError, match=r"for graphs, use gf\.to_dgl"):
         to_minibatch(gf.GraphTask(graph).take([0]), layers=2)
+
+
+def test_a_minibatch_has_the_labels_that_a_reader_chose_for_links(tmp_path):
+    """Other programs call a link's label what they like."""
+    graph = gf.Graph.from_edges([0, 1, 2], [1, 2, 0])
+    task = gf.LinkTask(graph, [[0, 1], [1, 2]], gf.Neighbors([2]), labels=[4, 5])
+    gf.write_tfgnn(task, tmp_path / "ours")
+    schema = gf.read_tfgnn(tmp_path / "ours").schema
+    features = schema.node_sets["_readout"].features
+    features["stars"].CopyFrom(features["label"])
+    del features["label"]
+    renamed = [each.replace(b".label", b".stars") for each in raw_records(tmp_path / "ours")]
+    write_raw(tmp_path / "theirs", *renamed)
+    batch = gf.read_tfgnn(tmp_path / "theirs", schema, labels="stars").take([0, 1])
+    assert to_minibatch(batch, layers=1).labels.tolist() == [4, 5]

@@ -213,7 +213,7 @@ def _with_labels(name: str, seeds: dict[str, Seeds], tables: Tables) -> dict[str
             columns[LABEL] = by_component.take(nodes.component_of(rows[end]))
             is_from_context = True
         labelled[table] = Seeds.of(
-            rows.kind, rows.example, columns, refs=rows.refs, keys=rows.keys, labelled=rows.labelled
+            rows.kind, rows.example, columns, refs=rows.refs, keys=rows.keys, labelled=True
         )
     for node_set in source_sets:
         tables.nodes[node_set] = _without(tables.nodes[node_set], name)
