@@ -14,6 +14,7 @@ from hypothesis import given, settings
 import graphfeed as gf
 from graphfeed.arrays.mapped_files import map_of
 from graphfeed.store import manifest
+from graphfeed.store.check import check_store
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and resource limits")
 
@@ -294,3 +295,16 @@ def test_a_store_with_more_columns_pickles_as_its_path_and_those(tmp_path):
     graph = graph.with_columns({"node": {"y": np.ones(2000, np.int8)}})
     data = pickle.dumps(graph)
     assert len(data) < 6000 and contents(pickle.loads(data)) == contents(graph)
+
+
+def test_the_context_is_checked_beside_a_set_of_that_name(tmp_path):
+    store = tmp_path / "g.gf"
+    gf.Graph({"context": gf.NodeSet(2)}, {}, {"title": ["abc"]}).save(store)
+    entries = manifest.read(store)
+    name = entries["context"]["title"]["values"]["offsets"]
+    offsets = np.array([0, 9])
+    np.save(store / name, offsets)
+    entries["arrays"][name]["xxh3"] = manifest.checksum(offsets)
+    (store / "manifest.json").write_bytes(manifest.encode(entries))
+    with pytest.raises(gf.DamagedError, match="is damaged in context"):
+        list(check_store(store))

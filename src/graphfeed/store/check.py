@@ -42,7 +42,7 @@ def _check_folder(path: Path) -> Iterator[str]:
     for name, array in graph.files.arrays.items():
         graph.files.verified(array)
         yield name
-    for name, rows in {"context": graph.context, **graph.sets}.items():
+    for name, rows in [("context", graph.context), *graph.sets.items()]:  # a set may share the name
         with _as_damage(graph.path, name):
             _check_table(rows)
         yield name
