@@ -23,6 +23,10 @@ class Frame(NamedTuple):
         """Whether it has all of these columns, and they are not none."""
         return bool(names) and all(name in self.columns for name in names)
 
+    def either(self, own: tuple[str, ...], default: tuple[str, ...]) -> tuple[str, ...]:
+        """The names that the graph's table had, unless the frame has only the default ones."""
+        return default if self.has(default) and not self.has(own) else own
+
     def column(self, name: str, mend: str = "give it") -> Any:
         """A column that it must have."""
         if name not in self.columns:

@@ -16,7 +16,7 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import LABEL, RELATION, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.frames import Frame
-from graphfeed.ops.read_rows import read_column
+from graphfeed.ops.read_columns import read_column
 from graphfeed.sampling.bound import BatchRequest
 from graphfeed.sampling.cutoffs import TimeRules
 from graphfeed.sampling.eligible import SeedIds
