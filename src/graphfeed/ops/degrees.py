@@ -19,9 +19,8 @@ def degrees(graph: Graph, edge_set: str | None, direction: Direction) -> Array:
         edges = only(graph.edges, "edge set", "give edge_set=")
     else:
         edges = named(graph.edges, edge_set, "edge set")
-    if edges.undirected:  # only its index knows the usable directions
-        return np.diff(edges.adjacency(direction).indptr)
-    if not isinstance(graph, Batch) and direction in edges.indexes:
+    # Only its index knows the usable directions of an undirected set.
+    if edges.undirected or (not isinstance(graph, Batch) and direction in edges.indexes):
         return np.diff(edges.adjacency(direction).indptr)
     ends = edges.dst if direction == "in" else edges.src
     node_set = edges.dst_set if direction == "in" else edges.src_set

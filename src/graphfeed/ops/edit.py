@@ -16,10 +16,9 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import ABSENT, rewrite_refs
 from graphfeed.graph.rows import Rows
-from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET
+from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, edge_set_with_triplets
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.arguments import as_mask, by_edge_set, check_triplets_may_go, check_unpadded
-from graphfeed.ops.pad_triplets import edge_set_with_triplets
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Edges = TypeVar("Edges", bound=EdgeSet)

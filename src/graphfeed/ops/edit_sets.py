@@ -14,10 +14,9 @@ from graphfeed.graph.edges import EdgeSet, Indexes
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
-from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET
+from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, edge_set_with_triplets
 from graphfeed.graph.validation import as_sets, check_all_refs, checked_edge_sets, time_dtypes
 from graphfeed.ops.arguments import check_unpadded
-from graphfeed.ops.pad_triplets import edge_set_with_triplets
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 AnyBatch = TypeVar("AnyBatch", bound=Batch)

@@ -1,6 +1,5 @@
 """A graph with new rows after its own."""
 
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,10 +7,10 @@ import numpy as np
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.conform import keys_end_to_end
 from graphfeed.arrays.dense import frozen, id_dtype, owners_of, take
+from graphfeed.arrays.frozen import Lazy
 from graphfeed.arrays.spool import Space, concat_columns
 from graphfeed.graph.adjacency import Adjacency, group_by, without_listed_mirrors
 from graphfeed.graph.edges import Direction, EdgeSet, Indexes
-from graphfeed.graph.encoded import is_encoded
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.new_rows import NewRows
 from graphfeed.graph.nodes import NodeSet
@@ -46,8 +45,7 @@ def with_new_rows(graph: Graph, new: NewRows) -> Graph:
 def _grown(old: Set, new: Rows, **changes: Any) -> Set:
     """The set with the new rows of its columns. It keeps its roles, and numbers its rows anew."""
     added = new.columns
-    if any(is_encoded(column) for column in old.unread_columns().values()):
-        added |= encode_like(old, added, new.size)
+    added |= encode_like(old, added, new.size)
     columns = {name: _joined(column, added[name]) for name, column in old.columns.items()}
     by_row = dict.fromkeys(("ids", "mask", "component", "sizes", "offsets", "hop_sizes"))
     size = old.size + new.size
@@ -78,12 +76,12 @@ def _edge_set(old: EdgeSet, new: EdgeSet | None, shape: tuple[int, int]) -> Edge
         dst = _joined_ends(old.dst, new.dst, shape[1])
         edges = _grown(old, new, src=src, dst=dst, shape=shape)
     # An index that the graph has neither built nor stored is left until it is needed.
-    indexes: Mapping[Direction, Adjacency] = {
+    indexes: dict[Direction, Lazy[Adjacency]] = {
         direction: _merged_index(old, edges, direction)
         for direction in DIRECTIONS
         if direction in old.indexes
     }
-    return edges.replace(indexes=Indexes(dict(indexes)))
+    return edges.replace(indexes=Indexes(indexes))
 
 
 def _joined_ends(old: Array, new: Array, num_nodes: int) -> Array:
@@ -93,13 +91,11 @@ def _joined_ends(old: Array, new: Array, num_nodes: int) -> Array:
 def _merged_index(old: EdgeSet, edges: EdgeSet, direction: Direction) -> Adjacency:
     """The old index, in which each node's new entries follow its old ones. Only they are sorted."""
     index = old.adjacency(direction)
-    assert edges.shape is not None
-    num_owners = edges.shape[1] if direction == "in" else edges.shape[0]
+    owners, neighbors, num_owners = edges.ends(direction)
     indptr = np.pad(index.indptr, (0, num_owners + 1 - len(index.indptr)), mode="edge")
     if edges.size == old.size:
         return Adjacency(frozen(indptr), index.neighbors, index.ids)
 
-    owners, neighbors, _ = edges.ends(direction)
     added = group_by(
         owners[old.size :], neighbors[old.size :], num_owners, both_ways=edges.undirected
     )

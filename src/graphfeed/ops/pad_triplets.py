@@ -4,19 +4,9 @@ from collections.abc import Mapping
 
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.nodes import NodeSet
-from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, holds_triplets
+from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, edge_set_with_triplets
 
 PATH_NODES = 3  # the padding nodes that a padding triplet needs
-
-
-def edge_set_with_triplets(
-    nodes: Mapping[str, NodeSet], edges: Mapping[str, EdgeSet]
-) -> str | None:
-    """The name of the set that the triplets point into, if there are any."""
-    if TRIPLET not in nodes or not holds_triplets(TRIPLET, nodes[TRIPLET]):
-        return None
-    name = nodes[TRIPLET].refs[FIRST]
-    return name if name in edges else None
 
 
 def point_at_a_path(

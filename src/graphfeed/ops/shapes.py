@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.rows import Rows
-from graphfeed.ops.pad_triplets import PATH_NODES, edge_set_with_triplets
+from graphfeed.graph.triplet_set import edge_set_with_triplets
+from graphfeed.ops.pad_triplets import PATH_NODES
 
 
 class Axis(NamedTuple):
