@@ -367,3 +367,41 @@ def test_edits_read_no_column_that_they_do_not_touch(tmp_path):
 def test_a_checker_knows_that_a_batchs_edit_is_a_batch():
     for edit in (gf.Batch.with_columns, gf.Batch.with_edges, gf.Batch.filter_edges):
         assert edit.__annotations__["return"] is typing.Self
+
+
+def test_a_set_and_its_reverse_may_not_get_the_same_codes_of_other_categories():
+    edges = gf.EdgeSet("node", [0, 1], "node", [1, 0], reverse="back")
+    graph = gf.Graph({"node": gf.NodeSet(2)}, {"edge": edges})
+
+    def with_kinds(forwards, backwards):
+        kinds = {"edge": forwards, "back": backwards}
+        return graph.with_columns(
+            {name: {"kind": gf.Column([0, 1], vocabulary=own)} for name, own in kinds.items()}
+        )
+
+    edited = with_kinds(["a", "b"], ["a", "b"])
+    assert edited.edges["back"].column("kind").vocabulary.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="different values for 'kind'"):
+        with_kinds(["a", "b"], ["b", "a"])
+
+
+def test_a_missing_ref_may_hold_any_number_when_a_batch_is_regrouped():
+    graph = gf.Graph.from_edges([2, 3], [0, 1])
+    batch = gf.NodeTask(graph, None, gf.Neighbors([1], disjoint=True)).take([0, 1])
+    refs = np.ma.MaskedArray([2, 999], [False, True])
+    loops = gf.EdgeSet("node", [0, 1], "node", [0, 1], {"via": refs}, refs={"via": "node"})
+    first, second = batch.with_edges({"loop": loops}).unbatch()
+    assert first.node.ids[first.edges["loop"]["via"]].tolist() == [2]
+    assert second.edges["loop"]["via"].tolist() == [None]
+
+
+def test_graphs_are_joined_whatever_the_order_of_their_node_sets():
+    users = gf.NodeSet(1, {"x": [5]})
+    items = gf.NodeSet(2, {"x": [6, 7]})
+    edges = {"buys": gf.EdgeSet("user", [0], "item", [1])}
+    one = gf.Graph({"user": users, "item": items}, edges)
+    other = gf.Graph({"item": items, "user": users}, edges)
+    joined = gf.Graph.concat([one, other])
+    assert list(joined.nodes) == ["user", "item"]
+    assert joined.nodes["item"]["x"].tolist() == [6, 7, 6, 7]
+    assert ends(joined.edge) == [(0, 1), (1, 3)]

@@ -346,3 +346,14 @@ def test_cells_that_named_no_node_still_name_none(form, tmp_path):
     extended = graph.extended(new, {"at": new["payment"]})
     assert extended.nodes["card"].keys.tolist() == ["a", "b"]
     assert contents(extended) == contents(build(rows, like=graph))
+
+
+def test_new_positions_stay_marked_as_positions():
+    points = np.array([[0.0, 0, 0], [1, 0, 0]])
+    cloud = gf.Graph({"node": gf.NodeSet(2, {"pos": points})})
+    graph = gf.radius_edges(cloud, "pos", 1.5)
+    new = {"pos": np.array([[0.0, 1, 0]])}
+    batch = gf.NodeTask(graph, None, gf.Neighbors([2])).take_new(new)
+    assert batch.node["pos"].tolist() == [[0, 1, 0]]
+    assert batch.node.column("pos").role == "positions"
+    assert graph.extended({"node": new}).node.column("pos").role == "positions"

@@ -70,7 +70,7 @@ class Straddle:
             valid = np.ones(values.shape, bool)
         if valid is not None:
             valid[self.places] = True if new.valid is None else new.valid[self.new_rows]
-        return Column.of(values, valid, new.vocabulary, taken.origins)
+        return Column.of(values, valid, new.vocabulary, taken.origins, taken.role)
 
 
 def take_straddling(old: Column, new: Column | None, rows: Array) -> Column:

@@ -87,6 +87,17 @@ def rewrite_refs(
     return rows.replace(columns=columns)
 
 
+def renumber_refs(rows: Table, new_rows: Mapping[str, Array]) -> Table:
+    """Move each ref to its row's new number. `new_rows` has that of every row, by set."""
+
+    def rewrite(target: str, refs: Array, _: Column) -> Array:
+        numbers = new_rows[target]
+        # A gap may hold any number, and becomes `ABSENT` whatever is found for it.
+        return numbers.take(refs, mode="clip") if len(numbers) else refs
+
+    return rewrite_refs(rows, rewrite)
+
+
 def point_into(rows: Table, sets: Mapping[str, Rows]) -> Table:
     """Turn refs to a source graph's rows into refs to the rows of `sets` that have those ids."""
 

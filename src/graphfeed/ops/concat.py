@@ -199,15 +199,20 @@ def joined_columns(columns: list[Column], what: str) -> Column:
                 f"{what} is {like.describe()} in graph {first} and {column.describe()} in graph "
                 f"{graph}; give it one dtype and shape"
             )
-        if column.vocabulary is not like.vocabulary and _words(column) != _words(like):
+        if not same_vocabulary(column, like):
             raise ValueError(
                 f"{what} has another vocabulary in graph {graph} than in graph {first}"
             )
     return concat_columns(filled.values(), Space())
 
 
-def _words(column: Column) -> Any:
-    return None if column.vocabulary is None else column.vocabulary.tolist()
+def same_vocabulary(one: Column, other: Column) -> bool:
+    """Whether a code means the same in two columns, or neither has codes."""
+    if one.vocabulary is other.vocabulary:
+        return True
+    if one.vocabulary is None or other.vocabulary is None:
+        return False
+    return one.vocabulary.tolist() == other.vocabulary.tolist()
 
 
 def concat(given: Iterable[Graph]) -> Graph:
@@ -216,7 +221,7 @@ def concat(given: Iterable[Graph]) -> Graph:
     if not graphs or not all(isinstance(graph, Graph) for graph in graphs):
         raise TypeError("Graph.concat takes one or more graphs")
     graphs = [regroup(graph) for graph in graphs]
-    _check_alike([(list(graph.nodes), sorted(graph.edges)) for graph in graphs], "the sets")
+    _check_alike([(sorted(graph.nodes), sorted(graph.edges)) for graph in graphs], "the sets")
     joiner = GraphJoiner()
     for name in graphs[0].nodes:
         _add_node_sets(joiner, name, [graph.nodes[name] for graph in graphs])

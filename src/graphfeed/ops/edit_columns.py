@@ -17,6 +17,7 @@ from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
 from graphfeed.graph.triplet_set import holds_triplets
 from graphfeed.graph.validation import Tables, with_marked_aliases
 from graphfeed.ops.arguments import check_on_host, check_triplets_may_go
+from graphfeed.ops.concat import same_vocabulary
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Table = TypeVar("Table", bound=Rows)
@@ -47,7 +48,8 @@ def with_columns(graph: AnyGraph, columns: Mapping[str, Mapping[str, Any]]) -> A
         elif name == CONTEXT and name not in graph.edges:
             context = _changed(context, _checked(graph, name, context, data))
         else:
-            named({**graph.sets, CONTEXT: context}, name, "set")
+            if name not in graph.edges:  # for the error, which lists every name
+                named({**graph.sets, CONTEXT: context}, name, "set")
             changes = _checked(graph, name, graph.edges[name], data)
             for sharing in _sets_sharing_rows(graph, name):
                 _merge(edge_changes.setdefault(sharing, {}), changes, name)
@@ -74,14 +76,15 @@ def _split_off_labels(
     """
     inputs = {}
     labels: dict[str, Any] = {}
+    sets = batch.sets
     for name, data in columns.items():
         seeds = batch.seeds.get(GRAPH if name == CONTEXT else name)
         if not isinstance(data, Mapping):
             inputs[name] = data
-        elif name == SEEDS and name not in batch.sets:
+        elif name == SEEDS and name not in sets:
             labels.update(data)
         elif seeds is not None and seeds.targets:
-            table = batch.sets.get(name, batch.context)
+            table = sets.get(name, batch.context)
             withheld = [key for key in data if key in seeds.targets and key not in table]
             labels.update({key: data[key] for key in withheld})
             inputs[name] = {key: values for key, values in data.items() if key not in withheld}
@@ -173,6 +176,8 @@ def _merge(known: Changes, changes: Changes, set_name: str) -> None:
 def _equal(one: Column | None, other: Column | None) -> bool:
     if one is None or other is None:
         return one is other
+    if not same_vocabulary(one.opened(), other.opened()):
+        return False
     if one.values is other.values and one.valid is other.valid:
         return True
     ours = [array.tobytes() for array in one.opened().arrays()]

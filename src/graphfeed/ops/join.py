@@ -16,7 +16,7 @@ from graphfeed.arrays.parsing import as_validity
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block, BlockEdges
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.refs import rewrite_refs
+from graphfeed.graph.refs import renumber_refs
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import GRAPH, Seeds
 from graphfeed.kernels.jit import Array
@@ -54,6 +54,7 @@ class _Joiner:
 
     def __init__(self, parts: Sequence[Part], form: Form) -> None:
         self._batches = [part.batch for part in parts]
+        self._sets = [batch.sets for batch in self._batches]
         self._form = form
         counts = [batch.num_components for batch in self._batches]
         self._count = sum(counts)
@@ -67,14 +68,15 @@ class _Joiner:
             self._components = np.split(np.arange(self._count), np.cumsum(counts)[:-1])
         self._interleaved = max(form.hops.values(), default=1) > 1 and self._count > 1
         self._orders = {name: self._order_of(name) for name in form.hops}
-        # For each set and part, the new row of each of its rows.
-        self._new_rows = {}
+        # For each part and set, the new row of each of its rows.
+        self._new_rows: list[dict[str, Array]] = [{} for _ in parts]
         for name, order in self._orders.items():
             bounds = np.cumsum([rows.size for rows in self._tables(name)])[:-1]
-            self._new_rows[name] = np.split(order.argsort().astype(INT32), bounds)
+            for part, new_rows in enumerate(np.split(order.argsort().astype(INT32), bounds)):
+                self._new_rows[part][name] = new_rows
 
     def _tables(self, name: str) -> list[Any]:
-        return [batch.sets[name] for batch in self._batches]
+        return [sets[name] for sets in self._sets]
 
     def _component_of(self, tables: Sequence[Rows]) -> Array:
         pairs = zip(self._components, tables, strict=True)
@@ -93,8 +95,8 @@ class _Joiner:
     def _first_example_of(self, name: str) -> Array:
         """For each row that is a seed, the first example that it is one of; else a late one."""
         found = []
-        for batch in self._batches:
-            first = np.full(batch.sets[name].size, np.iinfo(np.int64).max)
+        for batch, rows in zip(self._batches, self._tables(name), strict=True):
+            first = np.full(rows.size, np.iinfo(np.int64).max)
             for seeds in batch.seeds.values():
                 for column in (column for column, to in seeds.refs.items() if to == name):
                     np.minimum.at(first, seeds[column], seeds.example)
@@ -121,7 +123,7 @@ class _Joiner:
 
     def _joined(self, name: str, tables: Sequence[Table], order: Array) -> Table:
         """A table for each part as one, in a new order, with its refs at the new rows."""
-        tables = [rewrite_refs(rows, partial(self._moved, at)) for at, rows in enumerate(tables)]
+        tables = list(map(renumber_refs, tables, self._new_rows))
         derive = partial(_joined_field, [rows.without_columns() for rows in tables], order)
         columns = {key: self._column(name, key, tables).take(order) for key in tables[0]}
         return tables[0].derived(len(order), columns, self._count, derive)
@@ -131,10 +133,6 @@ class _Joiner:
         if column.valid is None and (table, name) in self._form.with_gaps:
             return column.replace(valid=as_validity(np.ones(len(column), bool), column.values))
         return column
-
-    def _moved(self, part: int, target: str, refs: Array, _: Column | None = None) -> Array:
-        new_rows = self._new_rows[target][part]
-        return new_rows[refs] if len(new_rows) else refs
 
     def _set(self, name: str) -> Any:
         tables, order = self._tables(name), self._orders[name]
@@ -151,8 +149,8 @@ class _Joiner:
         return rows.replace(component=component, interleaved=self._interleaved)
 
     def _ends(self, tables: Sequence[EdgeSet]) -> tuple[Array, Array]:
-        src = [self._moved(at, edges.src_set, edges.src) for at, edges in enumerate(tables)]
-        dst = [self._moved(at, edges.dst_set, edges.dst) for at, edges in enumerate(tables)]
+        src = [self._new_rows[at][edges.src_set][edges.src] for at, edges in enumerate(tables)]
+        dst = [self._new_rows[at][edges.dst_set][edges.dst] for at, edges in enumerate(tables)]
         return np.concatenate(src), np.concatenate(dst)
 
     def _blocks(self) -> tuple[Block, ...]:
@@ -171,7 +169,7 @@ class _Joiner:
             rows = self._placed(name, tables, order)
             rows = rows.replace(src=take(src, order), dst=take(dst, order))
             indptr = offsets_of(np.bincount(dst, minlength=num_dst[rows.dst_set]))
-            edge_rows = [self._moved(at, name, own.edge_rows) for at, own in enumerate(tables)]
+            edge_rows = [self._new_rows[at][name][own.edge_rows] for at, own in enumerate(tables)]
             edges[name] = BlockEdges.sorted_as(rows, indptr, np.concatenate(edge_rows)[order])
         return Block(edges, num_src, num_dst)
 

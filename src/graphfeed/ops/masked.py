@@ -4,11 +4,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, take
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.refs import rewrite_refs
+from graphfeed.graph.refs import renumber_refs
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
@@ -32,9 +31,6 @@ def without_masked_subgraphs(batch: AnyGraph) -> AnyGraph:
     new_components = _new_numbers(is_kept)
     new_rows = {name: _new_numbers(is_kept[rows.component]) for name, rows in batch.sets.items()}
 
-    def moved(target: str, refs: Array, _: Column) -> Array:
-        return new_rows[target][refs] if len(new_rows[target]) else refs
-
     def kept_of(rows: Table) -> Table:
         kept = np.flatnonzero(is_kept[rows.component])
         hop_ends = kept.searchsorted(np.cumsum(rows.hop_sizes))
@@ -43,7 +39,7 @@ def without_masked_subgraphs(batch: AnyGraph) -> AnyGraph:
             num_components=count,
             hop_sizes=tuple(np.diff(hop_ends, prepend=0).tolist()),
         )
-        return rewrite_refs(table, moved)
+        return renumber_refs(table, new_rows)
 
     edges = {}
     for name, rows in batch.edges.items():

@@ -4,12 +4,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, take
 from graphfeed.graph.adjacency import group_by
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.refs import rewrite_refs
+from graphfeed.graph.refs import renumber_refs
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
@@ -30,13 +29,10 @@ def regroup(graph: AnyGraph) -> AnyGraph:
         new_rows[name] = np.empty(rows.size, INT32)
         new_rows[name][order] = np.arange(rows.size, dtype=INT32)
 
-    def moved(target: str, refs: Array, _: Column) -> Array:
-        return new_rows[target][refs] if len(new_rows[target]) else refs
-
     def reordered(name: str, rows: Table) -> Table:
         table = rows.take(orders[name], interleaved=False)
         table = table.replace(sizes=rows.sizes, hop_sizes=(sum(rows.hop_sizes),))
-        return rewrite_refs(table, moved)
+        return renumber_refs(table, new_rows)
 
     nodes = {name: reordered(name, rows) for name, rows in graph.nodes.items()}
     edges = {}
@@ -51,6 +47,6 @@ def regroup(graph: AnyGraph) -> AnyGraph:
             shape=rows.shape,
         )
     if isinstance(graph, Batch):
-        seeds = {name: rewrite_refs(rows, moved) for name, rows in graph.seeds.items()}
+        seeds = {name: renumber_refs(rows, new_rows) for name, rows in graph.seeds.items()}
         return graph.replace(nodes=nodes, edges=edges, seeds=seeds, blocks=())
     return graph.replace(nodes=nodes, edges=edges, backend=None)
