@@ -1,0 +1,1 @@
+"""The calls of the sweep, a file for each family."""
