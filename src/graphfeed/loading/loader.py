@@ -1,6 +1,5 @@
-"""The loader: its options, its epochs, and resuming."""
+"""The loader: its options, its epochs, and resuming. `pipeline.py` builds what it yields."""
 
-import copy
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -13,22 +12,19 @@ import numpy as np
 from graphfeed.arrays.buffers import plain_bytes
 from graphfeed.arrays.checks import as_flag, as_int
 from graphfeed.graph.batch import Batch
-from graphfeed.kernels.jit import Array
 from graphfeed.loading.budget import Budget
 from graphfeed.loading.cursor import Cursor, EpochSetter, Start
 from graphfeed.loading.machine import cores_of_rank
-from graphfeed.loading.modes import TorchModes
-from graphfeed.loading.order import Order, Schedule, lanes_of
+from graphfeed.loading.order import Order, Schedule
 from graphfeed.loading.passes import Pass
-from graphfeed.loading.predictions import Predictions, StepsWithSeeds, file_of_rank, write_table
+from graphfeed.loading.pipeline import Caller, Pipeline
+from graphfeed.loading.predictions import predict
 from graphfeed.loading.prefetch import Prefetcher
 from graphfeed.loading.ranks import RankOptions, Ranks
 from graphfeed.loading.state import hash_of, place_in
 from graphfeed.loading.static_shape import StaticShape
-from graphfeed.loading.steps import Finished, Route, StepBuilder
 from graphfeed.loading.weights import Weights
 from graphfeed.tasks.mapped import name_of
-from graphfeed.tasks.streams import Streams
 from graphfeed.tasks.task import Request, Task
 
 if TYPE_CHECKING:  # the default lets a bare `Loader` annotate any loader; Python 3.13 has it too
@@ -44,7 +40,6 @@ else:
 
 MOST_THREADS = 4096
 MOST_DEVICES = 4096
-BATCHES_ON_DEVICE = 3  # the one that the caller waits for, and two ahead
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -90,7 +85,6 @@ class Loader(Generic[Item]):
     """
 
     batch_sampler = None  # Lightning reads this of any loader that has a `sampler`
-    _step_builder = StepBuilder
 
     @overload
     def __init__(
@@ -276,14 +270,41 @@ class Loader(Generic[Item]):
             "pad": None if self._static is None else hash_of(self._static.shape),
         }
 
+    def _pipeline(self) -> Pipeline:
+        self._follow_ranks()
+        return Pipeline(
+            task=self.task,
+            seed=self.seed,
+            order=self._order,
+            schedule=self._schedule,
+            rank=self._ranks.rank,
+            prefetcher=self._prefetcher,
+            has_threads=self._threads > 0,
+            static=self._static,
+            padded=self.padded,
+            stacked=self._stacked,
+            transform=self.transform,
+            delivery=self._delivery,
+            gather=self._gather,
+        )
+
     def __iter__(self) -> Iterator[Item]:
         self._rank_options.check_given()
         steps = len(self)
         start = self._cursor.new_pass()
-        modes = TorchModes.current() if self._runs_users_code() else None
-        route = self._route(ahead=self._threads > 0)
-        deliver = partial(self._deliver, start, modes, route)
+        deliver = partial(self._deliver, start, self._pipeline().caller())
         return Pass(deliver, start.place.step, steps, threaded=self._threads > 0)
+
+    def _deliver(
+        self, start: Start, caller: Caller, first_step: int
+    ) -> Generator[Item, None, None]:
+        results = self._pipeline().steps(self._cursor.settle(start), first_step, caller)
+        with closing(results):
+            for delivered, finished in enumerate(results, first_step + 1):
+                ready: list[Any] = [finished.hand_over()]
+                self.trimmed += finished.trimmed
+                self._cursor.delivered(start, delivered)
+                yield ready.pop()  # this frame must not keep the batch from being recycled
 
     def predict(
         self,
@@ -304,78 +325,12 @@ class Loader(Generic[Item]):
             key: The names of the key's columns. The default is those of the task's table, or else
                 of the node set's.
         """
-        if self._order.weights is not None or self._order.drop_last:
-            raise ValueError(
-                "with weights= or drop_last= some examples would get no prediction; "
-                "make a loader without them"
-            )
-        path = None if out is None else file_of_rank(out, self.rank, self.world_size)
-        loader = copy.copy(self)
-        loader._step_builder = StepsWithSeeds
-        loader._cursor = Cursor()
-        table = Predictions(self.task, key, self._stacked).table(model, loader)
-        if path is not None:
-            write_table(table, path)
-        return table
-
-    def _runs_users_code(self) -> bool:
-        return self.transform is not None or self.task.runs_users_code
-
-    def _deliver(
-        self,
-        start: Start,
-        modes: TorchModes | None,
-        route: Route | None,
-        first_step: int,
-    ) -> Generator[Item, None, None]:
-        rank = self.rank
-        builder = self._builder(self._cursor.settle(start), route)
-        examples = self._schedule.epoch(builder.streams.epoch)
-        steps = range(first_step, len(self))
-        results: Generator[Any, None, None] = self._prefetcher.run(
-            lambda some: builder.planned(examples.lanes(some, rank)),
-            steps,
-            modes,
-            may_inline=self._may_change_threads(),
-        )
-        if route is not None and route.sends_later:
-            results = self._prefetcher.followed_by(results, Finished.sent, BATCHES_ON_DEVICE, modes)
-        with closing(results):
-            for delivered, finished in enumerate(results, first_step + 1):
-                ready: list[Any] = [finished.hand_over()]
-                self.trimmed += finished.trimmed
-                self._cursor.delivered(start, delivered)
-                yield ready.pop()  # this frame must not keep the batch from being recycled
-
-    def _may_change_threads(self) -> bool:
-        """A user's function may read any state of its thread, so it stays off the caller's."""
-        return not self.task.runs_users_code and not self._has_users_transform()
-
-    def _has_users_transform(self) -> bool:
-        module = getattr(self.transform, "__module__", None) or ""
-        return self.transform is not None and not module.startswith("graphfeed.")
-
-    def _route(self, ahead: bool) -> Route | None:
-        if self._delivery is None:
-            return None
-        return self._delivery.route(
-            self.task.graph, self.transform, is_users=self._has_users_transform(), ahead=ahead
-        )
-
-    def _builder(self, epoch: int, route: Route | None) -> StepBuilder:
-        return self._step_builder(
-            task=self.task,
-            streams=Streams.of(self.seed, epoch),
-            static=self._static,
-            devices=self._order.devices if self._stacked else None,
-            transform=self.transform,
-            route=route,
-            gather=self._gather,
-        )
+        self._rank_options.check_given()
+        return predict(self._pipeline(), model, out, key)
 
     def take(self, indices: Any, epoch: int = 0) -> Item:
         """These examples as the loader would deliver them in this epoch: padded and transformed."""
-        return self._step_of(self.task, self.task.checked(indices), epoch)
+        return self._pipeline().one_step(self.task, self.task.checked(indices), epoch)
 
     def take_new(
         self,
@@ -390,18 +345,7 @@ class Loader(Generic[Item]):
     ) -> Item:
         """What `task.take_new` gives for these arguments, padded and transformed."""
         task = self.task.of_new_rows(Request(rows, nodes, edges, time, node_set, edge_set))
-        return self._step_of(task, np.arange(len(task)), epoch)
-
-    def _step_of(self, task: Task, examples: Array, epoch: int) -> Item:
-        self._follow_ranks()
-        if self.padded and len(examples) > self._order.batch_size * self._order.devices:
-            raise ValueError(f"{len(examples):,} examples are more than a padded step holds")
-        lanes = lanes_of(examples, self._order) if self.padded else [examples]
-        builder = self._builder(as_int(epoch, "epoch"), self._route(ahead=False))
-        if task is not self.task:
-            static = None if builder.static is None else builder.static.for_task(task)
-            builder = replace(builder, task=task, static=static)
-        return builder.unplanned(lanes).hand_over()
+        return self._pipeline().one_step(task, np.arange(len(task)), epoch)
 
 
 def _is_shuffled(shuffle: bool | None, weights: Any) -> bool:

@@ -1,8 +1,8 @@
 """Carry the caller's modes to whichever thread builds a batch.
 
 torch keeps `no_grad`, inference mode, autocast, the default device and the current CUDA stream
-for each thread. Without this, what a
-`transform` or a `map` computes would depend on the thread that happened to run it.
+for each thread. Without this, what a `transform` or a `map` computes would depend on the thread
+that happened to run it.
 """
 
 import sys

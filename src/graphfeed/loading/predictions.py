@@ -4,8 +4,8 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
 from graphfeed.kernels.jit import Array
+from graphfeed.loading.pipeline import Pipeline
 from graphfeed.loading.steps import Finished, StepBuilder
 from graphfeed.ops.stack import StackedBatch
 from graphfeed.tasks.joined import JoinedTask
@@ -30,6 +31,35 @@ from graphfeed.tasks.task import Task
 EXAMPLE = "example"
 PREDICTION = "prediction"
 SUFFIXES = (".parquet", ".csv")
+
+
+def predict(
+    pipeline: Pipeline,
+    model: Callable[[Any], Any],
+    out: str | os.PathLike[str] | None,
+    key: str | Sequence[str] | None,
+) -> Any:
+    """The work of `Loader.predict`, which describes the arguments."""
+    order = pipeline.order
+    if order.weights is not None or order.drop_last:
+        raise ValueError(
+            "with weights= or drop_last= some examples would get no prediction; "
+            "make a loader without them"
+        )
+    path = None if out is None else _file_of_rank(out, pipeline.rank, order.world_size)
+    predictions = _Predictions(pipeline.task, key, pipeline.stacked)
+    table = predictions.table(model, _first_epoch_with_seeds(pipeline))
+    if path is not None:
+        _write_table(table, path)
+    return table
+
+
+def _first_epoch_with_seeds(pipeline: Pipeline) -> Iterator[Any]:
+    """It starts when it is first read, so that the transform runs under `torch.no_grad` too."""
+    pipeline = pipeline._replace(step_builder=_StepsWithSeeds)
+    with closing(pipeline.steps(epoch=0, first_step=0, caller=pipeline.caller())) as steps:
+        for finished in steps:
+            yield finished.hand_over()
 
 
 class _SeedRows:
@@ -70,7 +100,7 @@ class _FinishedWithSeeds(Finished):
         return Finished.hand_over(self), self.seeds
 
 
-class StepsWithSeeds(StepBuilder):
+class _StepsWithSeeds(StepBuilder):
     """Gives each step's seeds beside it, as they were before any transform or device."""
 
     @property
@@ -87,7 +117,7 @@ class StepsWithSeeds(StepBuilder):
         return _FinishedWithSeeds(step.result, step.trimmed, step.in_transfer, rows)
 
 
-class Predictions:
+class _Predictions:
     """Gathers a task's predictions in an Arrow table."""
 
     def __init__(self, task: Task, key: str | Sequence[str] | None, stacked: bool) -> None:
@@ -98,7 +128,7 @@ class Predictions:
         self._stacked = stacked
 
     def table(self, model: Callable[[Any], Any], steps: Iterable[Any]) -> Any:
-        """Run the model on what `StepsWithSeeds` gave. The rows are in example order."""
+        """Run the model on what `_StepsWithSeeds` gave. The rows are in example order."""
         import pyarrow as pa
 
         torch = sys.modules.get("torch")
@@ -207,7 +237,7 @@ def _as_arrow(columns: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def file_of_rank(out: str | os.PathLike[str], rank: int, world_size: int) -> Path:
+def _file_of_rank(out: str | os.PathLike[str], rank: int, world_size: int) -> Path:
     """Where a rank writes: to `out` itself, or with several ranks to a file in that folder."""
     path = Path(out)
     if path.suffix.lower() not in SUFFIXES or "://" in str(out):
@@ -228,7 +258,7 @@ def file_of_rank(out: str | os.PathLike[str], rank: int, world_size: int) -> Pat
     return path if world_size == 1 else path / f"part-{rank:05}{ending}"
 
 
-def write_table(table: Any, path: Path) -> None:
+def _write_table(table: Any, path: Path) -> None:
     """Write Parquet or CSV. The file appears whole or not at all."""
     from pyarrow import csv, parquet
 
