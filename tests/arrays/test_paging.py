@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphfeed as gf
-from graphfeed.arrays import mapped_files, memory, paging, residency
+from graphfeed.arrays import cgroups, mapped_files, memory, paging, residency
 from graphfeed.arrays.dense import NO_ROWS, take
 from graphfeed.arrays.mapped_files import map_of, mapped, open_maps
 from graphfeed.arrays.residency import PAGE
@@ -366,9 +366,13 @@ def test_agl_records_ask_for_all_that_they_read(disk, tmp_path):
 )
 def test_the_room_for_files_is_within_a_jobs_limit(tmp_path, monkeypatch, membership, files):
     assert memory.room_for_files() > 1 << 20
-    for name, text in {"own": membership, **files}.items():
+    mounts = [
+        f"30 20 0:30 / {tmp_path} rw - cgroup2 cgroup2 rw",
+        f"32 20 0:32 / {tmp_path}/memory rw - cgroup cgroup rw,memory",
+    ]
+    texts = {"self/cgroup": membership, "self/mountinfo": "\n".join(mounts), **files}
+    for name, text in texts.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(cgroups, "PROC", tmp_path)
     assert memory.room_for_files() == 700

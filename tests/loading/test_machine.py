@@ -9,6 +9,7 @@ import pytest
 from helpers import random_graph
 
 import graphfeed as gf
+from graphfeed.arrays import cgroups
 from graphfeed.loading import machine
 
 LAUNCHER = 4321
@@ -26,7 +27,7 @@ def host(tmp_path, monkeypatch):
         masks = {0: set(range(own)), LAUNCHER: set(range(launcher))}
         monkeypatch.setattr(os, "sched_getaffinity", masks.get, raising=False)
         monkeypatch.setattr(machine, "_launcher", lambda variable: LAUNCHER)
-        monkeypatch.setattr(machine, "PROC", tmp_path)
+        monkeypatch.setattr(cgroups, "PROC", tmp_path)
         mounts = [
             "20 1 8:1 / / rw - ext4 /dev/sda1 rw",
             f"30 20 0:30 / {tmp_path}/v2 rw shared:9 - cgroup2 cgroup2 rw",

@@ -1,12 +1,11 @@
 """How much memory the page cache can have."""
 
-from collections.abc import Iterator
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-OWN_GROUPS = Path("/proc/self/cgroup")
-GROUPS = Path("/sys/fs/cgroup")
+from graphfeed.arrays.cgroups import cgroups_of
 
 
 class _Names(NamedTuple):
@@ -32,24 +31,11 @@ def room_for_files() -> int:
     import psutil  # only once a file is found not to be cached
 
     rooms = [psutil.virtual_memory().available]
-    for folder, names in _own_groups():
+    for folder in cgroups_of("self", "memory"):
+        names = _VERSION_2 if os.path.exists(folder / _VERSION_2.used) else _VERSION_1
         with suppress(OSError):  # the group is not visible here, or does not count memory
             rooms += _rooms_in(folder, names)
     return int(min(rooms))
-
-
-def _own_groups() -> Iterator[tuple[Path, _Names]]:
-    """The process's control groups, and those above them, whose limits hold too."""
-    if not OWN_GROUPS.exists():
-        return
-    for line in OWN_GROUPS.read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            if not controllers:
-                yield GROUPS / group, _VERSION_2
-            elif "memory" in controllers.split(","):
-                yield GROUPS / "memory" / group, _VERSION_1
 
 
 def _rooms_in(folder: Path, names: _Names) -> list[int]:

@@ -5,10 +5,9 @@ import os
 import re
 import sys
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-PROC = Path("/proc")
+from graphfeed.arrays.cgroups import cgroups_of
 
 # How launchers say how many ranks they started on this host. Slurm's comes last, since a job
 # step may itself run one of the others.
@@ -41,7 +40,7 @@ def cores_of_rank(world_size: int = 1) -> int:
     if variable == SLURM_RANKS:  # its daemon is not confined to the job's cores
         together = number_in("SLURM_CPUS_ON_NODE") or together
     shares = [len(own), together // ranks]
-    shared_quotas = _cpu_quotas(str(launcher))
+    shared_quotas = _cpu_quotas(launcher)
     for cgroup, quota in _cpu_quotas("self").items():
         shares.append(math.ceil(quota / ranks if cgroup in shared_quotas else quota))
     return max(min(shares), 1)
@@ -52,7 +51,7 @@ def memory_of_rank(world_size: int = 1) -> int:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    for cgroup in _cgroups(PROC / "self", "memory"):
+    for cgroup in cgroups_of("self", "memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):  # of cgroups v2 and v1
             with suppress(OSError, ValueError):  # no such file, or no limit
                 limits.append(int((cgroup / name).read_text()))
@@ -107,10 +106,10 @@ def _affinity(process: int) -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
-def _cpu_quotas(process: str) -> dict[Path, float]:
+def _cpu_quotas(process: int | str) -> dict[Path, float]:
     """In cores, for each of a process's cgroups that has one."""
     quotas = {}
-    for cgroup in _cgroups(PROC / process, "cpu"):
+    for cgroup in cgroups_of(process, "cpu"):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # v2 and v1
             with suppress(OSError, ValueError):  # no such file, or "max"
                 words = " ".join((cgroup / name).read_text() for name in names).split()
@@ -118,31 +117,3 @@ def _cpu_quotas(process: str) -> dict[Path, float]:
                 if quota > 0:
                     quotas[cgroup] = quota / period
     return quotas
-
-
-@lru_cache
-def _cgroups(process: Path, controller: str) -> list[Path]:
-    """The folders of a process's cgroup and of those around it, whose limits hold too."""
-    try:
-        memberships = (process / "cgroup").read_text(errors="replace").splitlines()
-        mounts = (PROC / "self/mountinfo").read_text(errors="replace").splitlines()
-    except OSError:
-        return []
-    paths = {}  # by the type of file system
-    for line in memberships:
-        _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
-    folders = []
-    for line in mounts:
-        if " - cgroup" not in line:
-            continue
-        mount, _, file_system = line.partition(" - ")
-        root, mount_point = mount.split()[3:5]
-        kind, *_, options = file_system.split()
-        if kind in paths and (kind == "cgroup2" or controller in options.split(",")):
-            # A container may have only its own part of the tree mounted.
-            is_mounted = paths[kind].is_relative_to(root)
-            inner = paths[kind].relative_to(root) if is_mounted else PurePosixPath()
-            folders += [Path(mount_point, each) for each in (inner, *inner.parents)]
-    return folders
