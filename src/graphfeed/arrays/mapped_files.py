@@ -127,14 +127,20 @@ def mapped_zeros(file: IO[bytes], size: int, *, scattered: bool = False) -> Arra
     return mapped(file, writable=True, scattered=scattered)
 
 
-def map_of(array: Array) -> tuple[Map, int] | None:
-    """The map that a contiguous array lies in, and the offset of its first byte there."""
+def map_under(array: Array | None) -> Map | None:
+    """The map that an array is a view of, if any."""
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base
-    if not isinstance(base, Map) or not array.flags.c_contiguous:
+    return base if type(base) is Map else None
+
+
+def map_of(array: Array) -> tuple[Map, int] | None:
+    """The map that a contiguous array lies in, and the offset of its first byte there."""
+    own = map_under(array)
+    if own is None or not array.flags.c_contiguous:
         return None
-    return base, array.ctypes.data - base.address
+    return own, array.ctypes.data - own.address
 
 
 def open_maps() -> list[Map]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphfeed.arrays import residency
-from graphfeed.arrays.mapped_files import Map
+from graphfeed.arrays.mapped_files import Map, map_under
 from graphfeed.arrays.residency import PAGE
 from graphfeed.kernels.jit import Array, hold_over_fork
 from graphfeed.kernels.paging import ask_for_pages, merge_pages, wait_for_pages
@@ -22,16 +22,9 @@ MOST_ASKED = 1 << 29  # bytes of one array at once; more might leave the cache b
 LONGEST_SEARCHED = 1 << 16  # bytes; a longer span is not worth reading whole for a search in it
 
 
-def _map_under(array: Array | None) -> Map | None:
-    base: Any = array
-    while isinstance(base, np.ndarray):
-        base = base.base
-    return base if type(base) is Map else None
-
-
 def on_disk(array: Array) -> bool:
     """Whether an array is now read from disk."""
-    base: Any = array.base  # as in `_map_under`, but every take pays for a call here
+    base: Any = array.base  # as in `map_under`, but every take pays for a call here
     while isinstance(base, np.ndarray):
         base = base.base
     if type(base) is not Map:
@@ -45,8 +38,8 @@ class Watch:
     """A fixed list of arrays, to ask about all at once. None stands for an array that is absent."""
 
     def __init__(self, arrays: Iterable[Array | None]) -> None:
-        self.arrays = [array for array in arrays if _map_under(array)]
-        self._maps = list({own for own in map(_map_under, self.arrays) if own})
+        self.arrays = [array for array in arrays if map_under(array)]
+        self._maps = list({own for own in map(map_under, self.arrays) if own})
         self._cached_until = 0.0 if self._maps else float("inf")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +136,7 @@ def rows_at_once(width: int) -> int:
 def _pages_of(spans: Spans) -> tuple[Array, Array] | None:
     """Where the runs of pages start and stop, or None if there is nothing to ask for."""
     array = spans.array
-    own = _map_under(array)
+    own = map_under(array)
     if array is None or own is None or not on_disk(array):
         return None
     if not array.size or not array.flags.c_contiguous:
