@@ -294,11 +294,15 @@ def _trace_slices(given: Mapping[str, Any], columns: dict[str, Column]) -> None:
         for name, values in given.items()
         if type(values) is np.ndarray or is_host_tensor(values)
     }
-    for name, part in arrays.items():
-        if part.flags.c_contiguous:
-            continue
-        for other, whole in arrays.items():
-            if row_width(whole) > row_width(part) and np.shares_memory(whole, part):
+    slices = {name: array for name, array in arrays.items() if not array.flags.c_contiguous}
+    if not slices:
+        return
+    widest_first = sorted(arrays, key=lambda name: -row_width(arrays[name]))
+    for name, part in slices.items():
+        for other in widest_first:
+            if row_width(arrays[other]) <= row_width(part):
+                break  # so a wide frame's columns are not compared with each other
+            if np.shares_memory(arrays[other], part):
                 origin = Origin("", name)
                 columns[name] = columns[name].replace(origins=(origin,))
                 origins = columns[other].origins or (Origin("", other),)
