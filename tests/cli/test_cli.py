@@ -293,3 +293,15 @@ def test_null_ends_and_time_units(run):
         graph = gf.open("e.gf")
         assert graph.node.keys.tolist() == ["1", "2"]
         assert list(graph.edge["at"]) == [np.datetime64("1970-01-02")]
+
+
+def test_a_flag_that_would_do_nothing_is_refused(run):
+    Path("water.xyz").write_text("2\n\nO 0 0 0\nH 0 0 1\n")
+    assert "--memory can bound only" in run("build water.xyz --memory 1GB -o w.gf", code=1)
+    for source in ("water.xyz", "data/graph.yaml", "data --layout tu"):
+        assert "do not apply: no_header" in run(f"build {source} --no-header -o w.gf", code=1)
+    assert not Path("w.gf").exists()
+
+
+def test_memory_reaches_a_build_from_tables(run):
+    assert "'lots'; give a size" in run("build data/graph.yaml --memory lots -o w.gf", code=1)

@@ -15,10 +15,7 @@ from graphfeed.cli.database import DatabaseFlags, TimeFlags, build_database, dat
 from graphfeed.cli.edge_table import ColumnFlags, build_edge_table, count_shared_keys
 from graphfeed.cli.output import AsJson, err, naming_flags, out, print_json
 from graphfeed.cli.structures import build_structures, holds_structures
-from graphfeed.remote.url import (
-    Location,
-    as_location,
-)
+from graphfeed.remote.url import Location, as_location
 from graphfeed.tables.arrow_import import import_arrow
 from graphfeed.tables.config import read_config
 from graphfeed.tables.yaml_file import load_yaml
@@ -81,7 +78,9 @@ def build(
         str | None,
         typer.Option(help=f"One of: {', '.join(LAYOUTS)}; or ase, for any file that ASE reads."),
     ] = None,
-    memory: Annotated[str, typer.Option(help="The most memory to use.")] = "1GB",
+    memory: Annotated[
+        str | None, typer.Option(help="The most memory to use; not for atoms. Default: 1GB.")
+    ] = None,
     partitions: Annotated[int | None, typer.Option(help="Build in this many parts.")] = None,
     scheduler: Scheduler = None,
     undirected: Annotated[
@@ -170,13 +169,15 @@ def build(
     store = as_location(output)
     began = time.perf_counter()
     with connected(scheduler) as client, warnings.catch_warnings(record=True) as caught:
-        options = {"out": store, "memory": memory, "partitions": partitions, "client": client}
+        options = {"out": store, "partitions": partitions, "client": client}
         warnings.simplefilter("always", gf.DroppedEdgesWarning)
+        if memory is not None:
+            options["memory"] = memory
         if like is not None:
             options["like"] = as_location(like)
         if from_a_database:
             unused = [name for name in given if name not in ("time", "time_unit", "bad_rows")]
-            _refuse_unused("the database", [*_ends(flags), *unused])
+            _refuse_unused("the database", [*flags.given_besides(), *unused])
             options["bad_rows"] = given.get("bad_rows", "error")
             times = TimeFlags(time_columns or [], time_format, time_unit)
             graph = build_database(source, database, times, options)
@@ -241,29 +242,25 @@ def _build(
             raise ValueError("--no-check-count is for --layout snap; leave it out")
         with naming_flags(FLAGS):
             return build_edge_table(source, flags, given, options)
-    ends = _ends(flags)
     if layout is None:
-        _refuse_unused(source, [*ends, *given])
+        _refuse_unused(source, [*flags.given_besides(), *given])
         config = load_yaml(source)
         if isinstance(config, dict) and "database" in config:
             return gf.from_database(**database_config(source, config) | options)
         return gf.from_tables(**read_config(source) | options)
     read = named(LAYOUTS, layout, "layout")
     if read is gf.read_snap:  # one table, so all but its ends can be described
-        _refuse_unused(source, ends)
+        _refuse_unused(source, flags.ends())
         usable = FLAGS
     else:
         own = {"ogb": "undirected", "mtx": "encoding"}.get(layout)
-        _refuse_unused(source, [*ends, *(name for name in given if name != own)])
+        unused = [name for name in given if name != own]
+        _refuse_unused(source, [*flags.given_besides(), *unused])
         usable = {
             argument: flag for argument, flag in FLAGS.items() if argument.split("=")[0] == own
         }
     with naming_flags(usable):
         return read(source, **given, **options)
-
-
-def _ends(flags: ColumnFlags) -> list[str]:
-    return [end for end in ("src", "dst") if getattr(flags, end) is not None]
 
 
 def _refuse_unused(source: Location | str, unused: Collection[str]) -> None:

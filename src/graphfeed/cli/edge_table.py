@@ -8,9 +8,7 @@ import numpy as np
 import graphfeed as gf
 from graphfeed.arrays.checks import UnknownNameError
 from graphfeed.arrays.dense import pieces
-from graphfeed.remote.url import (
-    Location,
-)
+from graphfeed.remote.url import Location
 from graphfeed.tables.column_names import Name, default_name
 
 
@@ -41,6 +39,14 @@ class ColumnFlags:
             entries = [entry.strip() for entry in self.columns.split(",") if entry.strip()]
             found["columns"] = dict(map(self._typed_column, entries))
         return found
+
+    def ends(self) -> list[str]:
+        """Which of `src` and `dst` were given."""
+        return [end for end in ("src", "dst") if getattr(self, end) is not None]
+
+    def given_besides(self) -> list[str]:
+        """The names of the flags that were given, and that `arguments` does not hold."""
+        return [*self.ends(), "no_header"] if self.no_header else self.ends()
 
     def end(self, text: str) -> tuple[str, Name]:
         """`user:user_id` as a node set and a column. A column alone is for the set `"node"`."""

@@ -13,9 +13,7 @@ from graphfeed.arrays.times import is_dated
 from graphfeed.cli.output import AsJson, Store, megabytes, out, print_json, print_table
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.remote.url import (
-    as_location,
-)
+from graphfeed.remote.url import as_location
 from graphfeed.store.check import check_store
 
 BAR_WIDTH = 30

@@ -10,13 +10,17 @@ import graphfeed as gf
 from graphfeed.arrays.checks import one_of
 from graphfeed.cli.cluster import Scheduler, connected
 from graphfeed.cli.output import AsJson, naming_flags, out, print_json
-from graphfeed.cli.sampling import FLAGS, ExampleFlags, SamplerFlags, Sampling, Withhold
+from graphfeed.cli.sampling import (
+    FLAGS,
+    ExampleFlags,
+    SamplerFlags,
+    Sampling,
+    Withhold,
+    all_history,
+)
 from graphfeed.records.tfgnn.tfrecord import Compression
 from graphfeed.records.tfgnn.unigraph import read_seeds, unigraph_task
-from graphfeed.remote.url import (
-    Location,
-    as_location,
-)
+from graphfeed.remote.url import Location, as_location
 from graphfeed.store.publish import staging_beside
 from graphfeed.tasks.examples import KnownRows
 
@@ -118,7 +122,6 @@ def _spec_task(
 ) -> gf.Task:
     """As with --fanouts, seeds without times of their own see all of the graph's history."""
     sampler = gf.read_sampling_spec(spec)
-    is_timed = any(rows.time for rows in graph.sets.values())
     seeds_have_times = any(
         nodes.time for name, nodes in graph.nodes.items() if name == sampler.seed_set
     )
@@ -128,7 +131,7 @@ def _spec_task(
             sampler,
             seeds,
             schema,
-            time="all" if is_timed and not seeds_have_times else None,
+            time=None if seeds_have_times else all_history(graph),
             withhold=withhold,
             timeless=timeless or (),
         )

@@ -242,14 +242,14 @@ class Sampling:
         ids = {self.seed_set(graph): rows}
         with naming_flags(FLAGS):
             return gf.ClusterTask(
-                graph, parts, ids, time=_all_history(graph), **self._given(options)
+                graph, parts, ids, time=all_history(graph), **self._given(options)
             )
 
     def _after_all(self, graph: gf.Graph) -> Any:
         """The time of examples that see all history. Hops that go back need one to start from."""
         unit = graph.finest_time_unit()
         if not self._goes_back or unit is None:
-            return _all_history(graph)
+            return all_history(graph)
         every = (ticks_of(rows, unit) for rows in graph.sets.values())
         last = max(own.max(where=own != NEVER, initial=0) for own in every if own is not None)
         return np.int64(last + 1).view(unit)
@@ -259,5 +259,6 @@ class Sampling:
         return {option: value for option, value in options.items() if value is not None}
 
 
-def _all_history(graph: gf.Graph) -> str | None:
+def all_history(graph: gf.Graph) -> str | None:
+    """The `time=` of examples that see every row of the graph."""
     return "all" if any(rows.time for rows in graph.sets.values()) else None

@@ -34,8 +34,12 @@ def build_structures(
     source: Location, flags: ColumnFlags, given: dict[str, Any], options: dict[str, Any]
 ) -> gf.Graph:
     """A store with a component for each structure; and edges, if the flags ask for them."""
+    if "memory" in options:
+        raise ValueError(
+            f"{source} holds atoms, and --memory can bound only a build from tables; leave it out"
+        )
     unused = [name for name in given if name not in OWN_FLAGS]
-    unused += [end for end in ("src", "dst") if getattr(flags, end) is not None]
+    unused += flags.given_besides()
     unused += [name for name in ("partitions", "client") if options[name] is not None]
     if unused:
         raise ValueError(f"{source} holds atoms, so these do not apply: {', '.join(unused)}")
