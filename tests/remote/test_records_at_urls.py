@@ -2,10 +2,10 @@
 
 import json
 import pickle
-import sys
 
 import numpy as np
 import pytest
+from commands import outcome_of
 from helpers import contents, random_graph
 from services import (
     WRITES,
@@ -19,7 +19,6 @@ from services import (
 )
 
 import graphfeed as gf
-from graphfeed.cli.main import main
 from graphfeed.remote.url import as_location
 
 URL = "bucket://data/out"
@@ -175,11 +174,8 @@ def test_every_command_takes_urls(tmp_path, monkeypatch, capsys):
 
     def run(command, code=0):
         words = command.replace("~", "bucket://me:secret@data").split()
-        monkeypatch.setattr(sys, "argv", ["graphfeed", *words])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == code and "secret" not in out + err, err
+        exit_code, out, err = outcome_of(capsys, words)
+        assert exit_code == code and "secret" not in out + err, err
         return json.loads(out) if "--json" in command else out + err
 
     assert "at bucket://***@data/g.gf" in run(
