@@ -27,6 +27,7 @@ from graphfeed.sampling.backend import Backend, DrawRequest
 from graphfeed.sampling.eligible import Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Draws
 from graphfeed.sampling.steps import Step
+from graphfeed.store.read import StoreIdentity
 
 PLACED_SECONDS = 2  # between looks at which workers there are
 LEAST_BATCHES_UNDER_WAY = 8  # each waits for several round trips in turn
@@ -40,7 +41,10 @@ class Route:
     def __init__(self, rows: Array, size: int, count: int) -> None:
         owners = partition_bounds(size, count).searchsorted(rows, "right") - 1
         parts = by_partition(owners, count)
-        self.places = {number: own for number, own in enumerate(parts) if len(own)} or {0: parts[0]}
+        # By partition: the places, among `rows`, of those that it holds.
+        self.places = {number: own for number, own in enumerate(parts) if len(own)}
+        if not self.places:  # one is asked all the same, for an empty answer of the right dtypes
+            self.places = {0: parts[0]}
         self.back = np.empty(len(rows), INT64)  # from the answers end to end, to the rows' order
         self.back[np.concatenate(parts)] = np.arange(len(rows))
 
@@ -69,7 +73,7 @@ class Partitions(Backend):
     `traffic` counts the requests, and their bytes each way.
     """
 
-    def __init__(self, identity: tuple[Any, ...], count: int | None, client: Client) -> None:
+    def __init__(self, identity: StoreIdentity, count: int | None, client: Client) -> None:
         names = [each.name for each in workers_of(client)]
         self.identity = identity
         self.count = count or len(names)
@@ -137,7 +141,10 @@ class Partitions(Backend):
     def ask_by_row(
         self, size: int, rows: Array, head: tuple[Any, ...], *arrays: Array | None
     ) -> tuple[Route, list[Any]]:
-        """Call each partition that holds some of `rows`, with its share of each array."""
+        """Call each partition that holds some of `rows`, with its share of each array.
+
+        `head` is the method's name, and the arguments that come before the arrays.
+        """
         route = Route(rows, size, self.count)
         requests = {
             number: (*head, *(None if each is None else each[own] for each in arrays))
@@ -164,15 +171,20 @@ class Partitions(Backend):
         if rules is None or rules.cutoffs is None:  # only the rules of time look at the seeds
             seeds = {}
         answers = self.ask({number: ("draw", own, rules, seeds) for number, own in shares.items()})
+        # A partition answers its shares in the order of the requests.
         coming: dict[int, Iterator[Draws]] = {number: iter(own) for number, own in answers.items()}
-        return [Draws(*route.runs([next(coming[n]) for n in route.places])) for route in routes]
+        draws = []
+        for route in routes:
+            parts = [next(coming[number]) for number in route.places]
+            draws.append(Draws(*route.runs(parts)))
+        return draws
 
     def pairs(self, graph: Graph, name: str, unit: np.dtype[Any] | None = None) -> "_Pairs":
         """A pair belongs to the partition of its `dst`."""
         return _Pairs(self, name, unit, graph.nodes[graph.edges[name].dst_set].size)
 
 
-def _reconnected(identity: tuple[Any, ...], count: int, scheduler: str) -> Partitions:
+def _reconnected(identity: StoreIdentity, count: int, scheduler: str) -> Partitions:
     with _connecting:  # a worker's second thread would get its client before that has connected
         client = get_client(scheduler)
     return Partitions(identity, count, client)
@@ -189,6 +201,8 @@ def _share_of(request: DrawRequest, own: Array) -> PartitionDraw:
 
 
 class _Source:
+    """Stands for a step's `Neighborhoods`, which the partitions hold."""
+
     def __init__(self, step: Step, timed: bool, num_nodes: int) -> None:
         self.step = step
         self.timed = timed
@@ -202,16 +216,21 @@ class _Source:
 
 
 class _Pairs:
+    """Stands for an edge set's `PairSet`, likewise."""
+
     def __init__(self, partitions: Partitions, name: str, unit: Any, num_dst: int) -> None:
         self._ask = partitions.ask_by_row
-        self._of = name, unit
+        self._name = name
+        self._unit = unit
         self._num_dst = num_dst
 
     def holds(self, src: Array, dst: Array, below: Array | None = None) -> Array:
-        route, found = self._ask(self._num_dst, dst, ("holds", *self._of), src, dst, below)
+        request = "holds", self._name, self._unit
+        route, found = self._ask(self._num_dst, dst, request, src, dst, below)
         return take(np.concatenate(found), route.back)
 
     def edges_between(self, src: Array, dst: Array) -> tuple[Array, Array]:
-        route, found = self._ask(self._num_dst, dst, ("edges_between", *self._of), src, dst)
+        request = "edges_between", self._name, self._unit
+        route, found = self._ask(self._num_dst, dst, request, src, dst)
         offsets, ids = route.runs(found)
         return offsets, ids

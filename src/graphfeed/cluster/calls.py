@@ -155,4 +155,5 @@ def spread(
         while ahead:
             yield from results(client, [ahead.popleft()])
     finally:
-        ahead.clear()  # Dask drops the steps that nothing waits for, and a traceback would
+        # Dask drops the steps whose futures are gone, and a traceback would keep these alive.
+        ahead.clear()

@@ -60,8 +60,10 @@ class _Keys(KeyIndex):
     """Each partition has a table of its own rows' keys."""
 
     def __init__(self, partitions: Partitions, name: str, keys: Keys) -> None:
-        self._partitions, self._name, self._keys = partitions, name, keys
-        self._kind = self._keys.kind if isinstance(self._keys, Ragged) else self._keys.dtype
+        self._partitions = partitions
+        self._name = name
+        self._keys = keys
+        self._kind = keys.kind if isinstance(keys, Ragged) else keys.dtype
         self.count = len(keys)
 
     @property
@@ -69,7 +71,8 @@ class _Keys(KeyIndex):
         return self._keys
 
     def find(self, sought: Keys) -> Array:
-        return np.max(self._partitions.ask_all("find", self._name, sought), axis=0)
+        rows = self._partitions.ask_all("find", self._name, sought)
+        return np.max(rows, axis=0)  # each partition that lacks a key says -1
 
 
 class ClusterGraph(StoredGraph):

@@ -26,7 +26,7 @@ from graphfeed.sampling.eligible import Frontier, Rules, SeedIds
 from graphfeed.sampling.neighborhoods import Draws, Neighborhoods
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.sampling.steps import Step
-from graphfeed.store.read import reopen
+from graphfeed.store.read import StoreIdentity, reopen
 
 T = TypeVar("T")
 Message = list[Array]
@@ -63,13 +63,17 @@ class Partition:
         self._lock = threading.RLock()
 
     def _once(self, make: Callable[..., T], *arguments: Any) -> T:
+        """What one of this object's methods gives. It is called once for these arguments."""
+        key = make.__name__, *arguments
         with self._lock:
-            if (key := (make.__name__, *arguments)) not in self._kept:
+            if key not in self._kept:
                 self._kept[key] = make(*arguments)
             return self._kept[key]
 
     def _range(self, size: int) -> range:
-        return range(*partition_bounds(size, self._count)[self._number : self._number + 2])
+        """This partition's rows of a set of that size."""
+        bounds = partition_bounds(size, self._count)
+        return range(bounds[self._number], bounds[self._number + 1])
 
     def _share(self, name: str, direction: Direction) -> _Share:
         whole = self._graph.edges[name]
@@ -194,7 +198,7 @@ def _counted_from(first_node: int, rules: Rules, step: Step) -> Rules:
 
 
 @lru_cache(STORES_KEPT)
-def _partitions(identity: tuple[Any, ...], count: int) -> list[Partition]:
+def _partitions(identity: StoreIdentity, count: int) -> list[Partition]:
     graph = reopen(*identity)
     return [Partition(graph, number, count) for number in range(count)]
 
@@ -216,7 +220,8 @@ def unpacked(message: Message) -> Any:
 def answer(address: bytes, request: bytes) -> Message:
     """Call a method of a partition. Any worker can, so Dask may move a request when one is lost."""
     stay_under_limit()
-    (identity, number, count), (method, *arguments) = map(pickle.loads, (address, request))
+    identity, number, count = pickle.loads(address)
+    method, *arguments = pickle.loads(request)
     with _opening:  # or threads that ask at once would each open the store and index it
         partition = _partitions(identity, count)[number]
     return packed(getattr(partition, method)(*arguments))

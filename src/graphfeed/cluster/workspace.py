@@ -27,7 +27,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends an array that lies in a file as its place there. `paths` are the files so named."""
 
     def __init__(self, value: Any) -> None:
-        super().__init__(stream := io.BytesIO())
+        stream = io.BytesIO()
+        super().__init__(stream)
         self.paths: set[str] = set()
         self.dump(value)
         self.message = stream.getvalue()

@@ -63,12 +63,9 @@ class Connection:
 
 def _own_options(options: Mapping[str, Any], protocols: list[str]) -> dict[str, Any]:
     """One call may reach several services, as `{"s3": {...}, "gs": {...}}`. Each gets its own."""
-    import fsspec
-
-    known = {*fsspec.available_protocols(), *fsspec.registry}
     own = {}
     for name, value in options.items():
-        if name not in known or not isinstance(value, Mapping):
+        if not (isinstance(value, Mapping) and is_protocol(name)):
             own[name] = value
             continue
         for protocol in protocols:

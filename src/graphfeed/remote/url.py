@@ -299,11 +299,13 @@ def as_url(given: Any, options: StorageOptions = None) -> Url | None:
     head = found["head"].lower()
     login = re.match(rf".*?://(?:{LOGIN})", head + found["link"])
     path = found["link"]
-    if login:
-        head, path = login[0], path[len(login[0]) - len(head) :]
+    if login:  # it goes from the path to the head
+        path = path[len(login[0]) - len(head) :]
+        head = login[0]
     query = ""
     if protocol in WEB and "?" in path:
-        path, query = path[: path.index("?")], path[path.index("?") :]
+        query = path[path.index("?") :]
+        path = path.removesuffix(query)
     return Url(protocol, head, path.rstrip("/"), query + (found["rest"] or ""), dict(options or {}))
 
 

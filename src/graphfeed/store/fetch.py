@@ -19,7 +19,7 @@ class FetchedFiles(Files):
     """The arrays of a cached copy, which stays in the cache for as long as they are used."""
 
     def __init__(
-        self, url: Url, copy: cache_folder.Entry, entries: Manifest, verify: bool | None
+        self, url: Url, copy: cache_folder.Entry, entries: manifest.Entry, verify: bool | None
     ) -> None:
         self._url = url
         self._copy = copy
@@ -74,9 +74,12 @@ def keep_as_cached_copy(built: Path, url: Url) -> cache_folder.Entry:
 
 
 def fetch(
-    url: Url, entries: Manifest, folder: Path, reserve: Callable[[int], object] = int
+    url: Url, entries: Manifest, folder: Path, reserve: Callable[[int], object] | None = None
 ) -> None:
-    """Make `folder` a checked copy of a store. What it holds of the store already is kept."""
+    """Make `folder` a checked copy of a store. What it holds of the store already is kept.
+
+    `reserve` is told the store's size before anything is fetched.
+    """
     arrays = entries.get("arrays")
     if not isinstance(arrays, dict) or not all(map(ARRAY_FILE.fullmatch, arrays)):
         raise _damaged(url / MANIFEST, "it does not list the files of arrays")
@@ -88,7 +91,8 @@ def fetch(
             raise _damaged(url / name, "it is missing") from None
 
     files = for_each(planned, arrays, url)
-    reserve(sum(file.stat.size or 0 for file in files))
+    if reserve is not None:
+        reserve(sum(file.stat.size or 0 for file in files))
     for _ in range(2):  # the second time for what an earlier call left wrong, or the network spoilt
         try:
             download(files, url.name, check_versions=False)
@@ -114,7 +118,7 @@ def _is_sound(folder: Path) -> bool:
         return False
 
 
-def _fault(path: Path, entry: Manifest) -> str | None:
+def _fault(path: Path, entry: manifest.Entry) -> str | None:
     """What is wrong with an array's file, if anything."""
 
     def has_checksum() -> bool:

@@ -21,6 +21,7 @@ ARRAY_FILE = re.compile(r"[a-z0-9_.-]+\.[0-9a-f]{16}\.npy")
 CHUNK_BYTES = 1 << 24
 
 Manifest = dict[str, Any]
+Entry = dict[str, Any]  # a part of it: what it says of one set, column or array
 
 
 def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -42,7 +43,7 @@ def checksum(array: Array) -> str:
     return hasher.hexdigest()
 
 
-def json_checksum(entry: Manifest) -> str:
+def json_checksum(entry: Entry) -> str:
     """XXH3-64 of an entry as compact JSON, less its own checksum."""
     body = {key: value for key, value in entry.items() if key != "checksum"}
     return xxhash.xxh3_64_hexdigest(json.dumps(body, separators=(",", ":")).encode())

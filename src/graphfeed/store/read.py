@@ -25,8 +25,7 @@ from graphfeed.store import manifest
 from graphfeed.store.edited import FromStore
 from graphfeed.store.fetch import FetchedFiles, cached_copy
 from graphfeed.store.files import Files
-
-Entry = dict[str, Any]
+from graphfeed.store.manifest import Entry, Manifest
 
 
 class StoreIdentity(NamedTuple):
@@ -127,7 +126,7 @@ def reopen(path: Location, verify: bool | None, checksum: str) -> StoredGraph:
 
 
 def _opened(
-    place: Location, entries: Entry, verify: bool | None, copy: cache_folder.Entry | None
+    place: Location, entries: Manifest, verify: bool | None, copy: cache_folder.Entry | None
 ) -> StoredGraph:
     """The graph of a manifest. A store at a URL is read from its cached copy."""
     place = place.absolute()  # a graph keeps no connection open
@@ -155,7 +154,7 @@ class _Reader:
         self._files = files
         self._components = components
 
-    def graph(self, entries: Entry) -> Graph:
+    def graph(self, entries: Manifest) -> Graph:
         nodes = {name: self._nodes(entry) for name, entry in entries["nodes"].items()}
         edges = {}
         for name, entry in entries["edges"].items():

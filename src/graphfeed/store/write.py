@@ -21,9 +21,8 @@ from graphfeed.kernels.jit import Array
 from graphfeed.remote.url import Location, PathOrUrl, StorageOptions, as_location
 from graphfeed.store import manifest
 from graphfeed.store.files import read_back, remember_read_back
+from graphfeed.store.manifest import Entry
 from graphfeed.store.publish import publish, staging, written_whole
-
-Entry = dict[str, Any]
 
 
 def save(graph: Graph, path: PathOrUrl, storage_options: StorageOptions = None) -> None:
@@ -51,7 +50,7 @@ def write_and_publish(
 
     A file is named by its content, and the manifest names the files. So one walk through the
     graph lists its arrays, and once they are written, a second makes the manifest's entries.
-    Who will open a store at a URL says `needs_copy`, and holds the result until then.
+    A caller that will open a store at a URL passes `needs_copy`, and holds the result until then.
     """
     folder = staged / "store"
     folder.mkdir()
@@ -74,17 +73,16 @@ def write_and_publish(
     return copy
 
 
-def _write_array(folder: Path, item: tuple[int, str, Array]) -> tuple[str, Entry]:
+def _write_array(folder: Path, item: _ArrayToWrite) -> tuple[str, Entry]:
     """Write a `.npy` file, and give its name and its entry in the manifest."""
-    number, label, array = item
-    array = np.ascontiguousarray(array)
+    array = np.ascontiguousarray(item.array)
     entry = {
         "dtype": array.dtype.name,
         "shape": list(array.shape),
         "xxh3": manifest.checksum(array),
     }
-    slug = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[:80]
-    name = f"{number}-{slug}.{manifest.json_checksum(entry)}.npy"
+    slug = re.sub(r"[^a-z0-9_.]+", "-", item.label.lower())[:80]
+    name = f"{item.number}-{slug}.{manifest.json_checksum(entry)}.npy"
     with written_whole(folder / name, folder.parent) as file:
         descr = manifest.stored_dtype(array.dtype).str
         header = {"descr": descr, "fortran_order": False, "shape": array.shape}
