@@ -22,10 +22,11 @@ from graphfeed.records.agl.message import unpacked
 from graphfeed.records.shards import verify
 from graphfeed.store.manifest import checksum
 from graphfeed.tables.cells import as_ragged, plain
+from graphfeed.tables.column_names import Name
 from graphfeed.tables.delimited import DelimitedFile
 from graphfeed.tables.parts import Part
 from graphfeed.tables.sources import Source
-from graphfeed.tables.specs import Name, Table
+from graphfeed.tables.specs import Table
 from graphfeed.tables.workspace import Workspace
 
 JOB_BYTES = 1 << 20  # of cells; their messages then stay in the cache until they are written

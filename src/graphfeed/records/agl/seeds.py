@@ -21,7 +21,7 @@ from graphfeed.records.agl.columns import (
 from graphfeed.records.agl.decode import Decoded
 from graphfeed.records.agl.message import set_name
 from graphfeed.records.wire import Messages
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 
 
 def _target_titles(header: Sequence[str]) -> dict[str, LabelTitles]:

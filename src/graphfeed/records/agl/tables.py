@@ -13,7 +13,8 @@ from graphfeed.records.agl.spec import AglFeature, Layout, parse_spec
 from graphfeed.remote.url import PathOrUrl, StorageOptions
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
-from graphfeed.tables.specs import EdgeTable, Field, NodeTable
+from graphfeed.tables.field_spec import Field
+from graphfeed.tables.specs import EdgeTable, NodeTable
 
 
 def _parse_cells(cells: Column, features: dict[str, AglFeature], file: str) -> dict[str, Column]:

@@ -15,7 +15,7 @@ from graphfeed.records.shards import table_source
 from graphfeed.records.tfgnn.features import Feature, decode_feature, find_features
 from graphfeed.records.tfgnn.tfrecord import Records
 from graphfeed.tables.arrow_import import import_arrow
-from graphfeed.tables.specs import Field
+from graphfeed.tables.field_spec import Field
 
 TFRECORD_NAME = re.compile(r"[.-](tfrecords?|tfr)\b")
 RECORDS_AT_ONCE = 1 << 14

@@ -19,7 +19,8 @@ from graphfeed.records.tfgnn.table_files import TableFile, open_table
 from graphfeed.remote.url import Location, PathOrUrl, as_location, beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
-from graphfeed.tables.specs import BadRows, EdgeTable, Field, NodeTable, Table
+from graphfeed.tables.field_spec import Field
+from graphfeed.tables.specs import BadRows, EdgeTable, NodeTable, Table
 from graphfeed.tasks.examples import KnownRows
 from graphfeed.tasks.links import LinkTask
 from graphfeed.tasks.nodes import NodeTask
