@@ -1,7 +1,7 @@
 """The options with which commands sample from a store: a sampler, and its examples."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import typer
@@ -259,6 +259,6 @@ class Sampling:
         return {option: value for option, value in options.items() if value is not None}
 
 
-def all_history(graph: gf.Graph) -> str | None:
+def all_history(graph: gf.Graph) -> Literal["all"] | None:
     """The `time=` of examples that see every row of the graph."""
     return "all" if any(rows.time for rows in graph.sets.values()) else None
