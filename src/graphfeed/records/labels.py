@@ -5,12 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.graph.seeds import LABEL, Seeds
-
-
-def label_columns(seeds: Seeds) -> dict[str, Column]:
-    """What the seeds are to predict: their label and their targets."""
-    return {name: seeds.column(name) for name in (LABEL, *seeds.targets) if name in seeds}
+from graphfeed.graph.seeds import Seeds
 
 
 def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
@@ -18,7 +13,7 @@ def for_writing(tables: Mapping[str, Seeds]) -> dict[str, Seeds]:
 
     Seeds that lack a label are unmasked, since masked ones are not written.
     """
-    labels = {table: label_columns(seeds) for table, seeds in tables.items()}
+    labels = {table: seeds.label_columns() for table, seeds in tables.items()}
     # Several tables' labels may share one feature, so all change their dtype if one must.
     with_gaps = {
         name for own in labels.values() for name, label in own.items() if label.valid is not None

@@ -9,7 +9,6 @@ from graphfeed.arrays.ragged import Ragged
 from graphfeed.arrays.times import as_ticks
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.seeds import RELATION, Seeds
-from graphfeed.records.labels import label_columns
 
 # Columns of ours, for what AGL's own tables never need.
 SEED_TABLES = "graphfeed_targets"  # the names of a row's seed tables
@@ -118,7 +117,7 @@ def _cells_of(seeds: Seeds, whole: bool) -> dict[str, _Cells]:
         if RELATION in seeds:
             cells[LINK_RELATION] = _Cells(_as_text(seeds[RELATION].astype(np.int64)))
 
-    for name, label in label_columns(seeds).items():
+    for name, label in seeds.label_columns().items():
         if isinstance(label.values, Ragged) or label.values.dtype.kind in "cmM":
             raise TypeError(f"AGL's labels are numbers or vectors, not {label.describe()}")
         titles = LabelTitles.of_target(name) if name in seeds.targets else LABEL_TITLES
