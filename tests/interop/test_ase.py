@@ -1,16 +1,14 @@
 """Structures from ASE, in Python and on the command line."""
 
-import sys
-
 import ase.io
 import numpy as np
 import pytest
 from ase.build import bulk, fcc111, molecule
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
+from commands import outcome_of
 
 import graphfeed as gf
-from graphfeed.cli.main import main
 from graphfeed.interop.adapters import ase as adapter
 
 
@@ -33,12 +31,9 @@ def build(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def build(arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["graphfeed", "build", *arguments.split(), "-o", "g.gf"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        error = capsys.readouterr().err
-        assert stop.value.code == code, error
-        return " ".join(error.split()) if code else gf.open("g.gf")
+        outcome = outcome_of(capsys, ["build", *arguments.split(), "-o", "g.gf"])
+        assert outcome.code == code, outcome.err
+        return " ".join(outcome.err.split()) if code else gf.open("g.gf")
 
     return build
 
