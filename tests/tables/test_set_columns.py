@@ -1,6 +1,7 @@
 """Tables whose cells say which set a row belongs to."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -108,3 +109,38 @@ def test_type_columns_give_each_end_its_set_over_many_chunks():
             np.testing.assert_array_equal(
                 graph.nodes[dst_set].keys[edges.dst], triples["tail"][own]
             )
+
+
+def posts_by_kind(rows, **options):
+    users = gf.NodeTable({"id": ["u"], "joined": [5]}, "id", time="joined")
+    posts = gf.NodeTable(
+        rows, "id", set_column="kind", columns=["likes"], links={"by": "user"}, **options
+    )
+    return gf.from_tables({"user": users, "post": posts})
+
+
+def test_dates_are_sought_in_the_columns_that_a_split_table_leaves_out():
+    rows = {"id": ["p", "q"], "kind": ["a", "b"], "by": ["u", "u"], "likes": [1, 2]}
+    graph = posts_by_kind(rows | {"note": ["hello", "there"]})
+    assert dict(graph.nodes["b"].items()) == {"likes": [2], "time": [5]}
+    with pytest.raises(ValueError, match="'a' has dates in 'written'"):
+        posts_by_kind(rows | {"written": ["2020-01-02", "2020-01-03"]})
+
+
+def test_a_split_table_that_leaves_columns_out_may_end_in_the_key_total():
+    rows = {"id": ["p", "q", "Total"], "kind": ["a"] * 3, "by": ["u"] * 3, "other": [1, 1, 5]}
+    graph = posts_by_kind(rows | {"likes": [1, 2, 4]}, inherit_time=True)
+    assert graph.nodes["a"]["likes"].tolist() == [1, 2, 4]
+    with pytest.raises(ValueError, match="looks like a totals row"):
+        posts_by_kind(rows | {"likes": [1, 2, 3]}, inherit_time=True)
+
+
+@pytest.mark.parametrize("frame", [pa.table, pd.DataFrame])
+@pytest.mark.parametrize("split", [False, True])
+def test_a_link_may_name_a_column_that_its_target_leaves_out(frame, split):
+    rows = frame({"id": [1, 2], "kind": ["user"] * 2, "mail": ["a", "b"], "age": [3, 4]})
+    users = gf.NodeTable(rows, "id", columns=["age"], set_column="kind" if split else None)
+    posts = gf.NodeTable({"id": [8, 9], "by": ["b", "a"]}, "id", links={"by": ("user", "mail")})
+    graph = gf.from_tables({"vertex" if split else "user": users, "post": posts})
+    assert graph.edges["post_by"].dst.tolist() == [1, 0]
+    assert list(graph.nodes["user"]) == ["age"]

@@ -453,3 +453,41 @@ def test_single_typed_numbers_split_as_those_of_a_text_file(cells, field):
     assert contents(typed) == contents(text)
     if "category" not in str(field):
         assert typed.node["v"].tolist() == [[cell] for cell in cells]
+
+
+def test_a_time_field_without_a_source_reads_the_column_time():
+    table = gf.NodeTable({"id": [7], "time": [2]}, "id", time=gf.Field(unit="D"))
+    nodes = gf.from_tables({"node": table}).node
+    assert nodes.time == "time"
+    assert nodes["time"] == [np.datetime64("1970-01-03")]
+
+
+def test_some_files_may_list_destinations_where_others_have_one_a_cell(out):
+    pq.write_table(pa.table({"a": [1, 2, 3], "b": [2, 3, 1], "w": [1, 2, 3]}), "e1.parquet")
+    pq.write_table(pa.table({"a": [1, 2], "b": [[], [1, 2]], "w": [4, 5]}), "e2.parquet")
+    pq.write_table(pa.table({"a": [3], "b": [3], "w": [6]}), "e3.parquet")
+    graph = gf.from_tables(edges={"edge": gf.EdgeTable("e*.parquet", "a", "b")}, out=out)
+    assert graph.node.keys_of(graph.edge.src).tolist() == [1, 2, 3, 2, 2, 3]
+    assert graph.node.keys_of(graph.edge.dst).tolist() == [2, 3, 1, 1, 2, 3]
+    assert graph.edge["w"].tolist() == [1, 2, 3, 5, 5, 6]
+
+
+def test_the_checks_of_a_wide_table_do_not_open_its_file_for_each_column(monkeypatch):
+    cells = {f"c{at}": [1, 2, 4] for at in range(100)}
+    pq.write_table(pa.table({"id": ["p", "q", "Total"], "by": ["u"] * 3, **cells}), "n.parquet")
+    opened = []
+    parquet_file = pq.ParquetFile
+    monkeypatch.setattr(
+        pq, "ParquetFile", lambda *a, **k: opened.append(a) or parquet_file(*a, **k)
+    )
+    users = gf.NodeTable({"id": ["u"], "joined": [5]}, "id", time="joined")
+    posts = gf.NodeTable("n.parquet", "id", links={"by": "user"})
+    graph = gf.from_tables({"user": users, "post": posts})
+    assert graph.nodes["post"]["time"].tolist() == [5, 5, 5]
+    assert len(opened) < 20
+
+
+def test_a_column_of_words_costs_no_query(monkeypatch):
+    monkeypatch.delattr("graphfeed.tables.readings.in_duckdb")
+    nodes = gf.from_tables({"node": gf.NodeTable(saved("id,name\n1,Ann\n2,Bo\n"), "id")}).node
+    assert nodes["name"].tolist() == ["Ann", "Bo"]

@@ -208,7 +208,7 @@ class Converter:
         # An empty cell of a text file is an empty list; only a typed table can say "no list".
         missing = arrow.nulls(given.cells) & self._listed
         ragged = Ragged.of(values=cast(Array | Ragged, column.values), offsets=offsets, kind="list")
-        return Column.of(ragged, ~missing if missing.any() else None, column.vocabulary)
+        return _masked(ragged, missing, column.vocabulary)
 
     def _present(self, values: pa.Array) -> pa.Array:
         return without_missing(values) if self._reading else arrow.empty_as_null(values)

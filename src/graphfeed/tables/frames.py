@@ -10,7 +10,7 @@ from graphfeed.tables.cells import naming
 from graphfeed.tables.column_names import Name
 from graphfeed.tables.delimited import fold
 from graphfeed.tables.parts import Part, part_in_memory, staged_part
-from graphfeed.tables.specs import NodeTable, Table
+from graphfeed.tables.specs import Table, may_be_searched_for_dates
 from graphfeed.tables.workspace import Workspace
 
 
@@ -42,9 +42,11 @@ def frame_part(table: Table, wanted: list[Name], label: str, workspace: Workspac
 
 
 def _refuse_doubtful_positions(frame: Any, wanted: list[Name], label: str) -> None:
-    labels = list(frame.columns)
+    positions: dict[Any, int] = {}
+    for at, column in enumerate(frame.columns):
+        positions.setdefault(column, at)
     for name in wanted:
-        if isinstance(name, int) and name in labels and labels.index(name) != name:
+        if isinstance(name, int) and positions.get(name, name) != name:
             raise ValueError(
                 f"in {label}, {name} is both a position and another column's label; "
                 f"give labels as strings, such as '{name}'"
@@ -53,9 +55,7 @@ def _refuse_doubtful_positions(frame: Any, wanted: list[Name], label: str) -> No
 
 def _may_hold_dates(frame: Any, table: Table) -> list[str]:
     """The columns of a pandas frame to look over before it inherits a time. Arrow reads these."""
-    if not isinstance(table, NodeTable) or not table.links:
-        return []
-    if table.time is not None or table.inherit_time is not None:
+    if not may_be_searched_for_dates(table):
         return []
     from pandas.api.types import infer_dtype  # type: ignore[import-untyped]
 

@@ -146,8 +146,11 @@ class Nodes:
             else:
                 ids = self._keyed_rows(column, given, find)
             found.append(ids.astype(dtype))
-            if given.offsets is not None:
-                rows = rows or Spool(space)
+            if rows is None and given.offsets is not None:
+                rows = Spool(space)
+                for piece in pieces(given.start):  # earlier files had one key a cell
+                    rows.append(np.arange(piece.start, piece.stop))
+            if rows is not None:
                 rows.append(given.rows(np.arange(len(given.values))))
         return End(found.finish(), None if rows is None else rows.finish())
 

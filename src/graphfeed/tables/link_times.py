@@ -1,7 +1,7 @@
 """A table without a time takes the latest time of the rows that it points at, through any chain."""
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.latest import spread_latest
 
+T = TypeVar("T")
 TIME = "time"  # the column of an inherited time
 
 
@@ -30,6 +31,18 @@ class _Timed(NamedTuple):
 
     first: int
     times: Array
+
+
+def reached(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[T]:
+    """The starts, and all that any number of steps lead to, the nearest first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for each in found:  # which grows meanwhile
+        for other in step(each):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
 
 
 def heirs_among(
@@ -137,9 +150,6 @@ def _origins(
     name: str, heirs: Mapping[str, list[Pointers]], own_times: Mapping[str, Column]
 ) -> tuple[Origin, ...]:
     """The table columns that an heir's times may have come from."""
-    reached = [name]
-    for heir in reached:  # which grows meanwhile
-        targets = dict.fromkeys(each.target for each in heirs.get(heir, ()))
-        reached += [target for target in targets if target not in reached]
-    columns = [own_times[each] for each in reached if each in own_times]
+    above = reached([name], lambda heir: [each.target for each in heirs.get(heir, ())])
+    columns = [own_times[each] for each in above if each in own_times]
     return tuple(dict.fromkeys(origin for column in columns for origin in column.origins))

@@ -1,6 +1,6 @@
 """A user's table once it is opened for a build, and the columns that it gives its set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Generic, NamedTuple, Self, TypeVar, cast
@@ -36,7 +36,14 @@ class SetColumns(NamedTuple):
 class OpenTable(Generic[Spec]):
     """Opening a table refuses a wrong column name. `source` is None if it has only a size."""
 
-    def __init__(self, name: str, spec: Spec, workspace: Workspace, names: TableNames) -> None:
+    def __init__(
+        self,
+        name: str,
+        spec: Spec,
+        workspace: Workspace,
+        names: TableNames,
+        linked: Sequence[Name] = (),
+    ) -> None:
         self.name = name
         self.earlier: Mapping[str, Column] = {}  # the set's columns in an earlier graph
         self.only_earlier = False  # whether those are its default columns
@@ -52,7 +59,7 @@ class OpenTable(Generic[Spec]):
         self._time = spec.time_field() if isinstance(spec, SetTable) else None
         if spec.source is None:
             return
-        self.source = Source(spec, self._wanted(), repr(name), workspace)
+        self.source = Source(spec, self._wanted(), repr(name), workspace, linked=linked)
         if self.source.paths:
             self._own = names.of_files(self.source.paths, name, spec.sheet)
             self._own.header = self._own.header or self.source.parts[0].names

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from graphfeed.arrays.columns import Column
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
-from graphfeed.tables.column_names import spelled
+from graphfeed.tables.column_names import Name, names_in, spelled
 from graphfeed.tables.open_tables import OpenTable, Spec
 from graphfeed.tables.origins import TableNames
 from graphfeed.tables.set_columns import MixedNodes, split_edges
@@ -36,8 +36,9 @@ class Opener:
         """The tables of node sets and edge sets."""
         tables = OpenTables({}, {}, {})
         mixed: dict[str, MixedNodes] = {}
+        linked = _linked_columns(nodes)
         for name, spec in nodes.items():
-            opened = [self._open(name, spec)]
+            opened = [OpenTable(name, spec, self._workspace, self._names, linked[name])]
             joined = [self._open(f"{name}.join[{at}]", each) for at, each in enumerate(spec.join)]
             if spec.set_column is not None:
                 earlier = {} if self._earlier is None else self._earlier.nodes
@@ -107,6 +108,20 @@ def _add(tables: dict[str, OpenTable[Spec]], table: OpenTable[Spec], kind: str) 
             f"two tables make the {kind} set {table.name!r}; read them as one, by a glob"
         )
     tables[table.name] = table
+
+
+def _linked_columns(nodes: Mapping[str, NodeTable]) -> dict[str, list[Name]]:
+    """For each table, the columns that links may name in place of its key."""
+    linked: dict[str, list[Name]] = {name: [] for name in nodes}
+    split = [name for name, table in nodes.items() if table.set_column is not None]
+    for table in nodes.values():
+        for target in (table.links or {}).values():
+            if not isinstance(target, str):
+                node_set, columns = target
+                # Which sets a split table makes is not known before it is read.
+                for name in [node_set] if node_set in nodes and node_set not in split else split:
+                    linked[name] += names_in(columns)
+    return linked
 
 
 def _refuse_links_to(mixed: Mapping[str, MixedNodes], nodes: Mapping[str, NodeTable]) -> None:

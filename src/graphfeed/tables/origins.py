@@ -37,6 +37,7 @@ class TableNames:
 
     def __init__(self) -> None:
         self._tables: dict[Hashable, NamedTable] = {}
+        self._taken: set[str] = set()
 
     def of_files(
         self, paths: Iterable[Path], name: str, sheet: str | int | None = None
@@ -53,9 +54,9 @@ class TableNames:
         if known:
             table = known[0]
         else:
-            taken = {table.name for table in self._tables.values()}
-            while name in taken:  # a node set and an edge set may share a name
+            while name in self._taken:  # a node set and an edge set may share a name
                 name += "'"
+            self._taken.add(name)
             table = NamedTable(name)
         for identity in identities:
             self._tables.setdefault(identity, table)

@@ -37,17 +37,14 @@ def refuse_own_dates(name: str, table: NodeTable, source: Source) -> None:
     links = [column for link in table.links or () for column in names_in(link)]
     keys = [] if table.key is None else names_in(table.key)
     fields = (table.columns or {}).values()
-    declared = [
-        column
-        for field in fields
-        if field.kind == "time" or field.unit or field.format
-        for column in field.sources
-    ]
-    dates = [
-        column
-        for column in _columns_but(source, links)
-        if column in declared or _has_dates(source, column, column in keys)
-    ]
+    declared = {column for field in fields if field.kind == "time" for column in field.sources}
+    columns = _columns_but(source, links)
+    with source.reading_in_groups(columns):
+        dates = [
+            column
+            for column in columns
+            if column in declared or _has_dates(source, column, column in keys)
+        ]
     if dates:
         raise ValueError(
             f"{name!r} has dates in {listed(dates)} and no time, so its rows would be seen as "

@@ -34,6 +34,23 @@ class Use(NamedTuple):
     defines: bool
 
 
+class Numbered(NamedTuple):
+    """One partition's distinct keys, and for each column the numbers that its share has among them.
+
+    A key is placed where it first stands in all the columns, end to end.
+    """
+
+    distinct: Placed
+    numbers: list[Array]
+
+
+class Found(NamedTuple):
+    """The node set's rows of one partition's distinct keys, and of its share of each column."""
+
+    of_keys: Array
+    of_shares: list[Array]
+
+
 def _pieces(size: int) -> list[slice]:
     return some_pieces(size, MOST_ROWS_A_CHUNK)
 
@@ -67,27 +84,28 @@ def _deal(workspace: Workspace, kind: Any, count: int, use: Use) -> list[Placed]
 
 def _number(
     workspace: Workspace, kind: Any, uses: list[tuple[bool, int]], shares: list[Placed]
-) -> tuple[Placed, list[Array]]:
-    """A partition's distinct keys, placed where each first stands; and each share's numbers.
+) -> Numbered:
+    """Number a partition's keys, given its share of each column.
 
     `uses` says whether each column defines, and how many keys all columns before it have.
     """
-    index, firsts, numbers = KeyIndex(kind, workspace.space.allocate), Spool(workspace.space), []
+    index = KeyIndex(kind, workspace.space.allocate)
+    firsts = Spool(workspace.space)
+    numbers = []
     for (defines, before), (places, keys) in zip(uses, shares, strict=True):
         own = Spool(workspace.space)
         for piece in _pieces(len(places)):
-            known, sought = index.count, _part(keys, piece).values
+            known = index.count
+            sought = _part(keys, piece).values
             rows = index.add(sought) if defines else index.find(sought)  # type: ignore[arg-type]
             new = rows > np.maximum.accumulate(np.r_[known - 1, rows])[:-1]
             firsts.append(places[piece][new] + before)
             own.append(rows)
         numbers.append(own.finish())
-    return Placed(firsts.finish(), Column.of(index.keys)), numbers
+    return Numbered(Placed(firsts.finish(), Column.of(index.keys)), numbers)
 
 
-def _as_rows(
-    workspace: Workspace, firsts: list[Array], job: tuple[Array, list[Array]]
-) -> tuple[Array, list[Array]]:
+def _as_rows(workspace: Workspace, firsts: list[Array], job: tuple[Array, list[Array]]) -> Found:
     """A partition's keys and numbers as rows: a key's row is how many keys came before it."""
     own, numbers = job
     rows = workspace.space.allocate(len(own) + 1, INT64)
@@ -98,7 +116,7 @@ def _as_rows(
     for spool, each in zip(answers, numbers, strict=True):
         for piece in _pieces(len(each)):
             spool.append(take(rows, each[piece] + 1))
-    return rows[1:], [spool.finish() for spool in answers]
+    return Found(rows[1:], [spool.finish() for spool in answers])
 
 
 def _in_order(workspace: Workspace, shares: list[Placed]) -> Column:
@@ -117,16 +135,20 @@ class JoinedKeys:
         layout = [(use.defines, int(at)) for use, at in zip(uses.values(), totals, strict=False)]
         partitions = map(list, zip(*dealt, strict=True))
         numbered = workspace.map(partial(_number, workspace, kind, layout), partitions)
-        jobs = [(distinct.places, numbers) for distinct, numbers in numbered]
-        found = workspace.map(partial(_as_rows, workspace, [own for own, _ in jobs]), jobs)
-        shares = [Placed(own[0], each[0].values) for own, each in zip(found, numbered, strict=True)]
+        firsts = [each.distinct.places for each in numbered]
+        jobs = [(each.distinct.places, each.numbers) for each in numbered]
+        found = workspace.map(partial(_as_rows, workspace, firsts), jobs)
+        shares = [
+            Placed(rows.of_keys, each.distinct.values)
+            for rows, each in zip(found, numbered, strict=True)
+        ]
         (keys,) = workspace.map(partial(_in_order, workspace), [shares])
         self.keys: Any = keys.values
         self.count = len(keys)
         self._answers = {
             label: [
-                Placed(share.places, Column.of(own[1][at]))
-                for share, own in zip(dealt[at], found, strict=True)
+                Placed(share.places, Column.of(rows.of_shares[at]))
+                for share, rows in zip(dealt[at], found, strict=True)
             ]
             for at, label in enumerate(uses)
         }

@@ -32,6 +32,7 @@ class Part:
     read: Read
     separator: str | None = None  # of a text file, all of whose cells are text
     mixed: Collection[int] = ()  # columns of JSON values of several types, read as text
+    left_out: Collection[int] = ()  # columns that `read` cannot give, since a copy lacks them
 
     @cached
     def _positions_by_folded_name(self) -> dict[str, list[int]]:

@@ -132,6 +132,8 @@ def _iso_times(workspace: Workspace, cells: pa.Array) -> pa.Array:
         return cells.cast(pa.timestamp("us"))
     cells = _matching(cells, ISO_TIME)
     cells = null_where(cells, pc.match_substring_regex(cells, r":[0-9]{2}\.[0-9]{6}0*[1-9]"))
+    if cells.null_count == len(cells):  # so that a column of words costs no query
+        return pa.nulls(len(cells), pa.timestamp("us"))
     return in_duckdb(workspace, "TRY_CAST(cell AS TIMESTAMPTZ)", cells).cast(pa.timestamp("us"))
 
 

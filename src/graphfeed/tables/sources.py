@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ class Source:
     """The parts of a table, one after another.
 
     `wanted` are the columns that are asked for by name or position. With `blanks`, a text file's
-    blank rows count.
+    blank rows count. `linked` are further columns that links may name, which no copy may lack.
     """
 
     row_in_file: Callable[[Part, int], int] | None = None  # if its parts have only some rows
@@ -72,8 +72,10 @@ class Source:
         label: str,
         workspace: Workspace,
         blanks: bool = False,
+        linked: Sequence[Name] = (),
     ) -> None:
         self.table = table
+        self.linked = linked
         self.workspace = workspace
         self._groups: dict[Name, list[Name]] = {}  # each column's, within `reading_in_groups`
         self._held: dict[Name, list[Chunk]] = {}  # the group that was read last
@@ -88,7 +90,7 @@ class Source:
             root = root_of(table.source, workspace.home)
             self.parts = with_folder_columns(parts, self.paths, root)
         else:
-            self.parts = [frame_part(table, wanted, f"the table of {label}", workspace)]
+            self.parts = [frame_part(table, [*wanted, *linked], f"the table of {label}", workspace)]
             self.table = replace(table, source=label)  # steps on workers need not carry the frame
         self.rows = sum(part.rows for part in self.parts)
         if isinstance(table, SetTable) and table.size not in (None, self.rows):
@@ -119,7 +121,7 @@ class Source:
         taken = {first.position(name) for name in used}
         columns: dict[str, Name] = {}
         for at in range(len(first.types)):
-            if at in taken or self._is_row_index(at):
+            if at in taken or at in first.left_out or self._is_row_index(at):
                 continue
             if first.names and (name := first.names[at]):
                 in_lower_case = first.separator and len(first.positions_like(name)) == 1
@@ -173,6 +175,7 @@ class Source:
         """
         names = list(dict.fromkeys(names))
         size = self.workspace.held_bytes // (USUAL_CELL_BYTES * max(self.rows, 1))
+        self._groups = {}  # a new one, since the sources of a split table are copies of each other
         if min(size, len(names)) > FEW_COLUMNS:
             for start in range(0, len(names), size):
                 group = names[start : start + size]
@@ -195,9 +198,8 @@ class Source:
                 return
             for name, cells in zip(group, chunk.cells, strict=True):
                 held[name].append(Chunk(chunk.start, [cells], chunk.from_text_file))
-        if all(
-            part.separator for part in self.parts
-        ):  # one chunk of text converts sooner than many
+        # One chunk of text converts sooner than many.
+        if all(part.separator for part in self.parts):
             for name, chunks in held.items():
                 joined = pa.concat_arrays([chunk.cells[0] for chunk in chunks])
                 held[name] = [Chunk(0, [arrow.plain(joined)], from_text_file=True)]

@@ -123,7 +123,7 @@ class SetTable(Table):
         """The time column's name in the graph, and how to make it."""
         if self.time is None:
             return None
-        field = self.time if isinstance(self.time, Field) else Field(self.time)
+        field = as_field("time", self.time if isinstance(self.time, Field) else Field(self.time))
         name = field.source if isinstance(field.source, str) else "time"
         field = (self.columns or {}).get(name, field) if self.time == name else field
         return name, replace(field, kind="time", dtype=None, unit=field.unit or self.time_unit)
@@ -182,15 +182,14 @@ class NodeTable(SetTable):
             object.__setattr__(self, "links", _as_links(self.links))
         joined = self.join if isinstance(self.join, list | tuple) else [self.join]
         object.__setattr__(self, "join", tuple(map(self._as_joined, joined)))
-        if self.source is None and (self.roles() or self.size is self.sizes is None):
+        has_size = self.size is not None or self.sizes is not None
+        if self.source is None and (self.roles() or not has_size):
             raise ValueError("a node table needs a source; or no key, and a size")
         timed = [table for table in (self, *self.join) if table.time is not None]
         if len(timed) > 1:
             raise ValueError("a node set has one time; give time= to only one of its tables")
-        if (
-            one_of(self.missing_time, get_args(MissingTime), "missing_time") != "error"
-            and not timed
-        ):
+        one_of(self.missing_time, get_args(MissingTime), "missing_time")
+        if self.missing_time != "error" and not timed:
             raise ValueError("missing_time is for gaps in the time column; give time= too")
         if self.inherit_time is not None:
             object.__setattr__(self, "inherit_time", as_flag(self.inherit_time, "inherit_time"))
@@ -222,6 +221,13 @@ class NodeTable(SetTable):
         """As for any table, and the joined tables too."""
         joined = [table.with_files(locate) for table in self.join]
         return replace(super().with_files(locate), join=joined)
+
+
+def may_be_searched_for_dates(table: Table) -> bool:
+    """Whether it may inherit a time unasked. All of its columns are then looked over first."""
+    if not isinstance(table, NodeTable) or not table.links:
+        return False
+    return table.time is None and table.inherit_time is None
 
 
 def _as_links(given: Any) -> dict[KeyName, str | tuple[str, KeyName]]:
@@ -333,7 +339,9 @@ class DroppedEdgesWarning(UserWarning):
 
     def __init__(self, table: str, count: int, reasons: list[str]) -> None:
         super().__init__(table, count, reasons)
-        self.table, self.count, self.reasons = table, count, reasons
+        self.table = table
+        self.count = count
+        self.reasons = reasons
 
     def __str__(self) -> str:
         return f"dropped {self.count:,} rows of {self.table!r}: {'; '.join(self.reasons)}"

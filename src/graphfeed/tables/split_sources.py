@@ -13,6 +13,7 @@ from graphfeed.kernels.jit import Array
 from graphfeed.tables.column_names import Name
 from graphfeed.tables.parts import Part, staged_part
 from graphfeed.tables.sources import Source
+from graphfeed.tables.specs import may_be_searched_for_dates
 
 ROW = -1  # stands for the column of each row's number in its file
 
@@ -22,6 +23,7 @@ class _SortedPart:
 
     def __init__(self, source: Source, part: Part, groups: Array, positions: list[int]) -> None:
         self._places = {at: place for place, at in enumerate([*positions, ROW])}
+        self.left_out = set(range(len(part.types))) - set(positions)
         self.runs: dict[int, list[range]] = {}  # each group's rows in the copy
         types = [*(part.types[at] for at in positions), pa.int64()]
         schema = pa.schema([(str(place), kind) for place, kind in enumerate(types)])
@@ -63,8 +65,9 @@ def split_source(source: Source, groups: Array, count: int, wanted: list[Name]) 
     first = 0
     for part in source.parts:
         positions = list(range(len(part.types)))
-        if source.table.columns is not None:
-            positions = sorted({part.position(name) for name in wanted})
+        if source.table.columns is not None and not may_be_searched_for_dates(source.table):
+            linked = [name for name in source.linked if isinstance(name, int) or source.has(name)]
+            positions = sorted({part.position(name) for name in (*wanted, *linked)})
         copies.append(_SortedPart(source, part, groups[first : first + part.rows], positions))
         first += part.rows
     sources = []
@@ -72,7 +75,10 @@ def split_source(source: Source, groups: Array, count: int, wanted: list[Name]) 
         own = copy(source)
         own.parts = [
             replace(
-                part, rows=sum(map(len, each.runs.get(group, ()))), read=partial(each.read, group)
+                part,
+                rows=sum(map(len, each.runs.get(group, ()))),
+                read=partial(each.read, group),
+                left_out=each.left_out,
             )
             for part, each in zip(source.parts, copies, strict=True)
         ]

@@ -15,17 +15,23 @@ def refuse_totals_row(source: Source, key: list[Name], last_key: object) -> None
     """Stop if the last row is named like a total, and holds the sum of some column."""
     if str(last_key).strip(" :").lower() not in WORDS or source.rows < 2:
         return
-    for name, column in source.other_columns(key).items():
-        try:
-            values = np.asarray(
-                make_column(name, Field(column, kind="number"), Problems(source)).values
-            )
-        except ValueError:  # it does not hold numbers
-            continue
-        numbers = values.ndim == 1 and values.dtype.kind in "iuf"
-        if numbers and values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1]):
-            raise ValueError(
-                f"{source.where(source.rows - 1)}: {last_key!r} looks like a totals row, since its "
-                f"{column!r} is the sum of the others; remove it, or give size={source.rows} if it "
-                "is a node"
-            )
+    others = source.other_columns(key).values()
+    with source.reading_in_groups(others):
+        for column in others:
+            if _ends_in_its_sum(source, column):
+                raise ValueError(
+                    f"{source.where(source.rows - 1)}: {last_key!r} looks like a totals row, since "
+                    f"its {column!r} is the sum of the others; remove it, or give "
+                    f"size={source.rows} if it is a node"
+                )
+
+
+def _ends_in_its_sum(source: Source, column: Name) -> bool:
+    try:
+        made = make_column(str(column), Field(column, kind="number"), Problems(source))
+        values = np.asarray(made.values)
+    except ValueError:  # it does not hold numbers
+        return False
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        return False
+    return bool(values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1]))

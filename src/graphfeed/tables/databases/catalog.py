@@ -1,8 +1,9 @@
 """What every kind of database gives: a list of its tables, and the rows of each."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -90,18 +91,24 @@ def order_of(query: Query) -> list[str]:
     return sorted(query.columns, key=lambda column: column != query.time)
 
 
-def in_declared_spelling(table: CatalogTable, tables: list[CatalogTable]) -> list[ForeignKey]:
-    """A table's foreign keys, in a database whose references may be written in any case."""
-    links = []
-    for link in table.links:
-        schema, name = link.table
-        by_name = {each.name.name: each for each in tables if each.name.schema == schema}
-        parent = by_name.get(_spelled(name, by_name))
-        if parent is not None:
-            targets = tuple(_spelled(target, parent.types) for target in link.targets)
-            link = ForeignKey(link.columns, parent.name, targets)
-        links.append(link._replace(columns=tuple(_spelled(c, table.types) for c in link.columns)))
-    return links
+def in_declared_spelling(tables: Collection[CatalogTable]) -> list[CatalogTable]:
+    """The tables of a database whose foreign keys may write names in any case."""
+    by_schema: dict[str, dict[str, CatalogTable]] = defaultdict(dict)
+    for table in tables:
+        by_schema[table.name.schema][table.name.name] = table
+
+    def respelled(link: ForeignKey, table: CatalogTable) -> ForeignKey:
+        columns = tuple(_spelled(column, table.types) for column in link.columns)
+        by_name = by_schema[link.table.schema]
+        parent = by_name.get(_spelled(link.table.name, by_name))
+        if parent is None:
+            return link._replace(columns=columns)
+        targets = tuple(_spelled(target, parent.types) for target in link.targets)
+        return ForeignKey(columns, parent.name, targets)
+
+    return [
+        replace(table, links=[respelled(link, table) for link in table.links]) for table in tables
+    ]
 
 
 def _spelled(name: str, declared: Collection[str]) -> str:

@@ -87,8 +87,9 @@ def choose_tables(
         table.key = _as_names((choices.keys or {}).get(name, table.declared.key))
         table.check_columns(table.key)
         table.exact.update(table.key)
+    by_place = {table.declared.name: table for table in chosen.values()}
     for name, table in chosen.items():
-        _add_links(table, (choices.links or {}).get(name) or {}, chosen)
+        _add_links(table, (choices.links or {}).get(name) or {}, chosen, by_place)
     for table in chosen.values():
         _set_time(table, choices)
         _set_fields(table, choices)
@@ -144,12 +145,16 @@ def _as_names(given: Any) -> Names:
     return (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)
 
 
-def _add_links(table: ChosenTable, given: Any, chosen: Mapping[str, ChosenTable]) -> None:
+def _add_links(
+    table: ChosenTable,
+    given: Any,
+    chosen: Mapping[str, ChosenTable],
+    by_place: Mapping[TableName, ChosenTable],
+) -> None:
     """The declared foreign keys, and the user's in place of any on the same columns."""
     if not isinstance(given, Mapping):
         raise TypeError(f"the links of {table.name!r} are {given!r}; give {{column: table}}")
     given = {_as_names(columns): target for columns, target in given.items()}
-    by_place = {each.declared.name: each for each in chosen.values()}
     for columns, place, targets in table.declared.links:
         if columns in given:
             continue

@@ -89,10 +89,7 @@ class DuckDb:
             else:  # DuckDB allows no foreign key into another schema
                 link = ForeignKey(tuple(columns), TableName(schema, parent), tuple(targets))
                 table.links.append(link)
-        found = list(tables.values())
-        for table in found:
-            table.links = in_declared_spelling(table, found)
-        return found
+        return in_declared_spelling(tables.values())
 
     def read(self, query: Query) -> Rows:
         """The rows. Those of a table without a key come as they were inserted."""

@@ -122,10 +122,7 @@ class Sqlite:
             columns, targets = zip(*own_pairs, strict=True)
             link = ForeignKey(columns, TableName(SCHEMA, parent), targets if all(targets) else ())
             tables[name].links.append(link)
-        found = list(tables.values())
-        for table in found:
-            table.links = in_declared_spelling(table, found)
-        return found
+        return in_declared_spelling(tables.values())
 
     def read(self, query: Query) -> Rows:
         """The rows, each column in one type."""

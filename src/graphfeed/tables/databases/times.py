@@ -1,17 +1,15 @@
 """Stop where a table's own times would be passed over, since its later rows would leak."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 import pyarrow as pa
 
 from graphfeed.arrays.checks import listed
 from graphfeed.tables.databases.catalog import CatalogTable, TableName
 from graphfeed.tables.databases.choices import INHERIT, ChosenTable
+from graphfeed.tables.link_times import reached
 from graphfeed.tables.own_dates import holds_times
-
-T = TypeVar("T")
 
 
 def check_times(
@@ -62,16 +60,8 @@ def _parents(table: ChosenTable) -> set[str]:
     return {parent for parent, _ in table.links.values()}
 
 
-def _reached(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[T]:
-    """The starts, and all that any number of steps lead to."""
-    found = list(dict.fromkeys(starts))
-    for each in found:
-        found += [other for other in dict.fromkeys(step(each)) if other not in found]
-    return found
-
-
 def _inherits_a_time(table: ChosenTable, chosen: Mapping[str, ChosenTable]) -> bool:
-    above = _reached([table.name], lambda n: _parents(chosen[n]) if chosen[n].inherits else ())
+    above = reached([table.name], lambda n: _parents(chosen[n]) if chosen[n].inherits else ())
     return any(chosen[name].time is not None for name in above)
 
 
@@ -84,7 +74,7 @@ def _dated_parents(
         return [link.table for link in by_place[place].links] if place in by_place else []
 
     above = [
-        by_place[each] for each in _reached(table.left_out_parents, parents) if each in by_place
+        by_place[each] for each in reached(table.left_out_parents, parents) if each in by_place
     ]
     return [each.name.name for each in above if (each.time if has_manifest else each.dates)]
 

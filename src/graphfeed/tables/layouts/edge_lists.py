@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graphfeed.graph.graph import Graph
-from graphfeed.remote.url import (
-    PathOrUrl,
-)
+from graphfeed.remote.url import PathOrUrl
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
 from graphfeed.tables.field_spec import Field

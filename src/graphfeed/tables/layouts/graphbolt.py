@@ -1,5 +1,6 @@
 """GraphBolt's `OnDiskDataset`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,13 +11,9 @@ import numpy as np
 from graphfeed.arrays.checks import listed
 from graphfeed.arrays.literals import open_npy
 from graphfeed.graph.graph import Graph
-from graphfeed.graph.names import names_of
+from graphfeed.graph.names import Triple, names_of
 from graphfeed.kernels.jit import Array
-from graphfeed.remote.url import (
-    PathOrUrl,
-    as_location,
-    beside,
-)
+from graphfeed.remote.url import PathOrUrl, as_location, beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
 from graphfeed.tables.field_spec import Field
@@ -40,7 +37,7 @@ def read_graphbolt(folder: PathOrUrl, **options: Any) -> Graph:
             return downloads.file(beside(path, name))
 
         try:
-            nodes, edges = _graphbolt_tables(load_yaml(path), local)
+            nodes, edges = _Metadata(load_yaml(path), local).tables()
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} is not the metadata of an OnDiskDataset: {error!r}") from None
         return from_tables(nodes, edges, **options)
@@ -59,66 +56,90 @@ def _with_labels(known: Any, size: int, ids: Array, path: Path) -> Any:
     return known
 
 
-def _graphbolt_tables(
-    about: Any, local: Callable[[str], Path]
-) -> tuple[dict[str, NodeTable], dict[str, EdgeTable]]:
-    def file(entry: Any, formats: tuple[str, ...] = ("numpy",)) -> Path:
+class _Metadata:
+    """The content of `metadata.yaml`. `local` gives the path of a file that it names."""
+
+    def __init__(self, about: Any, local: Callable[[str], Path]) -> None:
+        self._about = about
+        self._local = local
+        self._graph = about["graph"]
+        self._sizes = {entry.get("type") or "node": entry["num"] for entry in self._graph["nodes"]}
+        # By domain and type. Each table takes its own out.
+        self._columns: dict[tuple[str, str], dict[str, Field]] = defaultdict(dict)
+
+    def tables(self) -> tuple[dict[str, NodeTable], dict[str, EdgeTable]]:
+        """The node tables and the edge tables."""
+        for owner in (self._about, self._graph):
+            for entry in owner.get("feature_data") or ():
+                columns = self._columns[entry["domain"], entry.get("type") or entry["domain"]]
+                columns[entry["name"]] = Field(file=self._file(entry))
+        tasks = self._about.get("tasks") or []
+        for number, task in enumerate(tasks):
+            self._add_task(task, f"{task.get('name', number)}_" if len(tasks) > 1 else "")
+        nodes = {
+            name: NodeTable(size=size, columns=self._columns.pop(("node", name), {}))
+            for name, size in self._sizes.items()
+        }
+        entries = self._edge_entries()
+        edges = {
+            name: self._edge_table(triple, entries[triple])
+            for triple, name in names_of(entries, self._sizes).items()
+        }
+        for domain, name in self._columns:
+            raise ValueError(
+                f"there are features for the {domain} type {name!r}, which the graph lacks"
+            )
+        return nodes, edges
+
+    def _file(self, entry: Any, formats: tuple[str, ...] = ("numpy",)) -> Path:
         if entry["format"] not in formats:
             raise ValueError(
                 f"{entry['path']} has the format {entry['format']!r}; graphfeed reads no pickle, "
                 "so save it with numpy.save"
             )
-        return local(entry["path"])
+        return self._local(entry["path"])
 
-    graph = about["graph"]
-    sizes = {entry.get("type") or "node": entry["num"] for entry in graph["nodes"]}
-    columns: dict[tuple[str, str], dict[str, Field]] = {}
-    for entry in [*(about.get("feature_data") or ()), *(graph.get("feature_data") or ())]:
-        owner = entry["domain"], entry.get("type") or entry["domain"]
-        columns.setdefault(owner, {})[entry["name"]] = Field(file=file(entry))
-    tasks = about.get("tasks") or []
-    for number, task in enumerate(tasks):
-        prefix = f"{task.get('name', number)}_" if len(tasks) > 1 else ""
+    def _add_task(self, task: Any, prefix: str) -> None:
+        """Make columns of a node task's masks and labels."""
         labels: dict[str, Any] = {}  # by node set, from the parts so far
         for part in ("train", "validation", "test"):
             for entry in task.get(f"{part}_set") or ():
                 name = entry.get("type") or "node"
                 items = {item.get("name"): item for item in entry["data"]}
                 seeds = items.get("seeds") or items.get("seed_nodes")
-                if name not in sizes or seeds is None or (ids := open_npy(file(seeds))).ndim != 1:
-                    continue  # pairs are for a LinkTask, and no part of the graph
-                own = columns.setdefault(("node", name), {})
-                own[f"{prefix}{part}_mask"] = Field(values=marked(ids, sizes[name], file(seeds)))
+                if name not in self._sizes or seeds is None:
+                    continue
+                path = self._file(seeds)
+                ids = open_npy(path)
+                if ids.ndim != 1:  # pairs are for a LinkTask, and no part of the graph
+                    continue
+                size = self._sizes[name]
+                columns = self._columns["node", name]
+                columns[f"{prefix}{part}_mask"] = Field(values=marked(ids, size, path))
                 if "labels" in items:
-                    labels[name] = _with_labels(
-                        labels.get(name), sizes[name], ids, file(items["labels"])
-                    )
-                    own[f"{prefix}labels"] = Field(values=labels[name])
-    nodes = {
-        n: NodeTable(size=size, columns=columns.pop(("node", n), {})) for n, size in sizes.items()
-    }
-    entries = {}
-    for entry in graph["edges"]:
-        edge_type = entry.get("type") or "node:edge:node"
-        triple = tuple(edge_type.split(":"))
-        if len(triple) != 3 or not {triple[0], triple[2]} <= sizes.keys():
-            raise ValueError(
-                f"the edge type {edge_type!r} is not 'source:relation:destination' with ends "
-                f"among the node types: {listed(sizes)}"
-            )
-        if triple in entries:
-            raise ValueError(f"the edge type {edge_type!r} is listed twice; join its files")
-        entries[triple] = entry
-    edges = {}
-    for triple, name in names_of(entries, sizes).items():
-        entry = entries[triple]
-        source: Any = file(entry, ("csv", "numpy"))
+                    path = self._file(items["labels"])
+                    labels[name] = _with_labels(labels.get(name), size, ids, path)
+                    columns[f"{prefix}labels"] = Field(values=labels[name])
+
+    def _edge_entries(self) -> dict[Triple, Any]:
+        entries = {}
+        for entry in self._graph["edges"]:
+            edge_type = entry.get("type") or "node:edge:node"
+            triple = tuple(edge_type.split(":"))
+            if len(triple) != 3 or not {triple[0], triple[2]} <= self._sizes.keys():
+                raise ValueError(
+                    f"the edge type {edge_type!r} is not 'source:relation:destination' with ends "
+                    f"among the node types: {listed(self._sizes)}"
+                )
+            if triple in entries:
+                raise ValueError(f"the edge type {edge_type!r} is listed twice; join its files")
+            entries[triple] = entry
+        return entries
+
+    def _edge_table(self, triple: Triple, entry: Any) -> EdgeTable:
+        src_set, _, dst_set = triple
+        source: Any = self._file(entry, ("csv", "numpy"))
         if entry["format"] == "numpy":
             source = as_ends(open_npy(source), str(source))
-        own = columns.pop(("edge", entry.get("type") or "edge"), {})
-        edges[name] = EdgeTable(source, (triple[0], 0), (triple[2], 1), columns=own)
-    for domain, name in columns:
-        raise ValueError(
-            f"there are features for the {domain} type {name!r}, which the graph lacks"
-        )
-    return nodes, edges
+        columns = self._columns.pop(("edge", entry.get("type") or "edge"), {})
+        return EdgeTable(source, (src_set, 0), (dst_set, 1), columns=columns)

@@ -8,10 +8,7 @@ from typing import Any
 
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.names import names_of
-from graphfeed.remote.url import (
-    PathOrUrl,
-    as_location,
-)
+from graphfeed.remote.url import PathOrUrl, as_location
 from graphfeed.store.publish import staging_beside
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads

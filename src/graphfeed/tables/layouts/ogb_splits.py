@@ -7,11 +7,7 @@ import numpy as np
 
 from graphfeed.arrays.checks import named, only
 from graphfeed.kernels.jit import Array
-from graphfeed.remote.url import (
-    PathOrUrl,
-    StorageOptions,
-    as_location,
-)
+from graphfeed.remote.url import PathOrUrl, StorageOptions, as_location
 from graphfeed.tables.downloads import Downloads
 from graphfeed.tables.field_spec import Field
 from graphfeed.tables.layouts.files import marked, read_integers

@@ -7,10 +7,7 @@ import numpy as np
 
 from graphfeed.arrays.checks import refuse
 from graphfeed.graph.graph import Graph
-from graphfeed.remote.url import (
-    PathOrUrl,
-    Url,
-)
+from graphfeed.remote.url import PathOrUrl, Url
 from graphfeed.tables.build import from_tables
 from graphfeed.tables.downloads import Downloads
 from graphfeed.tables.field_spec import Field
