@@ -2,11 +2,11 @@
 
 LEFT_OUT = {
     "It does no work in proportion to an input.": """
-        DamagedError DroppedEdgesWarning read_sampling_spec Loader.set_epoch
+        DamagedError DroppedEdgesWarning read_sampling_spec Loader.set_epoch Batch.rng
         agl.AGLDType agl.DenseFeatureSpec agl.EdgeSpec agl.NodeSpec agl.SparseKSpec agl.SparseKVSpec
     """,
     "It holds what a timed call returns.": """
-        dgl.Blocks dgl.CSCFormat dgl.MiniBatch dgl.SampledSubgraph
+        Column dgl.Blocks dgl.CSCFormat dgl.MiniBatch dgl.SampledSubgraph kgcnn.KgcnnBatch
         agl.TorchDenseFeature agl.TorchEdgeIndex agl.TorchEgoBatchData agl.TorchFeature
         agl.TorchFeatures agl.TorchSparseFeature agl.TorchSubGraphBatchData
     """,

@@ -105,7 +105,9 @@ def molecules(count, atoms=None):
     arrays = workloads.molecules(count, atoms)
     sizes = arrays["nodes"]
     starts = (sizes.cumsum() - sizes).repeat(arrays["edges"])
-    sides = np.cbrt(sizes).repeat(sizes)[:, None]  # so there is one atom to a unit of volume
+    sides = np.cbrt(sizes, dtype="f4").repeat(sizes)[
+        :, None
+    ]  # so there is one atom to a unit of volume
     return gf.Graph.from_edges(
         arrays["pairs"][:, 0] + starts,
         arrays["pairs"][:, 1] + starts,
@@ -183,7 +185,8 @@ STRUCTURES = PLAIN + TYPED + TIMED
 DENSE = ("4B", "4kB", "float16")
 UNEVEN = ("text", "ragged", "sparse")
 GRAPHS = STRUCTURES + DENSE + UNEVEN
-WHOLE = ("molecules-10x", "graphs-of-3", "graphs-of-5000")
+SMALL_GRAPHS = ("molecules-10x", "graphs-of-3")  # small enough for a dense adjacency matrix
+WHOLE = (*SMALL_GRAPHS, "graphs-of-5000")
 TABLES = ("table-10x", "table-wide", "text-keys")
 
 

@@ -15,7 +15,7 @@ from benchmarks.sweep.calls.features import CUTOFF
 from benchmarks.sweep.calls.records import examples_of
 from benchmarks.sweep.calls.tables import files_of, tables_of
 from benchmarks.sweep.jobs import Bytes, Job, bytes_of, call, ids
-from benchmarks.sweep.shapes import DENSE, GRAPHS, PLAIN, TABLES, TYPED, UNEVEN, WHOLE
+from benchmarks.sweep.shapes import DENSE, GRAPHS, PLAIN, SMALL_GRAPHS, TABLES, TYPED, UNEVEN, WHOLE
 from graphfeed.cli.main import app
 
 ATOMS_SHARE = 10  # ASE is slow to write, so its file gets this fraction of the molecules
@@ -38,7 +38,7 @@ def info(inputs):
     return Job(partial(command, "info", inputs.store), bytes_of(inputs.graph))
 
 
-@call("graphfeed show", PLAIN + TYPED + WHOLE)
+@call("graphfeed show", PLAIN + TYPED + SMALL_GRAPHS)
 def show(inputs):
     """It opens the store, which checks its files, and draws one example."""
     example = ["--set", inputs.node_set, "--seed", inputs.seeds[0]]
@@ -54,7 +54,9 @@ def sample(inputs):
     pq.write_table(pa.table({"id": inputs.seeds[: inputs.batch_size]}), seeds)
     words = ["sample", inputs.store, "--fanouts", "10,10", "--direction", "in"]
     words += ["--set", inputs.node_set, "--seeds", seeds, "-o", inputs.new_folder() / "records"]
-    return Job(partial(command, *words), examples_of(inputs)[1])
+    _, written = examples_of(inputs)
+    # Opening the store checks its files.
+    return Job(partial(command, *words), written + bytes_of(inputs.graph))
 
 
 @call("graphfeed build, YAML", TABLES)

@@ -13,7 +13,7 @@ from torch_geometric.data import Data, HeteroData
 import graphfeed as gf
 from benchmarks.sweep.calls.sampling import timed_task
 from benchmarks.sweep.jobs import Bytes, Job, bytes_of, call, ids, ids_of, on_batch
-from benchmarks.sweep.shapes import DENSE, GRAPHS, PLAIN, TYPED, WHOLE
+from benchmarks.sweep.shapes import DENSE, GRAPHS, PLAIN, SMALL_GRAPHS, TYPED, WHOLE
 
 NETWORKX_SHARE = 20  # its graphs are slow to make, so they get this fraction of the edges
 
@@ -30,7 +30,7 @@ def to_dict(inputs):
     return on_batch(inputs, gf.to_dict)
 
 
-@call("to_dense", WHOLE[:2])
+@call("to_dense", SMALL_GRAPHS)
 def to_dense(inputs):
     return writing_arrays(on_batch(inputs, gf.to_dense))
 

@@ -11,7 +11,7 @@ import graphfeed as gf
 from benchmarks.sweep.calls.converters import pyg_data
 from benchmarks.sweep.calls.records import RECORDS_A_BATCH, examples_of
 from benchmarks.sweep.jobs import Bytes, Job, bytes_of, call, drain, ids_of
-from benchmarks.sweep.shapes import DENSE, FANOUTS, PLAIN, STEPS, TYPED, WHOLE
+from benchmarks.sweep.shapes import DENSE, FANOUTS, PLAIN, SMALL_GRAPHS, STEPS, TYPED, WHOLE
 from graphfeed.interop import agl, pyg
 from graphfeed.interop.tfgnn import encode_subgraph_to_example
 from graphfeed.records import protos
@@ -137,7 +137,7 @@ def first_molecules(inputs):
     return Job(lambda: next(iter(pyg.DataLoader(data, inputs.batch_size))), bytes_of(inputs.graph))
 
 
-@call("pyg.DenseDataLoader", WHOLE[:2])
+@call("pyg.DenseDataLoader", SMALL_GRAPHS)
 def dense_molecules(inputs):
     size = round(inputs.nodes.sizes.mean())
     graphs = [Data(x=torch.ones(size, 9), adj=torch.ones(size, size)) for _ in inputs.dicts]

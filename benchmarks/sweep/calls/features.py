@@ -3,10 +3,11 @@
 import numpy as np
 
 import graphfeed as gf
-from benchmarks.sweep.jobs import Job, bytes_of, call, columns_of, ids, ids_of, touch
-from benchmarks.sweep.shapes import DENSE, PLAIN, STRUCTURES, TYPED, UNEVEN, WHOLE
+from benchmarks.sweep.jobs import Job, call, columns_of, ids, ids_of, touch
+from benchmarks.sweep.shapes import DENSE, PLAIN, STRUCTURES, TYPED, WHOLE
 
 CUTOFF = 1.2  # about seven neighbors an atom
+ENCODED = ("10x", *TYPED, *DENSE, "text")  # an encoder skips ragged and sparse columns
 
 
 def radius_job(graph, cutoff, **options):
@@ -40,7 +41,7 @@ def triplets(inputs):
 
 @call("distance_labels", STRUCTURES)
 def distance_labels(inputs):
-    task = inputs.link_task(gf.Neighbors([5, 5], disjoint=True))
+    task = inputs.link_task(gf.Neighbors([5], edges="induced", disjoint=True))
     size = ids_of(inputs.batch(task))
     return Job(gf.distance_labels, size, fresh=lambda: touch(inputs.batch(task)))
 
@@ -63,20 +64,12 @@ def encoder_bytes(graph):
     return columns_of(graph) + ids(sum(rows.size for rows in graph.nodes.values()))
 
 
-@call("Encoder, fit", ("10x", *TYPED, *DENSE, *UNEVEN))
+@call("Encoder, fit", ENCODED)
 def fit(inputs):
     return Job(lambda: gf.Encoder.fit(inputs.graph), encoder_bytes(inputs.graph))
 
 
-@call("Encoder, apply", ("10x", *TYPED, *DENSE, *UNEVEN))
+@call("Encoder, apply", ENCODED)
 def apply(inputs):
     encoder = gf.Encoder.fit(inputs.graph)
     return Job(lambda: touch(encoder.apply(inputs.graph)), encoder_bytes(inputs.graph))
-
-
-@call("Column, describe", ("10x", *TYPED, *DENSE, *UNEVEN))
-def describe(inputs):
-    def run():
-        return [rows.describe() for rows in inputs.graph.sets.values()]
-
-    return Job(run, bytes_of(inputs.graph))

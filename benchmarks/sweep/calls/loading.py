@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import graphfeed as gf
-from benchmarks.sweep.jobs import Job, bytes_of, call, columns_of, ids_of, one_pass, touch
+from benchmarks.sweep.jobs import Bytes, Job, bytes_of, call, columns_of, one_pass, touch
 from benchmarks.sweep.shapes import (
     DENSE,
     FANOUTS,
@@ -79,7 +79,7 @@ def resume(inputs):
     def run():
         loader_of(inputs).load_state_dict(loader_of(inputs).state_dict())
 
-    return Job(run, ids_of(inputs.batch()) * 0)  # a state is of one size, whatever the input
+    return Job(run, Bytes())  # a state is of one size, whatever the input
 
 
 @call("infer_layer", PLAIN + TYPED + DENSE)
