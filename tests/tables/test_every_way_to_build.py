@@ -4,7 +4,6 @@ import gzip
 import json
 import lzma
 import os
-import sys
 import warnings
 from pathlib import Path
 
@@ -13,17 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from commands import outcome_of
 
 import graphfeed as gf
 from graphfeed.cli.build import LAYOUTS
-from graphfeed.cli.main import main
 
 
 class Way:
     """Builds from tables that are described as in a YAML file."""
 
-    def __init__(self, name, monkeypatch, capsys):
-        self.name, self._monkeypatch, self._capsys = name, monkeypatch, capsys
+    def __init__(self, name, capsys):
+        self.name = name
+        self._capsys = capsys
         self._out = "g.gf" if name == "store" else None
 
     def nodes(self, path, key="id", **options):
@@ -53,11 +53,9 @@ class Way:
         return self._by_command("g.yaml")
 
     def _by_command(self, *arguments):
-        self._monkeypatch.setattr(sys, "argv", ["graphfeed", "build", *arguments, "-o", "g.gf"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        if stop.value.code:
-            raise ValueError(self._capsys.readouterr().err)
+        outcome = outcome_of(self._capsys, ["build", *arguments, "-o", "g.gf"])
+        if outcome.code:
+            raise ValueError(outcome.err)
         return gf.open("g.gf")
 
 
@@ -66,7 +64,7 @@ def way(request, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings():
         warnings.simplefilter("error", DeprecationWarning)
-        yield Way(request.param, monkeypatch, capsys)
+        yield Way(request.param, capsys)
 
 
 def flip_byte(path, at):
