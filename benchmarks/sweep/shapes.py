@@ -105,9 +105,8 @@ def molecules(count, atoms=None):
     arrays = workloads.molecules(count, atoms)
     sizes = arrays["nodes"]
     starts = (sizes.cumsum() - sizes).repeat(arrays["edges"])
-    sides = np.cbrt(sizes, dtype="f4").repeat(sizes)[
-        :, None
-    ]  # so there is one atom to a unit of volume
+    # Each molecule fills a cube, with one atom to a unit of volume.
+    sides = np.cbrt(sizes, dtype=np.float32).repeat(sizes)[:, None]
     return gf.Graph.from_edges(
         arrays["pairs"][:, 0] + starts,
         arrays["pairs"][:, 1] + starts,
