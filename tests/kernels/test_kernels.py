@@ -111,7 +111,9 @@ def test_numbering_is_a_dict(seed, kind, id_range):
 @given(SEEDS, st.sampled_from([1, 5, 48, 49]))
 def test_uniform_draws_are_floyds(seed, fanout):
     rng = np.random.default_rng(seed)
-    counts = np.r_[0, 1, 63:67, 128:131, rng.integers(0, 300, 8)]
+    hubs = 2**31 - 1, 2**31, 2**33
+    many = 300 if fanout <= 5 else 8  # more than draw together
+    counts = np.r_[0, 1, 15:18, 47:51, hubs, rng.integers(0, rng.choice([12, 300]), many)]
     starts, states = offsets_of(counts)[:-1], rng.integers(0, 2**64, len(counts), np.uint64)
     expected = []
     for at, (start, count) in enumerate(zip(starts, counts, strict=True)):
@@ -120,10 +122,10 @@ def test_uniform_draws_are_floyds(seed, fanout):
             choice = draw_below(states[at : at + 1], draw, np.array([last + 1]))[0]
             chosen.append(last if choice in chosen else choice)
         expected += [start + choice for choice in chosen]
-    offsets, neighbors = lay_out(counts, fanout, False), rng.integers(0, 99, counts.sum(), INT32)
-    positions, reached = np.empty(offsets[-1], INT64), np.empty(offsets[-1], INT32)
-    draw_uniform(starts, counts, states, offsets, fanout, False, neighbors, 99, positions, reached)
-    assert positions.tolist() == expected and np.array_equal(reached, neighbors[expected])
+    offsets = lay_out(counts, fanout, False)
+    positions = np.empty(offsets[-1], INT64)
+    draw_uniform(starts, counts, states, offsets, fanout, False, positions)
+    assert positions.tolist() == expected
 
 
 @given(st.lists(st.integers(0, 9)), st.lists(st.integers(-1, 12)))

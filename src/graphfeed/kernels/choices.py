@@ -49,24 +49,19 @@ def apply_exceptions(
     extra_offsets: Array,
     extras: Array,
     offsets: Array,
-    neighbors: Array,
     positions: Array,
-    reached: Array,
 ) -> None:
     """Move draws that took the eligible entries for one unbroken span to where those really are."""
     for i in range(len(starts)):
-        (skip, skip_end), (extra, extra_end) = (
-            run_bounds(skip_offsets, i),
-            run_bounds(extra_offsets, i),
-        )
+        skip, skip_end = run_bounds(skip_offsets, i)
+        extra, extra_end = run_bounds(extra_offsets, i)
         if skip == skip_end and extra == extra_end:
             continue
         stop = starts[i] + counts[i]
         own_skips = skips[skip:skip_end]
         own_extras = extras[extra:extra_end]
         for at in range(offsets[i], offsets[i + 1]):
-            position = past_exceptions(positions[at], stop, own_skips, own_extras)
-            positions[at], reached[at] = position, neighbors[position]
+            positions[at] = past_exceptions(positions[at], stop, own_skips, own_extras)
 
 
 @kernel

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed.kernels.basics import contains
 from graphfeed.kernels.jit import Array, I, U, helper, inner, kernel
 from graphfeed.kernels.renumber import first_places
 from graphfeed.kernels.segments import order_runs, search_runs, sorted_entry
@@ -93,15 +94,7 @@ def _holds(runs: Runs, owner: int, value: int) -> bool:
     """Whether an owner's run has this value."""
     if not len(runs.values):
         return False
-    low = runs.offsets[U(owner)]
-    end = high = runs.offsets[U(owner + 1)]
-    while low < high:
-        middle = (low + high) >> 1
-        if runs.values[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low < end and runs.values[low] == value
+    return contains(runs.values, runs.offsets[U(owner)], runs.offsets[U(owner + 1)], value)
 
 
 @inner

@@ -23,9 +23,10 @@ from graphfeed.kernels.eligible import (
     narrow_spans,
     places_of_heirs,
 )
-from graphfeed.kernels.gather import find_spans, first_outside, gather_rows, repeat_rows
+from graphfeed.kernels.gather import find_spans, gather_rows, repeat_rows, repeat_values
 from graphfeed.kernels.intrinsics import array_at, writable_array_at
-from graphfeed.kernels.jit import OK, Array, I, U, helper, inner, kernel
+from graphfeed.kernels.jit import OK, Array, I, U, helper, inner, kernel, record_of
+from graphfeed.kernels.neighbors import DAMAGED, number_neighbors, read_neighbors
 from graphfeed.kernels.packed import (
     Arena,
     Arenas,
@@ -46,18 +47,13 @@ from graphfeed.kernels.renumber import (
 )
 from graphfeed.kernels.uniform import draw_uniform, lay_out
 
-
-def _record(fields: str) -> np.dtype:
-    return np.dtype([(name, np.int64) for name in fields.split()])
-
-
 # The plan, as tables of records. An array is given by its address, which is 0 if there is none.
-STEP = _record("hop edge_set fanout replace takes_last salt")
-EDGE_SET = _record(
+STEP = record_of("hop edge_set fanout replace takes_last salt")
+EDGE_SET = record_of(
     "near far outward wants_ids num_entries in_edge_order "
     "indptr neighbors ids by_neighbor visible_from edge_times far_times"
 )
-NODE_SET = _record("size direct_table base")
+NODE_SET = record_of("size direct_table base")
 
 START, STOP = range(2)  # the columns of `spans`
 NODES, EDGES, EVEN_HOPS, ODD_HOPS = range(4)  # the arenas, in the order of `memory` and `used`
@@ -124,7 +120,8 @@ def _rows_of(batch: Packed, node_set: int, first: int, count: int) -> slice:
 
 
 @inner
-def _index_of(edges: np.void) -> Index:
+def index_of(edges: np.void) -> Index:
+    """The arrays whose addresses a record has."""
     size = edges["num_entries"]
     return Index(
         array_at(edges["neighbors"], size, np.int32),
@@ -183,7 +180,7 @@ def _plan_step(
             late = _span_of(rules.late_seeds, edges["far"])
             groups = batch.groups[frontier]
             eligible = narrow_spans(
-                _index_of(edges),
+                index_of(edges),
                 firsts,
                 totals,
                 seeds,
@@ -200,6 +197,12 @@ def _plan_step(
 
 
 @inner
+def _direct_table(nodes: np.void) -> Array:
+    table: Array = writable_array_at(nodes["direct_table"], nodes["size"], np.uint32)
+    return table
+
+
+@inner
 def _number(
     work: _Work, batch: Packed, node_set: int, hashed: Array, ids: Array, groups: Array, rows: Array
 ) -> None:
@@ -208,8 +211,7 @@ def _number(
     own = slice(batch.node_starts[node_set], batch.node_starts[node_set + 1])
     count = work.sizes.nodes[node_set]
     if nodes["direct_table"]:
-        table = writable_array_at(nodes["direct_table"], nodes["size"], np.uint32)
-        count = number_direct(ids, table, nodes["base"], batch.ids[own], count, rows)
+        count = number_direct(ids, _direct_table(nodes), nodes["base"], batch.ids[own], count, rows)
     else:
         count = number_hashed(ids, groups, hashed, batch.ids[own], batch.groups[own], count, rows)
     work.sizes.nodes[node_set] = count
@@ -257,52 +259,44 @@ def _draw_step(
     start = batch.edge_starts[edge_set] + work.sizes.edges[edge_set]
     drawn = slice(start, start + offsets[-1])
     positions = batch.positions[drawn]
-    rows = batch.reached[drawn]
-    reached = cut_narrow(scratch, len(rows)) if len(hashed) else rows  # a direct table overwrites
-    neighbors = array_at(edges["neighbors"], edges["num_entries"], np.int32)
-    limit = work.node_sets[edges["far"]]["size"]
-    has_exceptions = len(eligible.skips) > 0 or len(eligible.extras) > 0
     if step["takes_last"]:
         take_last(eligible.starts, plan.totals, offsets, positions)
-        for i in range(len(positions)):
-            reached[i] = neighbors[U(positions[i])]
     else:
         states = node_streams(work.key, step["salt"], work.examples, groups, batch.ids[frontier])
-        bad = draw_uniform(
-            eligible.starts,
-            plan.totals,
-            states,
-            offsets,
-            step["fanout"],
-            step["replace"] != 0,
-            neighbors,
-            limit,
-            positions,
-            reached,
-        )
-        if bad != OK and not has_exceptions:
-            return False
+        replace = step["replace"] != 0
+        fanout = step["fanout"]
+        draw_uniform(eligible.starts, plan.totals, states, offsets, fanout, replace, positions)
+    has_exceptions = len(eligible.skips) > 0 or len(eligible.extras) > 0
     if rules is not None and has_exceptions:
+        starts, counts, skip_offsets, skips, extra_offsets, extras = eligible
         apply_exceptions(
-            eligible.starts,
-            eligible.counts,
-            eligible.skip_offsets,
-            eligible.skips,
-            eligible.extra_offsets,
-            eligible.extras,
-            offsets,
+            starts, counts, skip_offsets, skips, extra_offsets, extras, offsets, positions
+        )
+
+    rows = batch.reached[drawn]
+    neighbors = array_at(edges["neighbors"], edges["num_entries"], np.int32)
+    far = edges["far"]
+    if len(hashed):
+        reached = cut_narrow(scratch, len(rows))
+        if not read_neighbors(neighbors, work.node_sets[far]["size"], positions, reached):
+            return False
+        reached_groups = cut_narrow(scratch, len(rows) if work.disjoint else 0)
+        repeat_values(offsets, groups, reached_groups)
+        _number(work, batch, far, hashed, reached, reached_groups, rows)
+    else:
+        nodes = work.node_sets[far]
+        seen = batch.ids[batch.node_starts[far] : batch.node_starts[far + 1]]
+        work.sizes.nodes[far] = number_neighbors(
             neighbors,
             positions,
-            reached,
+            _direct_table(nodes),
+            nodes["base"],
+            seen,
+            work.sizes.nodes[far],
+            rows,
         )
-    if (has_exceptions or step["takes_last"]) and first_outside(reached, limit) != OK:
-        return False
-
-    reached_groups = cut_narrow(scratch, len(rows) if work.disjoint else 0)
-    for i in range(len(groups)):
-        for at in range(offsets[i], offsets[i + 1]):
-            reached_groups[U(at)] = groups[i]
-    _number(work, batch, edges["far"], hashed, reached, reached_groups, rows)
+        if work.sizes.nodes[far] == DAMAGED:
+            return False
     if not work.layered:
         repeat_rows(offsets, plan.first_row, batch.expanded[drawn])
     start = batch.offset_starts[edge_set] + work.sizes.offsets[edge_set]
@@ -336,8 +330,9 @@ def _empty_direct_tables(work: _Work) -> None:
     for number in range(len(work.node_sets)):
         nodes = work.node_sets[number]
         if nodes["direct_table"]:
-            table = writable_array_at(nodes["direct_table"], nodes["size"], np.uint32)
-            nodes["base"] = forget_rows(table, nodes["base"], work.sizes.nodes[number])
+            nodes["base"] = forget_rows(
+                _direct_table(nodes), nodes["base"], work.sizes.nodes[number]
+            )
 
 
 @kernel

@@ -135,3 +135,12 @@ def repeat_rows(offsets: Array, first: int, out: Array) -> None:
         else:
             for j in range(start, stop):
                 out[U(j)] = first + i
+
+
+@kernel
+def repeat_values(offsets: Array, values: Array, out: Array) -> None:
+    """Fill run `i` of `out` with `values[i]`. The offsets must rise from 0 to `len(out)`."""
+    for i in range(len(values)):
+        value = values[i]
+        for at in range(offsets[i], offsets[U(i + 1)]):
+            out[U(at)] = value

@@ -4,10 +4,10 @@ import numpy as np
 
 from graphfeed.kernels.gather import CACHE_LINE, gather_rows
 from graphfeed.kernels.intrinsics import array_at
-from graphfeed.kernels.jit import OK, Array, kernel
+from graphfeed.kernels.jit import OK, Array, kernel, record_of
 
 # An array of `size` rows of `width` bytes, which takes the rows of `table`.
-SOURCE = np.dtype([(name, np.int64) for name in ("table", "address", "size", "width")])
+SOURCE = record_of("table address size width")
 LEFT_OUT = -1
 
 

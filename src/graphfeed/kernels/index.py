@@ -6,6 +6,7 @@ suits the cache, and also arrays that are files larger than memory.
 
 import numpy as np
 
+from graphfeed.kernels.basics import power_of_two
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import OK, Array, I, U, helper, interruptible, kernel
 from graphfeed.kernels.random import combine
@@ -108,9 +109,7 @@ def drop_listed_mirrors(
     kept = stop = 0
     for owner in range(len(indptr) - 1):
         start, stop = stop, indptr[owner + 1]
-        room = 1
-        while room < 2 * (stop - start):
-            room *= 2
+        room = power_of_two(2 * (stop - start))
         for slot in range(room):
             table[slot, 0] = -1
         # Enter this owner's real rows in a hash set, and then keep the mirrors that it lacks.

@@ -13,9 +13,9 @@ Group `g` has the rows `rows[bounds[g]:bounds[g + 1]]` of either side.
 
 from typing import NamedTuple
 
+from graphfeed.kernels.basics import first_slot, power_of_two, sink
 from graphfeed.kernels.intrinsics import count_ones, prefetch, trailing_zeros
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
-from graphfeed.kernels.random import GOLDEN
 from graphfeed.kernels.segments import sorted_entry
 
 WORDS_A_NODE = 8  # of 32 bits; an id then shares its bit with a far node once in 256 times
@@ -42,18 +42,10 @@ class _Group(NamedTuple):
 
 
 @helper
-def _power_of_two(least: int) -> int:
-    power = 1
-    while power < least:
-        power *= 2
-    return power
-
-
-@helper
 def _sizes_for(group_size: int, num_ids: int) -> tuple[int, int]:
     """The words of bits, and the slots, that a group of this many far nodes uses."""
     num_words = min(WORDS_A_NODE * group_size, (num_ids + 31) >> 5)
-    return _power_of_two(num_words), _power_of_two(SLOTS_A_NODE * group_size + 1)
+    return power_of_two(num_words), power_of_two(SLOTS_A_NODE * group_size + 1)
 
 
 @helper
@@ -87,14 +79,9 @@ def survey(
 
 
 @helper
-def _first_slot(node: int, mask: int) -> int:
-    return ((U(node) * GOLDEN) >> U(32)) & mask
-
-
-@helper
 def _slot_of(node: int, table: Array, mask: int) -> int:
     """The slot that holds a node and its row, or the free one for it."""
-    slot = _first_slot(node, mask)
+    slot = first_slot(node, mask)
     while table[slot, 0] != node and table[slot, 1] != EMPTY:
         slot = (slot + U(1)) & mask
     return slot
@@ -172,7 +159,7 @@ def _look_up(neighbors: Array, members: _Group, positions: Array, found: Array) 
         return strangers
     table, mask = members.table, members.slot_mask
     for at in range(len(positions)):
-        prefetch(table, U(2) * _first_slot(I(neighbors[U(positions[at])]), mask))
+        prefetch(table, U(2) * first_slot(I(neighbors[U(positions[at])]), mask))
     for at in range(len(positions)):
         found[at] = row = table[_slot_of(I(neighbors[U(positions[at])]), table, mask), 1]
         strangers += row == EMPTY
@@ -223,25 +210,13 @@ def _search(
 
 
 @helper
-def _sift_down(values: Array, root: int, size: int) -> None:
-    value = values[root]
-    while 2 * root + 1 < size:
-        child = 2 * root + 1
-        child += child + 1 < size and values[child + 1] > values[child]
-        if values[child] <= value:
-            break
-        values[root] = values[child]
-        root = child
-    values[root] = value
-
-
-@helper
 def _heapsort(values: Array) -> None:
     for root in range(len(values) // 2 - 1, -1, -1):
-        _sift_down(values, root, len(values))
+        sink(values, root, len(values), values[root])
     for size in range(len(values) - 1, 0, -1):
-        values[0], values[size] = values[size], values[0]
-        _sift_down(values, 0, size)
+        last = values[size]
+        values[size] = values[0]
+        sink(values, 0, size, last)
 
 
 @helper

@@ -12,7 +12,7 @@ from numba.np.arrayobj import populate_array
 intrinsic = cast(Callable[[Callable[..., Any]], Callable[..., Any]], _intrinsic)
 
 
-def _address(
+def address_of(
     context: Any, builder: Any, signature: Any, args: Any, at: int, count: Any = None
 ) -> Any:
     """The address of `array[index]`, where the two are arguments `at` and `at + 1`.
@@ -37,7 +37,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         i32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(call, [_address(context, builder, signature, args, 0), i32(0), i32(3), i32(1)])
+        builder.call(
+            call, [address_of(context, builder, signature, args, 0), i32(0), i32(3), i32(1)]
+        )
 
     return types.void(array, index), emit
 
@@ -115,7 +117,7 @@ def load_word(_: Any, source: Any, start: Any) -> Any:
     """Eight bytes of a byte array, at any alignment."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, 0, 8)
+        address = address_of(context, builder, signature, args, 0, 8)
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(source, start), emit
@@ -126,7 +128,7 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     """`memcpy` between byte arrays; a constant `count` becomes a single move."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        ends = [_address(context, builder, signature, args, at, args[4]) for at in (0, 2)]
+        ends = [address_of(context, builder, signature, args, at, args[4]) for at in (0, 2)]
         cgutils.raw_memcpy(builder, *ends, args[4], 1)
 
     return types.void(target, to, source, start, types.intp), emit
@@ -140,7 +142,7 @@ def _streamer(size: int) -> Callable[..., Any]:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             vector = ir.VectorType(ir.IntType(64), size // 8).as_pointer()
             into, out_of = (
-                builder.bitcast(_address(context, builder, signature, args, at, size), vector)
+                builder.bitcast(address_of(context, builder, signature, args, at, size), vector)
                 for at in (0, 2)
             )
             store = builder.store(builder.load(out_of, align=1), into, align=size)

@@ -26,6 +26,11 @@ LONG_PASS = 1 << 21  # items
 OK = -1  # what a checking kernel returns in place of the position of a bad item
 
 
+def record_of(fields: str) -> np.dtype[Any]:
+    """The dtype of a table for a kernel: an int64 for each of these names."""
+    return np.dtype([(name, np.int64) for name in fields.split()])
+
+
 def hold_over_fork(lock: Any) -> None:
     """Wait for a lock before each fork: a thread that held it would not exist in the child."""
     if hasattr(os, "register_at_fork"):

@@ -1,13 +1,37 @@
-"""Compare many points with one in a few vector instructions, which Numba's loops do not get."""
+"""Compare many values with one in a few vector instructions, which Numba's loops do not get."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from graphfeed.kernels.intrinsics import _address, intrinsic
+from graphfeed.kernels.intrinsics import address_of, intrinsic
 
 LANES = 16
+
+
+def _in_all_lanes(builder: Any, value: Any) -> Any:
+    empty = ir.VectorType(value.type, LANES)(ir.Undefined)
+    one = builder.insert_element(empty, value, ir.IntType(32)(0))
+    first_lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [0] * LANES)
+    return builder.shuffle_vector(one, one, first_lanes)
+
+
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def bits_below(_: Any, values: Any, place: Any, limit: Any) -> Any:
+    """A bit for each of `LANES` int64 values from `place` on, set if it is below `limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(64), LANES)
+        address = address_of(context, builder, signature, args, 0, LANES)
+        own = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+        return _as_bits(builder, builder.icmp_signed("<", own, _in_all_lanes(builder, args[2])))
+
+    return types.uint64(values, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -19,24 +43,20 @@ def near_bits(_: Any, coordinates: Any, place: Any, point: Any, limit: Any) -> A
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(ir.DoubleType(), LANES)
-        first_lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [0] * LANES)
-
-        def in_all_lanes(value: Any) -> Any:
-            one = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, first_lanes)
-
         matrix = context.make_array(signature.args[0])(context, builder, args[0])
         row_length = builder.extract_value(matrix.shape, 1)
         start = args[1]
         squares = None
         for axis in range(len(point)):
-            address = _address(context, builder, signature, (args[0], start), 0, LANES)
+            address = address_of(context, builder, signature, (args[0], start), 0, LANES)
             values = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
-            along = builder.fsub(values, in_all_lanes(builder.extract_value(args[2], axis)))
+            along = builder.fsub(
+                values, _in_all_lanes(builder, builder.extract_value(args[2], axis))
+            )
             square = builder.fmul(along, along)
             squares = square if squares is None else builder.fadd(squares, square)
             start = builder.add(start, row_length)
-        is_near = builder.fcmp_ordered("<=", squares, in_all_lanes(args[3]))
-        return builder.zext(builder.bitcast(is_near, ir.IntType(LANES)), ir.IntType(64))
+        is_near = builder.fcmp_ordered("<=", squares, _in_all_lanes(builder, args[3]))
+        return _as_bits(builder, is_near)
 
     return types.int64(coordinates, types.int64, point, types.float64), emit

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed.kernels.basics import contains, first_not_below
 from graphfeed.kernels.gather import find_spans
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, interruptible, kernel
 from graphfeed.kernels.random import combine, fraction
-from graphfeed.kernels.segments import find_in_runs
+from graphfeed.kernels.segments import find_in_runs, sorted_entry
 from graphfeed.kernels.walk_draws import (
     AHEAD,
     Limits,
@@ -48,11 +49,6 @@ class Bias(NamedTuple):
 
 
 @helper
-def _position(order: Array, place: int) -> int:
-    return I(order[U(place)]) if len(order) else place
-
-
-@helper
 def _weight_at(weights: Weights | None, position: int) -> float:
     if weights is None:
         return 1.0
@@ -69,7 +65,7 @@ def find_heaviest(
         last, total, most = -1, 0.0, 0.0
         for place in range(indptr[node], indptr[node + 1]):
             neighbor = I(sorted_neighbors[U(place)])
-            weight = _weight_at(weights, _position(order, place))
+            weight = _weight_at(weights, sorted_entry(order, place))
             total = total + weight if neighbor == last else weight
             last = neighbor
             most = max(most, total)
@@ -77,24 +73,10 @@ def find_heaviest(
 
 
 @helper
-def _first_not_below(values: Array, low: int, high: int, limit: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if values[U(middle)] < limit else (low, middle)
-    return low
-
-
-@helper
-def _has(values: Array, low: int, high: int, sought: int) -> bool:
-    at = _first_not_below(values, low, high, sought)
-    return at < high and values[U(at)] == sought
-
-
-@helper
 def _is_eligible(limits: Limits, run: Run, position: int) -> bool:
     if run.start <= position < run.stop:
-        return not _has(limits.skips, run.skip, run.skip_end, position)
-    return _has(limits.extras, run.extra, run.extra_end, position)
+        return not contains(limits.skips, run.skip, run.skip_end, position)
+    return contains(limits.extras, run.extra, run.extra_end, position)
 
 
 @helper
@@ -103,10 +85,10 @@ def _weight_to(
 ) -> float:
     """The weight of a run's eligible entries that lead to `node`, or of the first of those."""
     total = 0.0
-    for place in range(_first_not_below(bias.sorted_neighbors, run.first, run.end, node), run.end):
+    for place in range(first_not_below(bias.sorted_neighbors, run.first, run.end, node), run.end):
         if bias.sorted_neighbors[U(place)] != node:
             break
-        position = _position(bias.order, place)  # they rise, since the sort is stable
+        position = I(sorted_entry(bias.order, place))  # they rise, since the sort is stable
         if position >= run.stop and run.extra == run.extra_end:
             break
         if _is_eligible(limits, run, position):

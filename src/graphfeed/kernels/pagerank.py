@@ -12,25 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphfeed.kernels.basics import first_slot, power_of_two
 from graphfeed.kernels.intrinsics import array_at, prefetch
-from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
-from graphfeed.kernels.random import GOLDEN
+from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel, record_of
 
 # An edge set's index. Its arrays go by their addresses, so that one compiled kernel serves any
-# number of sets, of any dtypes.
-INDEX = np.dtype(
-    [
-        ("indptr", np.int64),
-        ("neighbors", np.int64),
-        ("weights", np.int64),
-        ("num_nodes", np.int64),
-        ("num_entries", np.int64),
-        ("id_bytes", np.int64),
-        ("weight_bytes", np.int64),  # 0 without weights
-        ("far_set", np.int64),
-    ]
-)
-SPAN = np.dtype([("index", np.int64), ("start", np.int64), ("stop", np.int64)])  # of entries
+# number of sets, of any dtypes. `weight_bytes` is 0 without weights.
+INDEX = record_of("indptr neighbors weights num_nodes num_entries id_bytes weight_bytes far_set")
+SPAN = record_of("index start stop")  # of entries
 _REACHED = np.dtype(
     [
         ("node", np.int64),
@@ -90,14 +79,9 @@ class Pushed(NamedTuple):
 
 
 @helper
-def _first_slot(key: int, slots: Array) -> int:
-    return ((U(key) * GOLDEN) >> U(32)) & U(len(slots) - 1)
-
-
-@helper
 def _slot_of(key: int, slots: Array, keys: Array) -> int:
     """The slot that holds the key's row, or the empty one where it would go."""
-    slot = _first_slot(key, slots)
+    slot = first_slot(key, len(slots) - 1)
     while slots[slot] != EMPTY and keys[U(slots[slot])] != key:
         slot = (slot + U(1)) & U(len(slots) - 1)
     return slot
@@ -188,7 +172,7 @@ def _push_from(
     seed_set = 0
     while graph.first_nodes[seed_set + 1] <= seed:
         seed_set += 1
-    _start(work, 0, _first_slot(seed, slots), seed, seed_set, eps)
+    _start(work, 0, first_slot(seed, len(slots) - 1), seed, seed_set, eps)
     reached[0].waiting = 1.0
     reached[0].received = 1.0
     queue[0] = 0
@@ -252,10 +236,7 @@ def _push_from(
 
 @kernel
 def _empty_slots(num_keys: int) -> Array:
-    size = 4
-    while size < 4 * num_keys:
-        size *= 2
-    return np.full(size, EMPTY, np.int32)
+    return np.full(power_of_two(max(4 * num_keys, 4)), EMPTY, np.int32)
 
 
 @kernel

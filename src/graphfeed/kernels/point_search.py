@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfeed.kernels.basics import power_of_two, sink
 from graphfeed.kernels.intrinsics import count_ones, trailing_zeros
 from graphfeed.kernels.jit import Array, I, U, helper, inner
 from graphfeed.kernels.lanes import LANES, near_bits
+from graphfeed.kernels.random import GOLDEN
 
 GRID_AXES = 3
 MOST_BINS_A_POINT = 16  # emptier grids would cost more than their points
@@ -122,9 +124,7 @@ def build_index(points: Array, reach: float, most: int) -> Index:
 @inner
 def _build_tree(points: Array, order: Array) -> Index:
     count, width = points.shape
-    leaves = 1
-    while leaves * LEAF < count:
-        leaves *= 2
+    leaves = power_of_two((count + LEAF - 1) // LEAF)
     starts = np.zeros(2 * leaves, np.int64)
     stops = np.zeros(2 * leaves, np.int64)
     boxes = np.empty((2 * leaves, 2 * width))
@@ -157,7 +157,7 @@ def _partition(
     """Hoare's selection: no point before `middle` then lies beyond one from there on."""
     while first < last:
         # A scattered pivot, since points often come sorted, or up a lattice and down again.
-        scatter = (U(first + last) * U(0x9E3779B97F4A7C15)) >> U(33)
+        scatter = (U(first + last) * GOLDEN) >> U(33)
         pivot = coordinates[axis, first + I(scatter) % (last - first + 1)]
         left = first
         right = last
@@ -239,20 +239,6 @@ def _gap(boxes: Array, node: int, points: Array, row: int) -> float:
 
 
 @helper
-def _replace_greatest(heap: Array, value: float) -> None:
-    place = 0
-    while 2 * place + 1 < len(heap):
-        child = 2 * place + 1
-        if child + 1 < len(heap) and heap[U(child + 1)] > heap[U(child)]:
-            child += 1
-        if heap[U(child)] <= value:
-            break
-        heap[U(place)] = heap[U(child)]
-        place = child
-    heap[U(place)] = value
-
-
-@helper
 def _search_tree(index: Index, points: Array, row: int, limit: float, hits: Hits) -> int:
     nearest = hits.nearest
     for place in range(len(nearest)):
@@ -286,7 +272,7 @@ def _search_tree(index: Index, points: Array, row: int, limit: float, hits: Hits
             hits.squares[U(found)] = square
             found += 1
             if len(nearest) and square < nearest[0] and index.order[place] != row:
-                _replace_greatest(nearest, square)
+                sink(nearest, 0, len(nearest), square)
                 limit = min(limit, nearest[0] * TIED)
 
     kept = 0  # the limit has shrunk since the first were found

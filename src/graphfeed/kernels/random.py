@@ -8,6 +8,7 @@ from graphfeed.kernels.intrinsics import multiply_high
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 
 GOLDEN = U(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: the step from one draw to the next
+LOW_HALF = U(2**32 - 1)
 FEISTEL_ROUNDS = 8
 
 
@@ -40,6 +41,15 @@ def below(state: int, draw: int, bound: int) -> int:
     It scales 64 random bits by `bound / 2**64`, which needs no division (Lemire's method).
     """
     return I(multiply_high(mix(state + U(draw) * GOLDEN), U(bound)))
+
+
+@helper
+def below_narrow(state: int, draw: int, bound: int) -> int:
+    """As `below`, for a bound of 32 bits. Vector instructions lack the wide product of `below`."""
+    bits = mix(state + U(draw) * GOLDEN)
+    narrow = U(bound) & LOW_HALF
+    carry = ((bits & LOW_HALF) * narrow) >> U(32)
+    return I(((bits >> U(32)) * narrow + carry) >> U(32))
 
 
 @helper

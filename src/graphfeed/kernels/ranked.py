@@ -9,19 +9,21 @@ import math
 import numpy as np
 
 from graphfeed.kernels.choices import longest_run, run_bounds
-from graphfeed.kernels.intrinsics import float_bits, prefetch
+from graphfeed.kernels.intrinsics import count_ones, float_bits, prefetch, trailing_zeros
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
-from graphfeed.kernels.random import fraction
+from graphfeed.kernels.lanes import LANES, bits_below
+from graphfeed.kernels.random import GOLDEN, fraction
 
 HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `scan_lowest` ranks entries
 AHEAD = 6  # nodes
-SIFTED = 128  # entries at a time
+SIFTED = 128  # entries of a node, at most
+TESTED_TOGETHER = 64  # entries, whose results fill a word
 
 
 @helper
 def _labor_bits(state: int, neighbor: int, copy: int) -> int:
     """32 random bits that depend on the neighbor, not on the node that draws it."""
-    z = ((U(neighbor) + (U(copy) << U(40))) ^ state) * U(0x9E3779B97F4A7C15)
+    z = ((U(neighbor) + (U(copy) << U(40))) ^ state) * GOLDEN
     return I(((z ^ (z >> U(32))) * U(0xD6E8FEB86659FD93)) >> U(32))
 
 
@@ -102,31 +104,38 @@ def _sift_labor(
 
     False if too few or too many were under it.
     """
-    # The bar lets about 2.5 standard deviations more through than are wanted. `work` has three
-    # parts: the entries under the bar, those in order, and one block's ranks.
+    # The bar lets about 2.5 standard deviations more through than are wanted. `work` has two
+    # parts: the entries under the bar, and those in order.
     bar = I(min((len(out) + 2.5 * math.sqrt(len(out)) + 1) / count, 1.0) * 2.0**32)
+    stop = start + count
     found = 0
-    for first in range(start, start + count, SIFTED):
-        block = min(SIFTED, start + count - first)
-        for j in range(block):
-            work[U(2 * SIFTED + j)] = _labor_bits(
-                state, neighbors[U(first + j)], copies[U(first + j)]
-            )
-        for j in range(block):
-            bits = work[U(2 * SIFTED + j)]
+    for first in range(start, stop, TESTED_TOGETHER):
+        hits = U(0)
+        # It tests past the node's own entries, since a loop of one length is never mispredicted.
+        for j in range(min(TESTED_TOGETHER, len(neighbors) - first)):
+            bits = _labor_bits(state, neighbors[U(first + j)], copies[U(first + j)])
+            hits |= U(bits < bar) << U(j)
+        hits &= ~U(0) >> U(max(first + TESTED_TOGETHER - stop, 0))
+        while hits:
+            at = first + trailing_zeros(hits)
             # The rank above the place, so that one comparison orders both.
-            work[U(found)] = bits << 31 | (start + count - 1 - first - j)
-            found += bits < bar
+            work[U(found)] = _labor_bits(state, neighbors[U(at)], copies[U(at)]) << 31 | (
+                stop - 1 - at
+            )
+            found += 1
+            hits &= hits - U(1)
         if found > SIFTED:
             return False
+    for lane in range(LANES):
+        work[U(found + lane)] = 2**63 - 1
     # So few are sorted fastest by counting, for each, the smaller ones.
     for j in range(found):
-        place = 0
-        for k in range(found):
-            place += work[k] < work[j]
-        work[U(SIFTED + place)] = work[j]
+        place = U(2 * SIFTED)
+        for first in range(0, found, LANES):
+            place += count_ones(bits_below(work, first, work[j]))
+        work[place] = work[j]
     for j in range(len(out)):
-        out[j] = start + count - 1 - (work[U(SIFTED + j)] & (2**31 - 1))
+        out[j] = stop - 1 - (work[U(2 * SIFTED + j)] & (2**31 - 1))
     return found >= len(out)
 
 
@@ -158,10 +167,8 @@ def draw_ranked(
             for line in range(0, min(counts[U(i + AHEAD)] + 15, 128), 16):
                 prefetch(values, starts[U(i + AHEAD)] + line)
                 prefetch(copies, starts[U(i + AHEAD)] + line)
-        (skip, skip_end), (extra, extra_end) = (
-            run_bounds(skip_offsets, i),
-            run_bounds(extra_offsets, i),
-        )
+        skip, skip_end = run_bounds(skip_offsets, i)
+        extra, extra_end = run_bounds(extra_offsets, i)
         start = starts[i]
         stop = start + counts[i]
         wanted = offsets[U(i + 1)] - offsets[i]

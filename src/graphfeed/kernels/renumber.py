@@ -6,6 +6,7 @@ its slot taken tries the next. Either is mostly cache misses, so both prefetch w
 
 import numpy as np
 
+from graphfeed.kernels.basics import power_of_two
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import GOLDEN
@@ -18,6 +19,17 @@ ROOMY_SLOTS = 2**20 - 1  # while a hashed table stays in the cache, fewer collis
 MOST_ROWS = 2**31 - 2
 
 
+@helper
+def direct_row(node: int, table: Array, base: int, seen: Array, count: int) -> tuple[int, int]:
+    """One id's row, and the new count."""
+    known = I(table[U(node)]) - base
+    negative = known >> 63  # all ones for a new id; masks keep this free of branches
+    row = (count & negative) | (known & ~negative)
+    table[U(node)] = base + row
+    seen[U(count)] = node
+    return row, count - negative
+
+
 @kernel
 def number_direct(ids: Array, table: Array, base: int, seen: Array, count: int, rows: Array) -> int:
     """Write each id's row, and append new ids to `seen[:count]`. Returns the new count.
@@ -28,14 +40,7 @@ def number_direct(ids: Array, table: Array, base: int, seen: Array, count: int, 
     for i in range(len(ids)):
         if i + AHEAD < len(ids):
             prefetch(table, ids[U(i + AHEAD)])
-        node = ids[i]
-        known = I(table[U(node)]) - base
-        negative = known >> 63  # all ones for a new id; masks keep the loop free of branches
-        row = (count & negative) | (known & ~negative)
-        table[U(node)] = base + row
-        rows[i] = row
-        seen[U(count)] = node
-        count -= negative
+        rows[i], count = direct_row(ids[i], table, base, seen, count)
     return count
 
 
@@ -142,10 +147,7 @@ def number_hashed(
 def slots_for(most: int) -> int:
     """The length of a hashed table for so many ids."""
     least = max(3 * most // 2, min(3 * most, ROOMY_SLOTS), FEWEST_SLOTS)
-    slots = 1
-    while slots <= least:
-        slots *= 2
-    return slots
+    return power_of_two(least + 1)
 
 
 @kernel

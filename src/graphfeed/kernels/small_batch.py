@@ -5,8 +5,10 @@ It is made of the kernels that sampling/hops.py calls one by one, so the two giv
 
 import numpy as np
 
+from graphfeed.kernels.basics import power_of_two
 from graphfeed.kernels.gather import find_spans, repeat_rows
 from graphfeed.kernels.jit import OK, Array, U, kernel
+from graphfeed.kernels.neighbors import read_neighbors
 from graphfeed.kernels.random import node_streams
 from graphfeed.kernels.renumber import number_hashed
 from graphfeed.kernels.uniform import draw_uniform, lay_out
@@ -31,10 +33,7 @@ def sample_small_batch(
 
     `ends` gets the number of nodes and then of edges, after the seeds and after each hop.
     """
-    slots = 64
-    while slots < 3 * out.shape[1]:
-        slots *= 2
-    table = np.zeros(slots, np.uint32)
+    table = np.zeros(power_of_two(max(3 * out.shape[1], 64)), np.uint32)
     no_groups = np.empty(0, np.int32)
     ids = out[IDS]
     seeds = np.empty(len(examples), np.int32)
@@ -58,10 +57,8 @@ def sample_small_batch(
         stop = edges + offsets[-1]
         reached = np.empty(offsets[-1], np.int32)
         drawn = positions[edges:stop]
-        bad = draw_uniform(
-            starts, counts, states, offsets, fanout, replace, neighbors, limit, drawn, reached
-        )
-        if bad != OK:
+        draw_uniform(starts, counts, states, offsets, fanout, replace, drawn)
+        if not read_neighbors(neighbors, limit, drawn, reached):
             return False
         repeat_rows(offsets, start, out[EXPANDED][edges:stop])
         start = count

@@ -17,15 +17,6 @@ def count_from(first: int, out: Array) -> None:
 
 
 @kernel
-def repeat_values(offsets: Array, values: Array, out: Array) -> None:
-    """Fill run `i` of `out` with `values[i]`. The offsets must rise from 0 to `len(out)`."""
-    for i in range(len(values)):
-        value = values[i]
-        for at in range(offsets[i], offsets[U(i + 1)]):
-            out[U(at)] = value
-
-
-@kernel
 def find_children(parents: Array, offsets: Array) -> bool:
     """Write where each row's edges start, given each edge's parent. False unless those rise.
 

@@ -2,17 +2,19 @@
 
 Without replacement they use Floyd's algorithm, which takes k of n in k steps and shuffles nothing:
 for each `last` from n - k to n - 1, draw a choice from 0 to `last`; if it is taken, take `last`.
+
+Many nodes take each step together, in loops that the compiler turns into vector instructions.
 """
 
 import numpy as np
 
-from graphfeed.kernels.gather import first_outside
-from graphfeed.kernels.intrinsics import prefetch
-from graphfeed.kernels.jit import Array, U, helper, kernel
-from graphfeed.kernels.random import GOLDEN, below
+from graphfeed.kernels.basics import first_slot, power_of_two
+from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.random import below, below_narrow
 
-LAG = 64  # draws between asking for a neighbor and reading it
-SCANNED_FANOUT = 48  # above this, Floyd's algorithm finds repeats in a hash set
+TOGETHER = 128  # nodes
+MOST_COMPARED = 48  # draws a node; with more, a hash set finds repeats sooner than comparing does
+WHOLE_VECTOR = 16  # positions
 
 
 @kernel
@@ -35,13 +37,51 @@ def lay_out(counts: Array, fanout: int, replace: bool) -> Array:
 def _add(members: Array, value: int) -> bool:
     """Add to a hash set that -1 marks as empty. False if the value was there."""
     mask = U(len(members) - 1)
-    slot = ((U(value) * GOLDEN) >> U(32)) & mask
+    slot = first_slot(value, mask)
     while members[slot] >= 0:
         if members[slot] == value:
             return False
         slot = (slot + U(1)) & mask
     members[slot] = value
     return True
+
+
+@helper
+def _floyd_alone(start: int, count: int, state: int, members: Array, out: Array) -> None:
+    """One node's draws, with a hash set of its choices."""
+    for j in range(len(members)):
+        members[j] = -1
+    for j in range(len(out)):
+        last = count - len(out) + j
+        choice = below(state, j, last + 1)
+        if not _add(members, choice):
+            choice = last
+            _add(members, last)
+        out[j] = start + choice
+
+
+@helper
+def _floyd_together(states: Array, spare: Array, count: int, choices: Array) -> None:
+    """Fill a column of `choices` for each of `count` nodes, which leave `spare` entries undrawn."""
+    for j in range(len(choices)):
+        own = choices[j]
+        for node in range(count):
+            own[node] = below_narrow(states[node], j, spare[node] + j + 1)
+        for before in range(j):
+            earlier = choices[before]
+            for node in range(count):
+                last = np.int32(spare[node] + j)
+                own[node] = last if own[node] == earlier[node] else own[node]
+
+
+@helper
+def _take_all(start: int, count: int, positions: Array, at: int) -> None:
+    if count <= WHOLE_VECTOR and at + WHOLE_VECTOR <= len(positions):
+        for j in range(WHOLE_VECTOR):  # later nodes overwrite the excess
+            positions[U(at + j)] = start + j
+    else:
+        for j in range(count):
+            positions[U(at + j)] = start + j
 
 
 @kernel
@@ -52,70 +92,48 @@ def draw_uniform(
     offsets: Array,
     fanout: int,
     replace: bool,
-    neighbors: Array,
-    num_neighbors: int,
     positions: Array,
-    reached: Array,
-) -> int:
-    """Draw `positions` from each span, and read their `neighbors` into `reached`.
-
-    Reading trails drawing, so the arithmetic of Floyd's algorithm hides the wait for memory.
-    Returns OK, or the draw whose neighbor is not below `num_neighbors`.
-    """
-    room = 1
-    if fanout > SCANNED_FANOUT and not replace:
-        while room < 2 * min(fanout, len(positions)):
-            room *= 2
-    members = np.empty(room, np.int64)
-    read = 0
-    for i in range(len(starts)):
-        start = starts[i]
-        count = counts[i]
-        state = states[i]
-        at = offsets[i]
-        wanted = offsets[U(i + 1)] - at
-        if replace and fanout >= 0:
-            for j in range(wanted):
-                position = positions[U(at + j)] = start + below(state, j, count)
-                prefetch(neighbors, position)
-        elif wanted == count:
-            prefetch(neighbors, start)
-            prefetch(neighbors, start + count - 1)
-            for j in range(wanted):
-                positions[U(at + j)] = start + j
-        elif fanout <= SCANNED_FANOUT:
-            # A bit for each choice, modulo 64. Only where it is set can the choice be a repeat,
-            # and only then are the earlier draws searched.
-            taken = U(0)
-            last = count - wanted
-            for j in range(wanted):
-                choice = below(state, 0, last + 1)
-                if (taken >> U(choice & 63)) & U(1):
-                    repeat = count <= 64
-                    if not repeat:
-                        for k in range(j):
-                            repeat |= positions[U(at + k)] == start + choice
-                    choice = last if repeat else choice
-                taken |= U(1) << U(choice & 63)
-                positions[U(at + j)] = start + choice
-                prefetch(neighbors, start + choice)
-                state = state + GOLDEN  # the stream's next draw, with no product
-                last += 1
-        else:  # Floyd's algorithm again, with a hash set of the choices
-            for j in range(room):
-                members[j] = -1
-            for j in range(wanted):
-                last = count - wanted + j
-                choice = below(state, j, last + 1)
-                if not _add(members, choice):
-                    choice = last
-                    _add(members, last)
-                positions[U(at + j)] = start + choice
-                prefetch(neighbors, start + choice)
-        # Read the neighbors that were prefetched long enough ago.
-        while read < at + wanted - LAG:
-            reached[U(read)] = neighbors[U(positions[U(read)])]
-            read += 1
-    for j in range(read, len(positions)):
-        reached[U(j)] = neighbors[U(positions[U(j)])]
-    return first_outside(reached, num_neighbors)
+) -> None:
+    """Draw `positions` from each span, as many as `offsets` has room for."""
+    if replace and fanout >= 0:
+        for i in range(len(starts)):
+            for j in range(offsets[U(i + 1)] - offsets[i]):
+                positions[U(offsets[i] + j)] = starts[i] + below(states[i], j, counts[i])
+        return
+    steps = fanout if 0 <= fanout <= MOST_COMPARED else 0
+    lanes = min(TOGETHER, len(starts))
+    choices = np.empty((steps, lanes), np.int32)
+    places = np.empty(lanes, np.int64)
+    own_states = np.empty(lanes, np.uint64)
+    spare = np.empty(lanes, np.int32)
+    members = places[:0]
+    i = 0
+    while i < len(starts):
+        # List the next nodes that draw together, without a branch, and serve the others on the way.
+        listed = 0
+        while listed < lanes and i < len(starts):
+            at = offsets[U(i)]
+            wanted = offsets[U(i + 1)] - at
+            count = counts[U(i)]
+            places[U(listed)] = i
+            own_states[U(listed)] = states[U(i)]
+            spare[U(listed)] = count - wanted
+            is_choosing = wanted < count
+            is_together = is_choosing & (wanted == steps) & (count < 2**31)
+            listed += is_together
+            if is_choosing == is_together:
+                _take_all(starts[U(i)], wanted, positions, at)
+            else:
+                slots = power_of_two(2 * wanted)
+                if slots > len(members):
+                    members = np.empty(slots, np.int64)
+                out = positions[at : at + wanted]
+                _floyd_alone(starts[U(i)], count, states[U(i)], members[:slots], out)
+            i += 1
+        if listed:
+            _floyd_together(own_states, spare, listed, choices)
+        for node in range(listed):
+            at = offsets[U(places[node])]
+            start = starts[U(places[node])]
+            for j in range(steps):
+                positions[U(at + j)] = start + I(choices[j, node])

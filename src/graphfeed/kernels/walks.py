@@ -4,10 +4,11 @@ overlap. Each has a random stream of its own, so its walk does not depend on the
 
 import numpy as np
 
+from graphfeed.kernels.basics import first_slot, power_of_two
 from graphfeed.kernels.gather import find_spans
 from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
 from graphfeed.kernels.node2vec import Bias, draw_biased
-from graphfeed.kernels.random import GOLDEN, combine, fraction
+from graphfeed.kernels.random import combine, fraction
 from graphfeed.kernels.ranked import HIGHEST, scan_lowest
 from graphfeed.kernels.walk_draws import (
     Limits,
@@ -145,10 +146,8 @@ def most_visited(
     Writes them, most visited first, and their shares of the visits to them. Returns the offsets.
     """
     most = walks * ((paths.shape[1] - 1) // stride)
-    bits = 2
-    while 1 << bits < 4 * most:
-        bits += 1
-    table = np.zeros(1 << bits, np.int64)  # `base` plus a place in `seen`; less if the slot is free
+    # A slot has `base` plus a place in `seen`; less if it is free.
+    table = np.zeros(power_of_two(max(4 * most, 4)), np.int64)
     seen = np.empty(most + 1, np.int64)
     visits = np.empty(most + 1, np.int64)
     heap = np.empty((min(top, most) + 1, 2), np.int64)
@@ -164,7 +163,7 @@ def most_visited(
                 node = own[number, U(step)]
                 if node in (ENDED, left_out):
                     continue
-                slot = (U(node) * GOLDEN) >> U(64 - bits)
+                slot = first_slot(node, len(table) - 1)
                 while table[slot] >= base and seen[U(table[slot] - base)] != node:
                     slot = (slot + U(1)) & U(len(table) - 1)
                 place = table[slot] - base if table[slot] >= base else count

@@ -51,7 +51,7 @@ def sum_before(sums: Array, weights: Array, first: int, at: int) -> float:
 
 
 @helper
-def entry_at(
+def _entry_at(
     sums: Array, weights: Array, start: int, stop: int, base: float, top: float, point: float
 ) -> tuple[int, float, float]:
     """The entry whose stretch of the running sum holds `point`, and where that starts and ends.
@@ -72,7 +72,7 @@ def entry_at(
 def _short_entry_at(
     running: Array, start: int, count: int, point: float
 ) -> tuple[int, float, float]:
-    """As `entry_at`, given the sum before each entry, after the last, and then infinities."""
+    """As `_entry_at`, given the sum before each entry, after the last, and then infinities."""
     passed = 0
     for j in range((count + LANES - 1) // LANES * LANES):
         passed += running[U(j + 1)] <= point
@@ -130,10 +130,8 @@ def draw_weighted(
                 prefetch(sums, near // SUMMED)
                 prefetch(weights, near)
                 prefetch(weights, near // SUMMED * SUMMED)
-        (skip, skip_end), (extra, extra_end) = (
-            run_bounds(skip_offsets, i),
-            run_bounds(extra_offsets, i),
-        )
+        skip, skip_end = run_bounds(skip_offsets, i)
+        extra, extra_end = run_bounds(extra_offsets, i)
         start = starts[i]
         stop = start + counts[i]
         out = offsets[i]
@@ -177,7 +175,7 @@ def draw_weighted(
                 if counts[i] <= SHORT:
                     at, left, right = _short_entry_at(running, start, counts[i], point)
                 else:
-                    at, left, right = entry_at(sums, weights, start, stop, base, top, point)
+                    at, left, right = _entry_at(sums, weights, start, stop, base, top, point)
                 width = right - left
             else:
                 at, left, width = -1, top, 0.0

@@ -11,7 +11,7 @@ from graphfeed.graph.graph import Graph
 from graphfeed.kernels import choices, ranked, weighted
 from graphfeed.kernels.gather import find_outside
 from graphfeed.kernels.jit import OK, Array
-from graphfeed.kernels.runs import LEAST_RUN, gather_near
+from graphfeed.kernels.neighbors import LEAST_RUN, gather_near
 from graphfeed.kernels.segments import SUMMED
 from graphfeed.kernels.uniform import draw_uniform, lay_out
 from graphfeed.sampling.cutoffs import ticks_of
@@ -121,17 +121,15 @@ class Neighborhoods:
             offsets = lay_out(counts, step.fanout, step.replace)
         thresholds = None
         if self.is_uniform:
-            draws = self._uniform(eligible, counts, states, offsets, step.fanout)
+            positions = self._uniform(eligible, counts, states, offsets, step.fanout)
         else:
             positions = self._room_for(offsets)
             if self.takes_last:
                 choices.take_last(eligible.starts, counts, offsets, positions)
+                _move_past_exceptions(eligible, offsets, positions)
             else:
                 thresholds = self._choose(whole.starts, eligible, states, offsets, positions)
-            draws = Draws(offsets, self._at(self.index.adjacency.neighbors, positions), positions)
-            if self.takes_last and counts is not eligible.counts:
-                self._apply_exceptions(eligible, draws)
-            self._check(draws, find_outside(draws.reached, self._num_neighbors))
+        draws = self._read(offsets, positions)
         if step.strategy == "labor":
             return draws._replace(importance=self._importance(counts, draws, thresholds))
         return draws
@@ -147,37 +145,15 @@ class Neighborhoods:
         """Draw uniformly from what `eligible` gave, with a fanout other than the step's."""
         counts = eligible.totals()
         offsets = lay_out(counts, fanout, self.step.replace)
-        return self._uniform(eligible, counts, states, offsets, fanout)
+        return self._read(offsets, self._uniform(eligible, counts, states, offsets, fanout))
 
     def _uniform(
         self, eligible: Eligible, counts: Array, states: Array, offsets: Array, fanout: int
-    ) -> Draws:
-        """Draw as if each node's eligible entries were one span, then move past the exceptions."""
-        neighbors = self.index.adjacency.neighbors
+    ) -> Array:
         positions = self._room_for(offsets)
-        reached = buffers.empty(len(positions), neighbors.dtype)
-        on_disk = paging.on_disk(neighbors)  # then draw among zeros, and read all neighbors at once
-        bad = draw_uniform(
-            eligible.starts,
-            counts,
-            states,
-            offsets,
-            fanout,
-            self.step.replace,
-            np.broadcast_to(neighbors.dtype.type(0), len(neighbors)) if on_disk else neighbors,
-            self._num_neighbors,
-            positions,
-            reached,
-        )
-        if on_disk:
-            reached = take(neighbors, positions)
-            bad = find_outside(reached, self._num_neighbors)
-        draws = Draws(offsets, reached, positions)
-        if counts is not eligible.counts:
-            self._apply_exceptions(eligible, draws)
-            bad = find_outside(reached, self._num_neighbors)
-        self._check(draws, bad)
-        return draws
+        draw_uniform(eligible.starts, counts, states, offsets, fanout, self.step.replace, positions)
+        _move_past_exceptions(eligible, offsets, positions)
+        return positions
 
     def _room_for(self, offsets: Array) -> Array:
         total = int(offsets[-1])
@@ -188,15 +164,12 @@ class Neighborhoods:
             )
         return buffers.empty(total, INT64)
 
-    def _apply_exceptions(self, eligible: Eligible, draws: Draws) -> None:
-        neighbors = self.index.adjacency.neighbors
-        choices.apply_exceptions(
-            *eligible, draws.offsets, neighbors, draws.positions, draws.reached
-        )
-
-    def _check(self, draws: Draws, bad: int) -> None:
+    def _read(self, offsets: Array, positions: Array) -> Draws:
+        reached = self._at(self.index.adjacency.neighbors, positions)
+        bad = find_outside(reached, self._num_neighbors)
         if bad != OK:
-            raise damaged(self.index.what, f"node {draws.reached[bad]}")
+            raise damaged(self.index.what, f"node {reached[bad]}")
+        return Draws(offsets, reached, positions)
 
     def _narrowed(
         self, whole: Eligible, frontier: Frontier, rules: Rules, seeds: Mapping[str, SeedIds]
@@ -264,3 +237,9 @@ class Neighborhoods:
             return (counts / np.maximum(drawn, 1)).astype(np.float32).repeat(drawn)
         chances = take(self.index.weights, draws.positions) * thresholds.repeat(drawn)
         return (1 / np.minimum(chances, 1)).astype(np.float32)
+
+
+def _move_past_exceptions(eligible: Eligible, offsets: Array, positions: Array) -> None:
+    """The draws took each node's eligible entries for one unbroken span."""
+    if len(eligible.skips) or len(eligible.extras):
+        choices.apply_exceptions(*eligible, offsets, positions)

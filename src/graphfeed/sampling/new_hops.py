@@ -13,7 +13,9 @@ from graphfeed.arrays.times import floor_to
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.new_rows import NewRows
-from graphfeed.kernels.expand_new import (
+from graphfeed.kernels.expand_new import expand_new
+from graphfeed.kernels.jit import Array
+from graphfeed.kernels.new_entries import (
     EDGE,
     FAR,
     GROUP,
@@ -28,9 +30,7 @@ from graphfeed.kernels.expand_new import (
     TICK,
     TIMES,
     WEIGHT,
-    expand_new,
 )
-from graphfeed.kernels.jit import Array
 from graphfeed.sampling.bound import BatchRequest
 from graphfeed.sampling.cutoffs import Cutoffs, ticks_of
 from graphfeed.sampling.eligible import Pairs, SeedIds, late_among, limits_of
@@ -41,7 +41,6 @@ from graphfeed.sampling.preparing import checked_weights, ranks_of, single_value
 from graphfeed.sampling.steps import HopPlan, Step
 from graphfeed.sampling.tables import PickedNodes
 
-ZEROS = np.broadcast_to(np.int32(0), 2**40)  # neighbors for draws that only pick ranks
 Part = dict[int, Array]  # some fields of a part of the request's table
 
 
@@ -190,7 +189,6 @@ class NewExpander:
             request.key,
             float(request.depth),
             limits_of(cutoffs),
-            ZEROS,
             ends,
             sizes,
             seed_rows,

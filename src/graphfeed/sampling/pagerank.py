@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphfeed.arrays.checks import as_int, as_number, listed, named
+from graphfeed.arrays.checks import as_int, as_number, listed
 from graphfeed.arrays.columns import Column
 from graphfeed.graph.edges import Direction
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
 from graphfeed.sampling.push import Pusher
 from graphfeed.sampling.sampler import Sampler
-from graphfeed.sampling.steps import HopPlan, Step
+from graphfeed.sampling.steps import HopPlan, Step, check_edge_columns
 from graphfeed.sampling.subgraphs import SubgraphBatches
 
 SCORE = "score"
@@ -107,10 +107,7 @@ class PageRankBatches(SubgraphBatches):
 
 def _check_fit(setup: Setup, sampler: PageRank) -> None:
     graph = setup.graph
-    columns = dict.fromkeys(name for edges in graph.edges.values() for name in edges)
-    for column in (sampler.weight, sampler.where):
-        if column is not None:
-            named(columns, column, "edge column")
+    check_edge_columns(graph, sampler.weight, sampler.where)
     steps = [Step(name, -1, direction=sampler.direction) for name in graph.edges]
     if HopPlan([steps], "new").misses(graph, setup.seed_sets):
         raise ValueError(

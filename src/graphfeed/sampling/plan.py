@@ -13,7 +13,16 @@ from graphfeed.sampling.bound import BoundSampler, Setup
 from graphfeed.sampling.hop_batches import HopBatches
 from graphfeed.sampling.hop_subgraphs import BidirectionalBatches, InducedBatches
 from graphfeed.sampling.sampler import Sampler
-from graphfeed.sampling.steps import SEEDS, STRATEGIES, HopPlan, Step, Strategy, as_fanout, fitted
+from graphfeed.sampling.steps import (
+    SEEDS,
+    STRATEGIES,
+    HopPlan,
+    Step,
+    Strategy,
+    as_fanout,
+    check_edge_columns,
+    fitted,
+)
 from graphfeed.sampling.trees import TreeBatches
 
 Fanouts = Iterable[int | Mapping[str, int]]
@@ -173,10 +182,7 @@ class Neighbors(HopSampler):
 
     def lower(self, graph: Graph) -> HopPlan:
         """A step for each hop and edge set. Options apply to the sets that have their columns."""
-        columns = dict.fromkeys(name for edges in graph.edges.values() for name in edges)
-        for column in (self.weight, self.where):
-            if column is not None:
-                named(columns, column, "edge column")
+        check_edge_columns(graph, self.weight, self.where)
         if self.strategy == "latest" and not any(rows.time for rows in graph.sets.values()):
             raise ValueError("strategy='latest' needs times; give a set time='a_column'")
         hops = []

@@ -74,6 +74,14 @@ def as_fanout(value: Any, what: str) -> int:
     return fanout
 
 
+def check_edge_columns(graph: Graph, *names: str | None) -> None:
+    """Refuse a `weight=` or a `where=` that no edge set has."""
+    columns = dict.fromkeys(name for edges in graph.edges.values() for name in edges)
+    for name in names:
+        if name is not None:
+            named(columns, name, "edge column")
+
+
 def fitted(step: Step, graph: Graph) -> Step:
     """The step without the options for which its edge set lacks a column."""
     edges = graph.edges[step.edge_set]

@@ -19,10 +19,11 @@ from graphfeed.arrays.times import ALWAYS
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.trees import TreeEdges
+from graphfeed.kernels.gather import repeat_values
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import node_streams
 from graphfeed.kernels.renumber import MOST_ROWS
-from graphfeed.kernels.trees import count_from, repeat_values
+from graphfeed.kernels.trees import count_from
 from graphfeed.ops.selection import Selection
 from graphfeed.sampling.backend import DrawRequest
 from graphfeed.sampling.bound import BatchRequest, Setup

@@ -20,6 +20,7 @@ from graphfeed.kernels.walk_draws import Limits, Standing, Weights, eligible_wei
 from graphfeed.kernels.walks import ENDED, draw_edge_sets, start_walks, walk
 from graphfeed.sampling.eligible import NO_SEEDS, Frontier, SeedIds
 from graphfeed.sampling.neighborhoods import Neighborhoods
+from graphfeed.sampling.steps import check_edge_columns
 from graphfeed.sampling.visible import IndexedGraph, Visibility
 from graphfeed.sampling.walk_routes import Route, find_routes
 
@@ -137,11 +138,9 @@ class Walker:
         legs = {leg.edge_set: leg for route in self.routes.values() for leg in route.legs}
         self.legs = list(legs.values())  # of all routes
         walked_columns = dict.fromkeys(column for name in legs for column in graph.edges[name])
-        every_column = dict.fromkeys(column for edges in graph.edges.values() for column in edges)
         if plan.weight is not None:
             named(walked_columns, plan.weight, "column in the walked edge sets called")
-        if plan.where is not None:
-            named(every_column, plan.where, "edge column")
+        check_edge_columns(graph, plan.where)
         if plan.p != 1 or plan.q != 1:
             for route in self.routes.values():
                 _check_suits_node2vec(route)

@@ -10,11 +10,10 @@ from graphfeed.arrays.checks import as_int, as_number, listed
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, id_dtype, owners_of
 from graphfeed.graph.edges import Direction
-from graphfeed.graph.rows import NO_REFS
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, node_streams
 from graphfeed.kernels.walks import most_visited
-from graphfeed.ops.selection import Chosen
+from graphfeed.ops.selection import NO_COLUMNS
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
 from graphfeed.sampling.induced import NO_EDGES
 from graphfeed.sampling.sampler import Sampler
@@ -27,7 +26,6 @@ from graphfeed.sampling.walker import MOST_VISITS, Walked, Walker, WalkPlan
 SHARE = "share"
 LONGEST = 1 << 24  # steps
 LEAST_P = 1e-300  # so that its inverse is finite
-NO_COLUMNS = Chosen({}, time=None, refs=NO_REFS, have_homes=False)
 
 
 class Walks(Sampler):

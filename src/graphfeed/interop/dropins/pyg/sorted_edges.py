@@ -74,13 +74,10 @@ class SortedEdges:
     def _draw(
         self, starts: Array, counts: Array, states: Array, fanout: int, replace: bool
     ) -> Reached:
-        neighbors = self.index.neighbors
         offsets = lay_out(counts, fanout, replace)
         positions = buffers.empty(offsets[-1], INT64)
-        reached = buffers.empty(len(positions), neighbors.dtype)
-        draws = starts, counts, states, offsets, fanout, replace
-        draw_uniform(*draws, neighbors, self.num_nodes, positions, reached)
-        return Reached(reached, owners_of(offsets))
+        draw_uniform(starts, counts, states, offsets, fanout, replace, positions)
+        return Reached(take(self.index.neighbors, positions), owners_of(offsets))
 
     def _spans(self, nodes: Array) -> tuple[Array, Array]:
         return spans(self.index.indptr, self.num_edges, nodes, "an index")
