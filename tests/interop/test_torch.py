@@ -55,6 +55,15 @@ def test_the_fields_of_pygs_loaders():
     assert (len(x), edge_index.shape[1]) == (batch.blocks[1].num_src["node"], 6)
 
 
+def test_labels_that_are_categories_suit_torchs_losses():
+    table = gf.NodeTable({"id": [0, 1], "topic": ["ai", "db"]}, "id", columns={"topic": "category"})
+    graph = gf.from_tables({"node": table}, {"edge": gf.EdgeTable({"a": [0], "b": [1]}, "a", "b")})
+    data = gf.to_pyg(gf.NodeTask(graph, None, gf.Neighbors([2]), labels="topic").take([1, 0]))
+    assert data.seed_label.tolist() == [1, 0]
+    loss = torch.nn.functional.cross_entropy(torch.zeros(2, 2), data.seed_label)
+    assert loss.item() == pytest.approx(np.log(2))
+
+
 def test_every_kind_of_column():
     data = {
         "brain": np.arange(2).astype(ml_dtypes.bfloat16),

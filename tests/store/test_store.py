@@ -297,6 +297,16 @@ def test_a_store_with_more_columns_pickles_as_its_path_and_those(tmp_path):
     assert len(data) < 6000 and contents(pickle.loads(data)) == contents(graph)
 
 
+def test_a_column_under_a_dropped_ones_name_pickles_without_its_roles(tmp_path):
+    nodes = gf.NodeSet(3, {"at": [5, 6, 7], "to": [1, 2, 0], "x": [0, 0, 1]}, refs={"to": "node"})
+    gf.Graph({"node": nodes}).save(tmp_path / "g.gf")
+    graph = gf.open(tmp_path / "g.gf").with_columns({"node": {"at": None, "to": None}})
+    graph = graph.with_columns({"node": {"at": [9, 9, 9], "to": [7, 8, 9]}})
+    copy = pickle.loads(pickle.dumps(graph.with_columns({"node": {"y": [1, 2, 3]}})))
+    assert list(copy.node) == ["x", "at", "to", "y"] and copy.node["to"].tolist() == [7, 8, 9]
+    assert not copy.node.refs
+
+
 def test_the_context_is_checked_beside_a_set_of_that_name(tmp_path):
     store = tmp_path / "g.gf"
     gf.Graph({"context": gf.NodeSet(2)}, {}, {"title": ["abc"]}).save(store)

@@ -171,6 +171,21 @@ def test_every_kind_of_source_gives_the_same_graph(source, out):
     assert contents(graph) == contents(build(time="at"))
 
 
+@pytest.mark.parametrize("header", ["userId,movieId,note", '"user";"movie";"note"'])
+def test_a_header_is_not_read_as_an_edge_where_columns_go_by_position(header):
+    sep = ";" if ";" in header else ","
+    rows = "".join(f"{user}{sep}{movie}{sep}fine\n" for user, movie in [(1, 7), (2, 7), (2, 8)])
+
+    def size(text, **options):
+        table = gf.EdgeTable(saved(text), ("user", 0), ("movie", 1), columns=[], **options)
+        return gf.from_tables(edges={"rated": table}).edge.size
+
+    with pytest.raises(ValueError, match=r"first row is a header.*skip=1"):
+        size(f"{header}\n{rows}")
+    assert size(f"{header}\n{rows}", skip=1) == size(rows) == 3
+    assert size(f"ann{sep}9{sep}fine\n{rows}") == 4
+
+
 def test_another_encoding():
     text = NODES.replace("Ann", "Zoë")
     for encoding in ("cp1252", "utf-16"):

@@ -16,7 +16,7 @@ from graphfeed.features.learned_rows import LearnedRows
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.encoded import encoded_origins, is_encoded, sources_of
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.arguments import check_on_host
@@ -24,7 +24,6 @@ from graphfeed.ops.encodings import CODES, Categories, Recipe, X
 from graphfeed.ops.selection import ColumnNames, names_by_table
 from graphfeed.tasks.examples import as_source, check_graph
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Table = TypeVar("Table", bound=Rows)
 
 FORMAT = "graphfeed-encoder"

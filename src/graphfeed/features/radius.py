@@ -17,7 +17,7 @@ from graphfeed.features.neighbor_search import NeighborSearch, Points
 from graphfeed.graph.adjacency import Adjacency
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.triplet_set import CELL, PBC, SHIFT
@@ -26,7 +26,6 @@ from graphfeed.kernels.radius import Found
 from graphfeed.loading.prefetch import map_ahead
 from graphfeed.ops.arguments import check_unpadded
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Table = TypeVar("Table", bound=Rows)
 
 PIECE = 1 << 15  # points; a thread takes whole structures, about so many at once

@@ -1,7 +1,6 @@
 """Triplets: the pairs of edges `k -> j`, `j -> i` between which a model takes an angle."""
 
 import math
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,14 +12,12 @@ from graphfeed.arrays.memory import room_for_files
 from graphfeed.graph.adjacency import Adjacency, group_by
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.triplet_set import FIRST, SECOND, SHIFT, TRIPLET, holds_triplets
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.triplets import list_triplets
 from graphfeed.ops.arguments import check_unpadded, is_pointed_at
-
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 MOST_TRIPLETS = 2**31 - 1  # from one call
 SURELY_FREE = 1 << 28  # bytes; for less, it is not worth asking how much memory is free

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from graphfeed.graph.batch import Batch
 
 Data: TypeAlias = Mapping[str, Any] | None
+AnyGraph = TypeVar("AnyGraph", bound="Graph")  # for an operation that also keeps a batch a batch
 
 # So many nodes, with so few edges, mean that the ids are keys and not rows.
 SUSPECT_NODES = 2**28

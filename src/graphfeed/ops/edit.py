@@ -12,7 +12,7 @@ from graphfeed.arrays.dense import INT32, frozen, id_dtype, take
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import BlockEdges
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import ABSENT, rewrite_refs
 from graphfeed.graph.rows import Rows
@@ -20,7 +20,6 @@ from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, edge_set_with_tr
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.arguments import as_mask, by_edge_set, check_triplets_may_go, check_unpadded
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Edges = TypeVar("Edges", bound=EdgeSet)
 Table = TypeVar("Table", bound=Rows)
 

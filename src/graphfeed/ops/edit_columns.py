@@ -11,7 +11,7 @@ from graphfeed.arrays.columns import Column, as_columns
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import BlockEdges
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import GRAPH, LABEL, Seeds
 from graphfeed.graph.triplet_set import holds_triplets
@@ -19,7 +19,6 @@ from graphfeed.graph.validation import Tables, with_marked_aliases
 from graphfeed.ops.arguments import check_on_host, check_triplets_may_go
 from graphfeed.ops.concat import same_vocabulary
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Table = TypeVar("Table", bound=Rows)
 Changes: TypeAlias = dict[str, Column | None]  # to one table; None drops a column
 

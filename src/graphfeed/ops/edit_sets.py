@@ -11,14 +11,13 @@ from graphfeed.arrays.times import check_same_kind, finest
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.directions import directed_sets
 from graphfeed.graph.edges import EdgeSet, Indexes
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, edge_set_with_triplets
 from graphfeed.graph.validation import as_sets, check_all_refs, checked_edge_sets, time_dtypes
 from graphfeed.ops.arguments import check_unpadded
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 AnyBatch = TypeVar("AnyBatch", bound=Batch)
 
 

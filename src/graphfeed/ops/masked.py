@@ -6,12 +6,11 @@ import numpy as np
 
 from graphfeed.arrays.dense import INT32, take
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph
 from graphfeed.graph.refs import renumber_refs
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
 
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 Table = TypeVar("Table", bound=Rows)
 
 

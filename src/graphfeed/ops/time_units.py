@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from graphfeed.arrays.checks import refuse
 from graphfeed.arrays.times import finest, floor_to
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph, Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.graph.seeds import Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.stack import StackedBatch
-
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 
 def in_one_unit(graph: AnyGraph) -> AnyGraph:

@@ -36,25 +36,26 @@ class FromStore(Graph):
     def with_columns(self, columns: Mapping[str, Mapping[str, Any]]) -> Self:
         """As for any graph."""
         edited = super().with_columns(columns)
-        if len(edited.nodes) < len(self.nodes):  # the triplets have gone with their refs
+        base = self._base if isinstance(self, _WithColumns) else self
+        has_lost_triplets = len(edited.nodes) < len(self.nodes)  # they go with their refs
+        if has_lost_triplets or _reuses_a_name(base, self, edited):
             changes = {name: dict(data) for name, data in columns.items()}
             call = _Call(FromStore.with_columns, self._recipe(), changes)
-            return cast(Self, _as(_WithEdges, edited, _call=call))
-        base = self._base if isinstance(self, _WithColumns) else self
+            return cast(Self, _as(_AsCall, edited, _call=call))
         return cast(Self, _as(_WithColumns, edited, _base=base))
 
     def with_edges(self, edges: Mapping[str, EdgeSet | None]) -> Self:
         """As for any graph."""
         edited = super().with_edges(edges)
         call = _Call(FromStore.with_edges, self._recipe(), dict(edges))
-        return cast(Self, _as(_WithEdges, edited, _call=call))
+        return cast(Self, _as(_AsCall, edited, _call=call))
 
     def filter_edges(self, mask: Any) -> Self:
         """As for any graph."""
         masks = edge_masks(self, mask)
         bits = {name: np.packbits(each) for name, each in masks.items()}
         call = _Call(_filtered, self._recipe(), bits)
-        return cast(Self, _as(_WithEdges, super().filter_edges(masks), _call=call))
+        return cast(Self, _as(_AsCall, super().filter_edges(masks), _call=call))
 
 
 def _as(kind: type[FromStore], graph: Graph, **fields: Any) -> FromStore:
@@ -71,8 +72,8 @@ def _filtered(graph: Graph, bits: Mapping[str, Array]) -> Graph:
     return graph.filter_edges(masks)
 
 
-class _WithEdges(FromStore):
-    """It pickles as the call that changed its edges, or dropped their triplets."""
+class _AsCall(FromStore):
+    """It pickles as the call that made it, where a list of changed columns would not do."""
 
     _call: _Call
 
@@ -94,25 +95,21 @@ class _WithColumns(FromStore):
         for name, table in _tables(self).items():
             if self.base_of(name) == name and (own := _changes(before[name], table)):
                 changes[name] = own
-        return _Call(_with_changes, self._base._recipe(), changes)
+        return _Call(FromStore.with_columns, self._base._recipe(), changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._recipe().__reduce__()
 
 
-def _with_changes(graph: Graph, changes: Mapping[str, Changes]) -> Graph:
-    """A column of refs cannot be replaced, but it may have been dropped and its name used again."""
-    dropped = {
-        name: {key: None for key in own if key in graph.sets[name].refs}
-        for name, own in changes.items()
-        if name in graph.sets and graph.sets[name].refs.keys() & own.keys()
-    }
-    others = {
-        name: {key: new for key, new in own.items() if new is not None or key not in dropped[name]}
-        for name, own in changes.items()
-        if name in dropped
-    }
-    return graph.with_columns(dropped).with_columns({**changes, **others})
+def _reuses_a_name(base: Graph, before: Graph, after: Graph) -> bool:
+    """Whether a column was added under the name of a dropped one, whose roles it must not get."""
+    stored = _tables(base)
+    earlier = _tables(before)
+    return any(
+        key in stored[name] and key not in earlier[name]
+        for name, table in _tables(after).items()
+        for key in table
+    )
 
 
 def _tables(graph: Graph) -> dict[str, Rows]:

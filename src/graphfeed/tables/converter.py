@@ -242,7 +242,11 @@ class Converter:
         values = reading.parse(text)
         if values.null_count > text.null_count:
             fault = "is not a time" if self.kind == "time" else f"is not {reading.name}"
-            others = {None: ", or give the column as 'text'", "time": ", or give its format"}
+            others = {
+                None: ", or give the column as 'text'",
+                "number": ", or give the column as 'category' if it holds words",
+                "time": ", or give its format",
+            }
             bad = arrow.nulls(values) & ~arrow.nulls(text)
             self._note(bad, given, fault, "mend the cell" + others.get(self.kind, ""))
         return values

@@ -28,6 +28,7 @@ MOST_COLUMNS_FOR_DUCKDB = 400  # it takes over 100 kB for each, however few the 
 HEAD_CHARACTERS = 1 << 18
 SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
 QUOTED_WORDS = re.compile(r'"[^"]*"\s+"[^"]*"(\s|$)')  # as R writes them
+NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
 LEADING_COMMENT = re.compile(r"[#%]([#%\s]|$)")  # "#7" may be a key
 
 
@@ -109,6 +110,7 @@ class DelimitedFile:
         separators = [table.sep] if table.sep else found
         if wanted and not names:
             self.layout = self._find_rows(separators, 1 + max(map(int, wanted)))
+            self._refuse_a_header()
         else:
             self.layout = self._find_header(separators, names)
 
@@ -194,6 +196,23 @@ class DelimitedFile:
                     f"{self._head[filled[0]].strip()[:200]!r}; give sep="
                 )
         return best
+
+    def _refuse_a_header(self) -> None:
+        """Where columns go by position, a header would be read as a row of keys."""
+        records = self._records(self.layout.sep)[self.layout.skip :]
+        rows = [[cell.strip(' "') for cell in cells] for cells in records if cells]
+        if len(rows) < 2 or any(map(NUMBER_OR_GAP.fullmatch, rows[0])):
+            return
+        columns = zip(*rows, strict=False)
+        headed = [
+            name for name, *cells in columns if name and all(map(NUMBER_OR_GAP.fullmatch, cells))
+        ]
+        if len(headed) >= 2:
+            raise ValueError(
+                f"{self._path} has words above its numbers, so its first row is a header: "
+                f"{listed(rows[0])}. Give the columns by those names, or give "
+                f"skip={self.layout.skip + 1} to pass over it"
+            )
 
     def _are_rivals(self, best: Layout, other: Layout) -> bool:
         """Tabs, blanks beside a separator, and commas among semicolons leave no doubt."""

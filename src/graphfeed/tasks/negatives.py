@@ -30,7 +30,7 @@ from graphfeed.kernels.negatives import (
 from graphfeed.kernels.random import GOLDEN, derive_key, draw_below
 from graphfeed.tasks.candidate_lists import candidates_for
 from graphfeed.tasks.known_pairs import Avoided
-from graphfeed.tasks.negative_options import Negatives as Negatives
+from graphfeed.tasks.negative_options import Negatives
 from graphfeed.tasks.partners import Partners
 
 ROUNDS = 12  # of drawing and rejecting, before a slot's free nodes are listed outright

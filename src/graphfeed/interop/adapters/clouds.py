@@ -1,14 +1,10 @@
 """Point clouds, which have no edge set, for frameworks whose graphs always have one."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from graphfeed.arrays.dense import INT32, INT64
 from graphfeed.graph.edges import EdgeSet
-from graphfeed.graph.graph import Graph
-
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
+from graphfeed.graph.graph import AnyGraph, Graph
 
 
 def is_cloud(graph: Graph) -> bool:

@@ -4,15 +4,11 @@
 `gf.triplets` makes another such set. Frameworks without node types get them beside the graph.
 """
 
-from typing import TypeVar
-
 from graphfeed.arrays.columns import Column
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.graph import Graph
+from graphfeed.graph.graph import AnyGraph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.triplet_set import FIRST, SECOND, TRIPLET, holds_triplets
-
-AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 
 def split_triplets(graph: AnyGraph) -> tuple[AnyGraph, NodeSet | None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphfeed.tables.delimited import NUMBER_OR_GAP
 from graphfeed.tables.layouts.files import opened
 
 HEAD_ROWS = 100
@@ -21,7 +22,6 @@ KONECT_MULTIGRAPH = re.compile(r"%\s*sym\s+(positive|dynamic|multi\w+)\b", re.IG
 KONECT_COUNTS = re.compile(r"%\s*(\d+)\s+\d+\s+\d+$")  # rows, then the nodes at each end
 
 TWO_SPACED_IDS = re.compile(r"\d+\s+\d+(\s|$)")
-NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
 TWO_IDS = re.compile(r'"?\d+"?[\s,;|]+"?\d+\b')
 MARK_AND_BLANK_APART = re.compile(r"^(?=.*\w[,;|]\w)(?=.*\w \w)")  # as in `a,x b,y`
 # Names such as `from`, `FromNodeId`, `source_subreddit` and `node_1`, but not `tomato`.

@@ -182,6 +182,8 @@ def _seed_fields(seeds: Seeds, padded: bool) -> Fields:
         if name not in pointers and name not in seeds.targets
     }
     _add_columns(fields, others, "")
+    if "seed_label" in others and others["seed_label"].vocabulary is not None:
+        fields["seed_label"] = fields["seed_label"].long()  # torch's losses take no other classes
     if seeds.kind == "link":  # as PyG's link loaders have them
         fields["seed_example"] = fields["input_id"]
         fields["edge_label_index"] = fields["seed_index"]

@@ -22,7 +22,7 @@ from graphfeed.interop.dropins.pyg.slicing import fill
 from graphfeed.interop.dropins.pyg.subgraph_types import as_subgraph_type, reverse_types
 from graphfeed.kernels.jit import Array
 from graphfeed.tasks.mirrors import likely_mirrors
-from graphfeed.tasks.negatives import Negatives
+from graphfeed.tasks.negative_options import Negatives
 
 
 class LinkNeighborLoader(NeighborDropIn, pyg_loader.LinkNeighborLoader):
