@@ -1,16 +1,20 @@
 # Each target sets up what it needs, in .venv. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
+SUITE := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-peers test-lowest test-all peers lint docs bench
+.PHONY: demo test test-slow test-peers test-lowest test-all peers lint docs bench
 
 demo: .venv/base
 	$(BIN)/graphfeed demo
 
 test: .venv/dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(SUITE) -m "not slow" $(ARGS)
 
-test-all: test test-peers test-lowest
+test-slow: .venv/dev
+	$(SUITE) -m slow $(ARGS)
+
+test-all: test test-slow test-peers test-lowest
 
 # Fresh installs, an S3 and a PostgreSQL server, and the tests against peers, each in its own environment.
 # They need micromamba, mamba or conda.
