@@ -64,6 +64,7 @@ def hub_digest(threads):
     return digest([*loader, *loader])
 
 
+@pytest.mark.slow
 def test_unrepeatable_runs():
     fresh = {
         run_python("-c", f"import test_cases; print(test_cases.hub_digest({threads}))").strip()
@@ -72,6 +73,7 @@ def test_unrepeatable_runs():
     assert fresh == {hub_digest(0)}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file")
 def test_wide_offsets(tmp_path):
     past = 2**31 + 5

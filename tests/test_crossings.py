@@ -1,5 +1,6 @@
 """One property over every task, kind of graph, loader option and adapter. See `crossings.py`."""
 
+import pytest
 from crossings import check_crossing
 from helpers import SEEDS
 from hypothesis import given, settings
@@ -23,6 +24,7 @@ ADAPTERS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=max(300, settings().max_examples))
 @given(SEEDS)
 def test_what_must_always_hold(seed):

@@ -74,6 +74,7 @@ def test_no_value_after_the_cut_off_changes_a_training_batch(example, tables):
         )
 
 
+@pytest.mark.slow
 def test_it_learns_and_writes_predictions_by_key(example, tables, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(example["main"].__globals__, "read_tables", lambda: tables)

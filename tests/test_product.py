@@ -77,6 +77,7 @@ def test_the_manuals_links_lead_somewhere():
             )
 
 
+@pytest.mark.slow
 def test_demo():
     printed = run_python("-m", "graphfeed", "demo", "--nodes", 5000)
     assert "seeds" in printed and re.search(r"5 batches in .* edges/s", printed)
@@ -84,16 +85,19 @@ def test_demo():
     assert result["edges"] == 100_000 < result["sampled_edges"]
 
 
+@pytest.mark.slow
 def test_node2vec_learns_cora(shared_data):
     printed = run_python(ROOT / "examples/cora_node2vec.py", shared_data / "cora", "--epochs", 4)
     assert float(re.search(r"test accuracy ([\d.]+)%", printed)[1]) >= 64
 
 
+@pytest.mark.slow
 def test_graphsage_learns_cora(shared_data):
     printed = run_python(ROOT / "examples/cora_sage_pyg.py", shared_data / "cora")
     assert float(re.search(r"test accuracy ([\d.]+)%", printed)[1]) >= 78
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if re.search("```python|```sh\ngraphfeed ", page.read_text())],
@@ -116,12 +120,14 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch, request):
     assert names.keys() & {"gf", "NeighborLoader"} or any(tmp_path.glob("*.gf"))
 
 
+@pytest.mark.slow
 def test_pygs_recommender_learns_as_it_does_on_pygs_loaders(shared_data):
     script = ROOT / "examples/recommend_with_either_import.py"
     printed = run_python(script, shared_data / "movietweetings-100k")
     assert float(re.search(r"MAP@20: (\S+)", printed)[1]) > 0.025  # PyG's: 0.028 to 0.041
 
 
+@pytest.mark.slow
 def test_the_recommender_beats_popularity(shared_data):
     printed = run_python(
         ROOT / "examples/recommend_movies_pyg.py", shared_data / "movietweetings-100k"
@@ -131,6 +137,7 @@ def test_the_recommender_beats_popularity(shared_data):
     assert printed.split("for the newcomer:")[1].count(";") == 4
 
 
+@pytest.mark.slow
 def test_keras_fits_on_the_torch_backend(shared_data):
     arguments = ROOT / "examples/molbace_keras.py", shared_data / "ogbg_molbace", "--epochs", 8
     printed = run_python(*arguments, env={**os.environ, "KERAS_BACKEND": "torch"})

@@ -26,6 +26,8 @@ import graphfeed as gf
 from graphfeed.cli.main import app
 from graphfeed.cluster import partition
 
+pytestmark = pytest.mark.slow
+
 USERS, ITEMS, BUYS = 20_000, 3000, 120_000
 
 

@@ -142,6 +142,7 @@ def test_bad_arguments():
         gf.cache_on_device(graph, "cpu", budget=100, hotness={"node": [1]})
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs(device, tmp_path):
     options = f"--device {device} --workload small --seeds 8 --budget 1MB".split()
     printed = run_python(

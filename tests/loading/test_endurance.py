@@ -16,9 +16,10 @@ from helpers import digest, molecules, random_graph
 
 import graphfeed as gf
 
-pytestmark = pytest.mark.skipif(
-    sys.platform == "win32", reason="it counts and signals as POSIX does"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="it counts and signals as POSIX does"),
+]
 
 
 def held():

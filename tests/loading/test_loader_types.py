@@ -1,5 +1,6 @@
 """A type checker knows what a loader yields."""
 
+import pytest
 from helpers import ROOT, run_python
 
 PROGRAM = """
@@ -28,6 +29,7 @@ def train(task: gf.Task) -> None:
 """
 
 
+@pytest.mark.slow
 def test_mypy_knows_what_a_loader_yields(tmp_path, monkeypatch):
     (tmp_path / "program.py").write_text(PROGRAM)
     monkeypatch.setenv("MYPYPATH", str(ROOT / "src"))

@@ -12,6 +12,8 @@ from helpers import ROOT, digest, molecules, random_graph, run_python
 
 import graphfeed as gf
 
+pytestmark = pytest.mark.slow
+
 
 def torchrun(shared_data, work, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:

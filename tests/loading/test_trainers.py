@@ -5,9 +5,12 @@ import os
 import socket
 from pathlib import Path
 
+import pytest
 from helpers import run_python
 
 import graphfeed as gf
+
+pytestmark = pytest.mark.slow
 
 PROGRAM = Path(__file__).with_name("two_ranks.py")
 SIZE = 32

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import random_graph, random_schema_graph, run_python
 from test_agl import rows_of
 from test_tfgnn import raw_records, write_raw
@@ -52,6 +53,7 @@ def fuzz(folder, rounds):
     assert min(errors) > rounds // 4
 
 
+@pytest.mark.slow
 def test_decoders_with_bounds_checks_on(tmp_path):
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"] + "-safe"}
     assert "done" in run_python(

@@ -124,6 +124,7 @@ def run_together(count, store):
     return results
 
 
+@pytest.mark.slow
 def test_ranks_build_once_and_a_later_run_makes_no_pass(store, in_memory, monkeypatch):
     expected = everything(in_memory)
     (first, ours), (second, theirs) = run_together(2, store)

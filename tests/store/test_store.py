@@ -186,6 +186,7 @@ for replacing in (False, True):
 """
 
 
+@pytest.mark.slow
 @POSIX
 def test_a_kill_at_any_file_operation_leaves_a_whole_store_or_none(tmp_path):
     run_python("-c", KILLED, tmp_path / "g.gf")

@@ -98,6 +98,7 @@ def flip_machine_code(data):
     return data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :]
 
 
+@pytest.mark.slow
 def test_a_damaged_kernel_cache_is_made_again(tmp_path):
     (tmp_path / "script.py").write_text(KERNEL.format(factor=3))
     assert run_kernel(tmp_path) == "6 compiled"

@@ -15,7 +15,11 @@ from helpers import contents, random_graph, run_python
 
 import graphfeed as gf
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA binds on Linux only")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA binds on Linux only"),
+]
+
 CAP, NODES, EDGES, WIDTH = 750_000_000, 2_000_000, 50_000_000, 224
 
 UNDER_THE_CAP = f"""

@@ -278,6 +278,7 @@ def test_both_orders_of_a_pair_are_two_edges_in_a_multigraph(way, weights, count
     assert (edges.size, edges.directed().size) == (2, count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_a_wide_table_takes_no_longer_a_column_than_a_narrow_one(way, format):
     def seconds_a_column(width):

@@ -214,6 +214,7 @@ def test_the_work_of_finding_mirrors_does_not_grow_with_the_square_of_the_sets(m
     assert len(tested) < 40
 
 
+@pytest.mark.slow
 def test_the_rgcn_learns_umls(shared_data):
     printed = run_python(ROOT / "examples/umls_rgcn_pyg.py", shared_data / "umls", "--epochs", 2)
     assert float(printed.split()[-1]) > 0.4  # chance is below 0.1
