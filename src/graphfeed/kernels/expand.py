@@ -26,7 +26,7 @@ from graphfeed.kernels.eligible import (
 from graphfeed.kernels.gather import find_spans, gather_rows, repeat_rows, repeat_values
 from graphfeed.kernels.intrinsics import array_at, writable_array_at
 from graphfeed.kernels.jit import OK, Array, I, U, helper, inner, kernel, record_of
-from graphfeed.kernels.neighbors import DAMAGED, number_neighbors, read_neighbors
+from graphfeed.kernels.neighbors import read_neighbors
 from graphfeed.kernels.packed import (
     Arena,
     Arenas,
@@ -275,28 +275,12 @@ def _draw_step(
 
     rows = batch.reached[drawn]
     neighbors = array_at(edges["neighbors"], edges["num_entries"], np.int32)
-    far = edges["far"]
-    if len(hashed):
-        reached = cut_narrow(scratch, len(rows))
-        if not read_neighbors(neighbors, work.node_sets[far]["size"], positions, reached):
-            return False
-        reached_groups = cut_narrow(scratch, len(rows) if work.disjoint else 0)
-        repeat_values(offsets, groups, reached_groups)
-        _number(work, batch, far, hashed, reached, reached_groups, rows)
-    else:
-        nodes = work.node_sets[far]
-        seen = batch.ids[batch.node_starts[far] : batch.node_starts[far + 1]]
-        work.sizes.nodes[far] = number_neighbors(
-            neighbors,
-            positions,
-            _direct_table(nodes),
-            nodes["base"],
-            seen,
-            work.sizes.nodes[far],
-            rows,
-        )
-        if work.sizes.nodes[far] == DAMAGED:
-            return False
+    reached = cut_narrow(scratch, len(rows)) if len(hashed) else rows  # a direct table overwrites
+    if not read_neighbors(neighbors, work.node_sets[edges["far"]]["size"], positions, reached):
+        return False
+    reached_groups = cut_narrow(scratch, len(rows) if work.disjoint else 0)
+    repeat_values(offsets, groups, reached_groups)
+    _number(work, batch, edges["far"], hashed, reached, reached_groups, rows)
     if not work.layered:
         repeat_rows(offsets, plan.first_row, batch.expanded[drawn])
     start = batch.offset_starts[edge_set] + work.sizes.offsets[edge_set]

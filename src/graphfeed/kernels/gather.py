@@ -2,18 +2,23 @@
 
 from graphfeed.kernels.intrinsics import copy_bytes, fence, prefetch, stream_16_bytes, stream_line
 from graphfeed.kernels.jit import OK, Array, I, U, helper, kernel
+from graphfeed.kernels.lanes import fill_run
 
 CACHE_LINE = 64
 BYTES_AHEAD = 4096  # between prefetching a row and copying it
+VALUES_AHEAD = 256  # likewise, of rows that are one number
+SPANS_AHEAD = 128
 PREFETCHED_BYTES = 512  # of a long row; the hardware follows on from there
 STREAMED_BYTES = 1 << 24  # a larger result would only flush the cache
 
 
 @helper
 def _gather_narrow(source: Array, width: int, rows: Array, out: Array) -> None:
+    for i in range(min(VALUES_AHEAD, len(rows))):
+        prefetch(source, I(rows[i]) * width)
     for i in range(len(rows)):
-        if i + 48 < len(rows):
-            prefetch(source, I(rows[U(i + 48)]) * width)
+        if i + VALUES_AHEAD < len(rows):
+            prefetch(source, I(rows[U(i + VALUES_AHEAD)]) * width)
         copy_bytes(out, i * width, source, I(rows[i]) * width, width)
 
 
@@ -99,8 +104,9 @@ def gather_rows(source: Array, size: int, width: int, rows: Array, out: Array) -
 def find_spans(offsets: Array, limit: int, rows: Array, starts: Array, counts: Array) -> int:
     """Where each row starts among `limit` values, and its length. Returns OK or a bad `i`."""
     for i in range(len(rows)):
-        if i + 32 < len(rows):
-            prefetch(offsets, rows[U(i + 32)])
+        if i + SPANS_AHEAD < len(rows):
+            prefetch(offsets, rows[U(i + SPANS_AHEAD)])
+            prefetch(offsets, rows[U(i + SPANS_AHEAD)] + 1)  # it may be in the next cache line
         row = U(I(rows[i]))
         if row >= U(len(offsets) - 1):
             return i
@@ -128,19 +134,11 @@ def gather_spans(source: Array, width: int, starts: Array, offsets: Array, out: 
 def repeat_rows(offsets: Array, first: int, out: Array) -> None:
     """Fill run `i` of `out` with `first + i`. The offsets must rise from 0 to `len(out)`."""
     for i in range(len(offsets) - 1):
-        start, stop = offsets[i], offsets[U(i + 1)]
-        if stop - start <= 16 and start + 16 <= len(out):
-            for j in range(16):  # one vector store; later runs overwrite the excess
-                out[U(start + j)] = first + i
-        else:
-            for j in range(start, stop):
-                out[U(j)] = first + i
+        fill_run(out, offsets[i], offsets[U(i + 1)], first + i, 0)
 
 
 @kernel
 def repeat_values(offsets: Array, values: Array, out: Array) -> None:
     """Fill run `i` of `out` with `values[i]`. The offsets must rise from 0 to `len(out)`."""
     for i in range(len(values)):
-        value = values[i]
-        for at in range(offsets[i], offsets[U(i + 1)]):
-            out[U(at)] = value
+        fill_run(out, offsets[i], offsets[U(i + 1)], values[i], 0)

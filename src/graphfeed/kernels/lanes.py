@@ -1,4 +1,4 @@
-"""Compare many values with one in a few vector instructions, which Numba's loops do not get."""
+"""Work on `LANES` values in a few vector instructions, which Numba's short loops do not get."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 
 from graphfeed.kernels.intrinsics import address_of, intrinsic
+from graphfeed.kernels.jit import Array, U, helper
 
 LANES = 16
 
@@ -19,6 +20,34 @@ def _in_all_lanes(builder: Any, value: Any) -> Any:
 
 def _as_bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def _store_lanes(_: Any, out: Any, place: Any, first: Any, step: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start, stride = (
+            _in_all_lanes(builder, context.cast(builder, args[at], types.int64, out.dtype))
+            for at in (2, 3)
+        )
+        values = builder.add(start, builder.mul(stride, start.type(list(range(LANES)))))
+        address = address_of(context, builder, signature, args, 0, LANES)
+        builder.store(values, builder.bitcast(address, start.type.as_pointer()), align=1)
+
+    return types.void(out, types.int64, types.int64, types.int64), emit
+
+
+@helper
+def fill_run(out: Array, start: int, stop: int, first: int, step: int) -> None:
+    """Write `first`, `first + step` and so on to `out[start:stop]`, which is of integers.
+
+    A short run is one store, with no loop to mispredict. That spoils up to `LANES` values from
+    `start` on, so fill runs in rising order.
+    """
+    if stop - start <= LANES and start + LANES <= len(out):
+        _store_lanes(out, start, first, step)
+    else:
+        for j in range(stop - start):
+            out[U(start + j)] = first + step * j
 
 
 @intrinsic

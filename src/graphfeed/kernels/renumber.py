@@ -11,23 +11,12 @@ from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import GOLDEN
 
-AHEAD = 128  # ids between prefetching a slot and using it
-HASHED_AHEAD = 32
+AHEAD = 256  # ids between prefetching a slot and using it
+HASHED_AHEAD = 64
 BLOCK = 256  # ids that are hashed, and then looked up, together
 FEWEST_SLOTS = 256
 ROOMY_SLOTS = 2**20 - 1  # while a hashed table stays in the cache, fewer collisions pay
 MOST_ROWS = 2**31 - 2
-
-
-@helper
-def direct_row(node: int, table: Array, base: int, seen: Array, count: int) -> tuple[int, int]:
-    """One id's row, and the new count."""
-    known = I(table[U(node)]) - base
-    negative = known >> 63  # all ones for a new id; masks keep this free of branches
-    row = (count & negative) | (known & ~negative)
-    table[U(node)] = base + row
-    seen[U(count)] = node
-    return row, count - negative
 
 
 @kernel
@@ -37,10 +26,19 @@ def number_direct(ids: Array, table: Array, base: int, seen: Array, count: int, 
     `table[id]` holds `base + row`, so raising `base` empties the table for free. The ids must
     lie inside the table, and `seen` needs one spare place.
     """
+    for i in range(min(AHEAD, len(ids))):
+        prefetch(table, ids[i])
     for i in range(len(ids)):
         if i + AHEAD < len(ids):
             prefetch(table, ids[U(i + AHEAD)])
-        rows[i], count = direct_row(ids[i], table, base, seen, count)
+        node = ids[i]
+        known = I(table[U(node)]) - base
+        negative = known >> 63  # all ones for a new id; masks keep the loop free of branches
+        row = (count & negative) | (known & ~negative)
+        table[U(node)] = base + row
+        rows[i] = row
+        seen[U(count)] = node
+        count -= negative
     return count
 
 

@@ -9,12 +9,13 @@ Many nodes take each step together, in loops that the compiler turns into vector
 import numpy as np
 
 from graphfeed.kernels.basics import first_slot, power_of_two
-from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.choices import longest_run
+from graphfeed.kernels.jit import Array, I, U, helper, inner, kernel
+from graphfeed.kernels.lanes import fill_run
 from graphfeed.kernels.random import below, below_narrow
 
 TOGETHER = 128  # nodes
 MOST_COMPARED = 48  # draws a node; with more, a hash set finds repeats sooner than comparing does
-WHOLE_VECTOR = 16  # positions
 
 
 @kernel
@@ -34,30 +35,42 @@ def lay_out(counts: Array, fanout: int, replace: bool) -> Array:
 
 
 @helper
-def _add(members: Array, value: int) -> bool:
+def _add(members: Array, mask: int, value: int) -> bool:
     """Add to a hash set that -1 marks as empty. False if the value was there."""
-    mask = U(len(members) - 1)
     slot = first_slot(value, mask)
     while members[slot] >= 0:
         if members[slot] == value:
             return False
-        slot = (slot + U(1)) & mask
+        slot = (slot + U(1)) & U(mask)
     members[slot] = value
     return True
 
 
 @helper
-def _floyd_alone(start: int, count: int, state: int, members: Array, out: Array) -> None:
-    """One node's draws, with a hash set of its choices."""
-    for j in range(len(members)):
-        members[j] = -1
-    for j in range(len(out)):
-        last = count - len(out) + j
-        choice = below(state, j, last + 1)
-        if not _add(members, choice):
-            choice = last
-            _add(members, last)
-        out[j] = start + choice
+def _draws_together(count: int, wanted: int, steps: int) -> bool:
+    return (wanted == steps) & (wanted < count) & (count < 2**31)
+
+
+@inner
+def _draw_alone(
+    starts: Array, counts: Array, states: Array, offsets: Array, steps: int, positions: Array
+) -> None:
+    """For the nodes that choose, but not together: each has a hash set of its choices."""
+    slots = np.empty(power_of_two(2 * longest_run(offsets[: len(starts) + 1])), np.int64)
+    for i in range(len(starts)):
+        wanted = offsets[i + 1] - offsets[i]
+        if wanted == counts[i] or _draws_together(counts[i], wanted, steps):
+            continue
+        mask = power_of_two(2 * wanted) - 1
+        for slot in range(mask + 1):
+            slots[slot] = -1
+        for j in range(wanted):
+            last = counts[i] - wanted + j
+            choice = below(states[i], j, last + 1)
+            if not _add(slots, mask, choice):
+                choice = last
+                _add(slots, mask, last)
+            positions[U(offsets[i] + j)] = starts[i] + choice
 
 
 @helper
@@ -74,16 +87,6 @@ def _floyd_together(states: Array, spare: Array, count: int, choices: Array) -> 
                 own[node] = last if own[node] == earlier[node] else own[node]
 
 
-@helper
-def _take_all(start: int, count: int, positions: Array, at: int) -> None:
-    if count <= WHOLE_VECTOR and at + WHOLE_VECTOR <= len(positions):
-        for j in range(WHOLE_VECTOR):  # later nodes overwrite the excess
-            positions[U(at + j)] = start + j
-    else:
-        for j in range(count):
-            positions[U(at + j)] = start + j
-
-
 @kernel
 def draw_uniform(
     starts: Array,
@@ -96,44 +99,49 @@ def draw_uniform(
 ) -> None:
     """Draw `positions` from each span, as many as `offsets` has room for."""
     if replace and fanout >= 0:
-        for i in range(len(starts)):
-            for j in range(offsets[U(i + 1)] - offsets[i]):
-                positions[U(offsets[i] + j)] = starts[i] + below(states[i], j, counts[i])
+        for node in range(len(starts)):
+            for j in range(offsets[U(node + 1)] - offsets[node]):
+                choice = below(states[node], j, counts[node])
+                positions[U(offsets[node] + j)] = starts[node] + choice
         return
     steps = fanout if 0 <= fanout <= MOST_COMPARED else 0
     lanes = min(TOGETHER, len(starts))
     choices = np.empty((steps, lanes), np.int32)
     places = np.empty(lanes, np.int64)
+    whole = np.empty(lanes, np.int64)
     own_states = np.empty(lanes, np.uint64)
     spare = np.empty(lanes, np.int32)
-    members = places[:0]
-    i = 0
-    while i < len(starts):
-        # List the next nodes that draw together, without a branch, and serve the others on the way.
-        listed = 0
-        while listed < lanes and i < len(starts):
-            at = offsets[U(i)]
-            wanted = offsets[U(i + 1)] - at
-            count = counts[U(i)]
-            places[U(listed)] = i
-            own_states[U(listed)] = states[U(i)]
-            spare[U(listed)] = count - wanted
-            is_choosing = wanted < count
-            is_together = is_choosing & (wanted == steps) & (count < 2**31)
-            listed += is_together
-            if is_choosing == is_together:
-                _take_all(starts[U(i)], wanted, positions, at)
-            else:
-                slots = power_of_two(2 * wanted)
-                if slots > len(members):
-                    members = np.empty(slots, np.int64)
-                out = positions[at : at + wanted]
-                _floyd_alone(starts[U(i)], count, states[U(i)], members[:slots], out)
-            i += 1
-        if listed:
-            _floyd_together(own_states, spare, listed, choices)
-        for node in range(listed):
-            at = offsets[U(places[node])]
-            start = starts[U(places[node])]
+    for first in range(0, len(starts), TOGETHER):
+        # List the nodes that take all their entries, and those that choose, without a branch.
+        stop = min(first + TOGETHER, len(starts))
+        num_whole = 0
+        num_together = 0
+        for node in range(first, stop):
+            wanted = offsets[U(node + 1)] - offsets[U(node)]
+            whole[U(num_whole)] = places[U(num_together)] = node
+            num_whole += wanted == counts[U(node)]
+            num_together += _draws_together(counts[U(node)], wanted, steps)
+        for node in range(num_whole):
+            i = U(whole[node])
+            fill_run(positions, offsets[i], offsets[i + U(1)], starts[i], 1)
+        if num_whole + num_together < stop - first:
+            _draw_alone(
+                starts[first:stop],
+                counts[first:],
+                states[first:],
+                offsets[first:],
+                steps,
+                positions,
+            )
+        if not num_together:
+            continue
+        for node in range(num_together):
+            own_states[node] = states[U(places[node])]
+            spare[node] = counts[U(places[node])] - steps
+        _floyd_together(own_states, spare, num_together, choices)
+        for node in range(num_together):
+            i = U(places[node])
+            at = offsets[i]
+            start = starts[i]
             for j in range(steps):
                 positions[U(at + j)] = start + I(choices[j, node])

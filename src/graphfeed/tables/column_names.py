@@ -1,11 +1,14 @@
 """How users name a table's columns, and what the graph then calls them."""
 
+import re
 from typing import Any
 
 from graphfeed.arrays.checks import as_int
 
 Name = str | int  # a column: by its header, or by its position in a file that has none
 KeyName = Name | tuple[Name, ...]  # the columns of a key
+# A cell like this is no name in a header.
+NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
 
 
 def as_name(name: Any, what: str) -> Name:

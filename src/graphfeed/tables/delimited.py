@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphfeed.arrays.checks import UnknownNameError, listed
-from graphfeed.tables.column_names import Name
+from graphfeed.tables.column_names import NUMBER_OR_GAP, Name
 from graphfeed.tables.paths import compression_of
 from graphfeed.tables.specs import LONGEST_LINE, Table
 from graphfeed.tables.workspace import Workspace
@@ -28,7 +28,6 @@ MOST_COLUMNS_FOR_DUCKDB = 400  # it takes over 100 kB for each, however few the 
 HEAD_CHARACTERS = 1 << 18
 SEPARATORS = ("\t", "::", ";", ",", "|", "whitespace")
 QUOTED_WORDS = re.compile(r'"[^"]*"\s+"[^"]*"(\s|$)')  # as R writes them
-NUMBER_OR_GAP = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|n/a|nan|null|none", re.IGNORECASE)
 LEADING_COMMENT = re.compile(r"[#%]([#%\s]|$)")  # "#7" may be a key
 
 
@@ -201,7 +200,7 @@ class DelimitedFile:
         """Where columns go by position, a header would be read as a row of keys."""
         records = self._records(self.layout.sep)[self.layout.skip :]
         rows = [[cell.strip(' "') for cell in cells] for cells in records if cells]
-        if len(rows) < 2 or any(map(NUMBER_OR_GAP.fullmatch, rows[0])):
+        if len(rows) < 3 or any(map(NUMBER_OR_GAP.fullmatch, rows[0])):
             return
         columns = zip(*rows, strict=False)
         headed = [

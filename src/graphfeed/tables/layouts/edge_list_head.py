@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphfeed.tables.delimited import NUMBER_OR_GAP
+from graphfeed.tables.column_names import NUMBER_OR_GAP
 from graphfeed.tables.layouts.files import opened
 
 HEAD_ROWS = 100
