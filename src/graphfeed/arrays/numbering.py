@@ -29,10 +29,12 @@ def direct_table_pays(id_range: int, expected_ids: float) -> bool:
 class DirectTable:
     """A slot per possible id, reused from batch to batch. Values below `base` are stale."""
 
-    __slots__ = ("base", "slots")
+    __slots__ = ("address", "base", "slots")
 
     def __init__(self, id_range: int) -> None:
-        self.slots, self.base = np.zeros(id_range, UINT32), 1
+        self.slots = np.zeros(id_range, UINT32)
+        self.address = self.slots.ctypes.data  # NumPy is slow to tell
+        self.base = 1
 
     def forget(self, count: int) -> None:
         """Empty the table, after `count` rows were given out."""

@@ -50,17 +50,36 @@ def fill_run(out: Array, start: int, stop: int, first: int, step: int) -> None:
             out[U(start + j)] = first + step * j
 
 
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The `LANES` values of the first argument, from the place that the second gives."""
+    vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    address = address_of(context, builder, signature, args, 0, LANES)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
 @intrinsic
 def bits_below(_: Any, values: Any, place: Any, limit: Any) -> Any:
-    """A bit for each of `LANES` int64 values from `place` on, set if it is below `limit`."""
+    """A bit for each of `LANES` signed integers from `place` on, set if it is below `limit`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(64), LANES)
-        address = address_of(context, builder, signature, args, 0, LANES)
-        own = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
-        return _as_bits(builder, builder.icmp_signed("<", own, _in_all_lanes(builder, args[2])))
+        limits = _in_all_lanes(builder, args[2])
+        own = builder.sext(_load(context, builder, signature, args), limits.type)
+        return _as_bits(builder, builder.icmp_signed("<", own, limits))
 
     return types.uint64(values, types.int64, types.int64), emit
+
+
+@intrinsic
+def bits_matching(_: Any, values: Any, place: Any, mask: Any, pattern: Any) -> Any:
+    """Likewise, a bit for each value that has `pattern` in the bits of `mask`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own = builder.and_(
+            _load(context, builder, signature, args), _in_all_lanes(builder, args[2])
+        )
+        return _as_bits(builder, builder.icmp_unsigned("==", own, _in_all_lanes(builder, args[3])))
+
+    return types.uint64(values, types.int64, values.dtype, values.dtype), emit
 
 
 @intrinsic

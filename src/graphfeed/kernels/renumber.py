@@ -7,8 +7,9 @@ its slot taken tries the next. Either is mostly cache misses, so both prefetch w
 import numpy as np
 
 from graphfeed.kernels.basics import power_of_two
-from graphfeed.kernels.intrinsics import prefetch
+from graphfeed.kernels.intrinsics import prefetch, trailing_zeros
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
+from graphfeed.kernels.lanes import LANES, bits_matching
 from graphfeed.kernels.random import GOLDEN
 
 AHEAD = 256  # ids between prefetching a slot and using it
@@ -99,6 +100,43 @@ def _row_of(
     return row
 
 
+@helper
+def _number_in_groups(
+    ids: Array,
+    groups: Array,
+    table: Array,
+    seen: Array,
+    seen_groups: Array,
+    count: int,
+    rows: Array,
+) -> int:
+    """Each probe starts at a bucket of `LANES` slots, which fills from its start.
+
+    One comparison shows that an id is not in its bucket, and another where that is free.
+    """
+    mask = U(len(table) - 1)
+    hashes = rows.view(np.uint32)
+    for i in range(len(ids)):
+        hashes[i] = _hash(I(ids[i]), I(groups[i])) & ~U(LANES - 1)
+    for i in range(len(ids)):
+        if i + HASHED_AHEAD < len(ids):
+            prefetch(table, hashes[U(i + HASHED_AHEAD)] & mask)
+        hashed = U(hashes[i])
+        bucket = hashed & mask
+        tag = hashed & ~mask
+        free = bits_matching(table, bucket, mask, 0)
+        seen_groups[U(count)] = groups[i]
+        if free and not bits_matching(table, bucket, ~mask, tag):
+            table[bucket + U(trailing_zeros(free))] = tag | U(count + 1)
+            seen[U(count)] = ids[i]
+            row = count
+        else:
+            row = _row_of(ids[i], groups[i], hashed, table, seen, seen_groups, count)
+        rows[i] = row
+        count += row == count
+    return count
+
+
 @kernel
 def number_hashed(
     ids: Array,
@@ -116,16 +154,7 @@ def number_hashed(
     """
     mask = U(len(table) - 1)
     if len(groups):  # within a group most ids are new, so a pass for the known ones would not pay
-        hashed = rows.view(np.uint32)
-        for i in range(len(ids)):
-            hashed[i] = _hash(I(ids[i]), I(groups[i]))
-        for i in range(len(ids)):
-            if i + HASHED_AHEAD < len(ids):
-                prefetch(table, hashed[U(i + HASHED_AHEAD)] & mask)
-            group = seen_groups[U(count)] = groups[i]
-            row = rows[i] = _row_of(ids[i], group, U(hashed[i]), table, seen, seen_groups, count)
-            count += row == count
-        return count
+        return _number_in_groups(ids, groups, table, seen, seen_groups, count, rows)
     hashes, left = np.empty(BLOCK, np.uint64), np.arange(BLOCK)
     for first in range(0, len(ids), BLOCK):
         waiting = block = min(BLOCK, len(ids) - first)

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from graphfeed.kernels.intrinsics import prefetch
+from graphfeed.kernels.basics import first_not_below
+from graphfeed.kernels.intrinsics import count_ones, prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, inner, interruptible, kernel
+from graphfeed.kernels.lanes import LANES, bits_below
 
 INSERTED_RUN = 12  # entries that insertion sort orders, before merging begins
 SEARCHED_TOGETHER = 256  # so that what a round prefetches is still cached in the next
-COUNTED = 8  # entries; a search counts through so few
+COUNTED = LANES  # entries; a search counts through so few
 SUMMED = 16  # entries to a kept sum; the sums between are added up again when needed
 
 
@@ -105,10 +107,12 @@ def count_copies(indptr: Array, neighbors: Array, order: Array, copies: Array) -
 
 @helper
 def _prefetch_next(values: Array, low: int, count: int) -> None:
-    """What a search of this span reads next: its middle, or both ends of a short one."""
+    """What a search of this span reads next: its middle, or all of a short one."""
     is_long = count > COUNTED
-    prefetch(values, low + ((count >> 1) - 1 if is_long else 0))
-    prefetch(values, low + ((count >> 1) if is_long else count) - 1)
+    middle = low + (count >> 1) - 1
+    prefetch(values, middle)
+    prefetch(values, middle if is_long else low)
+    prefetch(values, middle if is_long else low + COUNTED - 1)
 
 
 @inner
@@ -143,10 +147,11 @@ def _search_in_place(values: Array, starts: Array, counts: Array, limits: Array)
         for j in range(size):
             low = lows[U(block + j)]
             limit = limits[U(block + j)]
-            below = 0
-            for k in range(left[j]):
-                below += values[U(low + k)] < limit
-            lows[U(block + j)] = low + below
+            if low + COUNTED <= len(values):
+                own = (U(1) << U(left[j])) - U(1)
+                lows[U(block + j)] = low + I(count_ones(bits_below(values, low, limit) & own))
+            else:
+                lows[U(block + j)] = first_not_below(values, low, low + left[j], limit)
     return lows
 
 

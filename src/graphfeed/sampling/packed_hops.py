@@ -58,6 +58,28 @@ def _address(array: Array | None) -> int:
     return 0 if array is None or not len(array) else array.ctypes.data
 
 
+def _scratch(words: int) -> Array:
+    """With some headroom, and aligned so that a hash table's buckets are cache lines."""
+    memory = buffers.plain_bytes(words * INT64.itemsize)
+    return memory[: len(memory) - len(memory) % INT64.itemsize].view(INT64)
+
+
+@dataclass(slots=True)
+class _Need:
+    """The words that recent batches needed in one arena."""
+
+    an_example: float = 0.0
+    a_batch: float = 0.0
+
+    def guess(self, examples: int) -> int:
+        """Too little costs a second try. A lone hub says nothing of a thousand other seeds."""
+        return int(HEADROOM * min(self.an_example * examples, self.a_batch)) + SPARE_WORDS
+
+    def learn(self, words: int, examples: int) -> None:
+        self.an_example = max(words / examples, FADING * self.an_example)
+        self.a_batch = max(words, FADING * self.a_batch)
+
+
 @dataclass(slots=True)
 class _Workspace:
     """What one thread reuses from batch to batch."""
@@ -69,7 +91,6 @@ class _Workspace:
     even_scratch: Array = field(default_factory=lambda: NONE)
     odd_scratch: Array = field(default_factory=lambda: NONE)
     tables: dict[int, DirectTable] = field(default_factory=dict)
-    addresses: dict[int, int] = field(default_factory=dict)  # of the tables; NumPy is slow to tell
     chosen_for: int = -1  # the examples of a batch that is not disjoint; else 0
 
 
@@ -188,7 +209,8 @@ class PackedExpander:
         self._can_find_pairs: dict[str, bool] = {}
         no_spans = np.zeros((max(len(graph.nodes), len(graph.edges)), 2), INT64)
         self._nothing_listed = BySet(no_spans, NO_ROWS, NO_ROWS)
-        self._node_words = self._edge_words = 0.0  # to bring for each example
+        self._node_need = _Need()
+        self._edge_need = _Need()
         self._idle: list[_Workspace] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -239,8 +261,8 @@ class PackedExpander:
         seeds = self._by_set(request.seeds, self.node_numbers)
         examples = writable(request.examples)
         rows = np.empty(len(seeds.ids), INT32)
-        node_room = int(self._node_words * count) + SPARE_WORDS
-        edge_room = int(self._edge_words * count) + SPARE_WORDS
+        node_room = self._node_need.guess(count)
+        edge_room = self._edge_need.guess(count)
         while True:
             node_words = buffers.empty(node_room, INT64)
             edge_words = buffers.empty(edge_room, INT64)
@@ -300,19 +322,18 @@ class PackedExpander:
                 if sharing_examples and direct_table_pays(size, expected):
                     if number not in workspace.tables:
                         workspace.tables[number] = DirectTable(size)
-                        workspace.addresses[number] = _address(workspace.tables[number].slots)
-                    addresses[number] = workspace.addresses[number]
+                    addresses[number] = workspace.tables[number].address
             workspace.node_sets["direct_table"] = addresses
         return workspace
 
     def _learn_sizes(self, workspace: _Workspace, used: list[int], count: int) -> None:
         """Bring enough memory next time. Scratch that is lacking comes from the heap."""
-        self._node_words = max(HEADROOM * used[NODES] / count, FADING * self._node_words)
-        self._edge_words = max(HEADROOM * used[EDGES] / count, FADING * self._edge_words)
+        self._node_need.learn(used[NODES], count)
+        self._edge_need.learn(used[EDGES], count)
         if len(workspace.even_scratch) < used[EVEN_HOPS] <= MOST_SCRATCH:
-            workspace.even_scratch = np.empty(used[EVEN_HOPS] * 5 // 4, INT64)
+            workspace.even_scratch = _scratch(used[EVEN_HOPS])
         if len(workspace.odd_scratch) < used[ODD_HOPS] <= MOST_SCRATCH:
-            workspace.odd_scratch = np.empty(used[ODD_HOPS] * 5 // 4, INT64)
+            workspace.odd_scratch = _scratch(used[ODD_HOPS])
 
     @staticmethod
     def _by_set(nodes: Mapping[str, SeedIds], numbers: Mapping[str, int]) -> BySet:
