@@ -46,6 +46,22 @@ class FrozenDict(dict[K, T]):
         return FrozenDict, (dict(self),)
 
 
+class Once(Generic[T]):
+    """A lazy value that several objects share: the function is called for the first of them."""
+
+    __slots__ = ("_function", "_value")
+    _value: T
+
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._function: Callable[[], T] | None = function
+
+    def __call__(self) -> T:
+        if (function := self._function) is not None:
+            self._value = function()
+            self._function = None
+        return self._value
+
+
 class cached(Generic[T]):
     """A field that a method works out from the others, once.
 

@@ -69,7 +69,10 @@ class NestedBlocks:
     __slots__ = ("_edges", "_make", "_num_hops")
 
     def __init__(
-        self, make: Callable[[], tuple[Block, ...]], edges: Mapping[str, EdgeSet], num_hops: int
+        self,
+        make: Callable[[], tuple[Block, ...]],
+        edges: Callable[[], Mapping[str, EdgeSet]],
+        num_hops: int,
     ) -> None:
         self._make = make
         self._edges = edges
@@ -81,6 +84,6 @@ class NestedBlocks:
     def sizes(self) -> list[dict[str, int]]:
         """For each block, its edges by set."""
         return [
-            {name: sum(edges.hop_sizes[:hops]) for name, edges in self._edges.items()}
+            {name: sum(edges.hop_sizes[:hops]) for name, edges in self._edges().items()}
             for hops in range(self._num_hops, 0, -1)
         ]

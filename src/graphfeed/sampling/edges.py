@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
+from types import MethodType
 
 import numpy as np
 
@@ -75,15 +76,19 @@ class EdgeMaker:
         columns: dict[str, Column] | None = None,
     ) -> EdgeSet:
         """As `edge_set`, where each node was expanded once. `ids` and `columns` may be at hand."""
-        src = expansion.edge_arrays[place[REACHED] : place[REACHED] + place[SIZE]]
-        dst = expansion.edge_arrays[place[EXPANDED] : place[EXPANDED] + place[SIZE]]
+        arrays = expansion.edge_arrays
+        size = place[SIZE]
+        src = arrays[place[REACHED] : place[REACHED] + size]
+        dst = arrays[place[EXPANDED] : place[EXPANDED] + size]
         if "out" in self._directions:
             src, dst = dst, src
         hop_sizes = place[HOP_SIZES:]
         if ids is not None and columns is not None:
             return edge_table(self._chosen, columns, self._ends, src, dst, ids, nodes, hop_sizes)
-        find_ids = partial(self._packed_ids, expansion)
-        return self._table(self._ends, src, dst, find_ids, nodes, hop_sizes)
+        find_ids = MethodType(self._packed_ids, expansion)  # as `partial`, at a third of its cost
+        if self._empty_columns:
+            return self._table(self._ends, src, dst, find_ids, nodes, hop_sizes)
+        return edge_table(self._chosen, {}, self._ends, src, dst, find_ids, nodes, hop_sizes)
 
     def _packed_ids(self, expansion: PackedExpansion) -> Array:
         return self._ids(expansion.edges.get(self._name, []))

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.frozen import Lazy
+from graphfeed.arrays.frozen import Lazy, Once
 from graphfeed.graph.batch import Batch
 from graphfeed.graph.blocks import Block, NestedBlocks
 from graphfeed.graph.edges import EdgeSet
@@ -20,6 +20,8 @@ from graphfeed.sampling.packed_hops import PackedExpansion
 from graphfeed.sampling.sampler import Sampler
 from graphfeed.sampling.steps import HopPlan
 from graphfeed.sampling.tables import NodeMaker, Nodes, with_own_refs
+
+FEW_SETS = 4
 
 
 class HopBatches(BoundSampler):
@@ -52,6 +54,7 @@ class HopBatches(BoundSampler):
             column.levels() for name in graph.edges for column in chosen[name].columns.values()
         )
         self._has_plain_blocks = plan.expand == "new" and not has_ragged_edges
+        self._has_many_bare_edge_sets = len(graph.edges) > FEW_SETS and not with_columns
         self._has_refs = setup.selection.has_refs
         self._time_unit = graph.finest_time_unit()
 
@@ -70,19 +73,26 @@ class HopBatches(BoundSampler):
         context, nodes = self._node_maker.tables(expansion.nodes, request.num_groups, columns)
         # What is lazy must not keep the node columns alive.
         bare = {name: rows.without_columns() for name, rows in nodes.items()}
-        edges: Lazy[dict[str, EdgeSet]]
+        edges = Once(partial(self._edge_sets, expansion, bare))
         blocks: Lazy[tuple[Block, ...]]
         if self.plan.expand == "all":
-            edges = partial(self._edge_sets, expansion, bare)
             blocks = self._layered_blocks(expansion, bare)
         else:
-            edges = self._edge_sets(expansion, bare)
             blocks = partial(self._nested_blocks, edges, expansion, bare)
             if self._has_plain_blocks:
                 blocks = NestedBlocks(blocks, edges, len(self.plan.hops))
+        # Many edge sets that are mere views are made by their reader. If they waited in a loader's
+        # queue, they would outlive the garbage collector's quick passes and bring on its slow ones.
+        are_views = type(expansion) is PackedExpansion and self._has_many_bare_edge_sets
+        is_lazy = are_views or self.plan.expand == "all"
         disjoint = request.num_groups > 0
         batch = Batch.of(
-            nodes, edges, context, blocks=blocks, disjoint=disjoint, time_unit=self._time_unit
+            nodes,
+            edges if is_lazy else edges(),
+            context,
+            blocks=blocks,
+            disjoint=disjoint,
+            time_unit=self._time_unit,
         )
         return Sampled(with_own_refs(batch) if self._has_refs else batch, expansion.seed_rows)
 
@@ -126,13 +136,13 @@ class HopBatches(BoundSampler):
         return tuple(blocks)
 
     def _nested_blocks(
-        self, edge_sets: dict[str, EdgeSet], expansion: Expansion, nodes: Nodes
+        self, edge_sets: Once[dict[str, EdgeSet]], expansion: Expansion, nodes: Nodes
     ) -> tuple[Block, ...]:
         """The first block has every hop's edges, and each next one those of one hop fewer."""
         blocks = []
         for hops in range(len(self.plan.hops), 0, -1):
             edges = {
-                name: maker.first_hops(edge_sets[name], hops, expansion, nodes)
+                name: maker.first_hops(edge_sets()[name], hops, expansion, nodes)
                 for name, maker in self._edge_makers.items()
             }
             blocks.append(block_of(edges, hops, expansion, nodes))

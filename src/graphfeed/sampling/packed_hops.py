@@ -115,7 +115,6 @@ class PackedExpansion(Expansion):
         self.edge_arrays = edge_words.view(INT32)
         self.node_layout = workspace.node_layout.copy()
         self.edge_layout = workspace.edge_layout.copy()
-        self.edge_places: list[list[int]] = self.edge_layout.tolist()
         rows = {}
         ends = {}
         for name, place in zip(expander.node_numbers, self.node_layout.tolist(), strict=True):
@@ -124,6 +123,12 @@ class PackedExpansion(Expansion):
             rows[name] = Numbering.of(ids, groups)
             ends[name] = place[ENDS:]
         super().__init__(PickedNodes(rows, ends), seed_rows)
+
+    @cached
+    def edge_places(self) -> list[list[int]]:
+        """The edge layout, as Python reads it fastest."""
+        places: list[list[int]] = self.edge_layout.tolist()
+        return places
 
     @cached
     def edges(self) -> dict[str, list[Drawn]]:
