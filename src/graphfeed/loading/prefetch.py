@@ -21,6 +21,8 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 JOB_SECONDS = 0.005  # quick steps are grouped into jobs this long, to spread the hand-over's cost
+LEAST_JOB_SECONDS = 0.0005
+JOBS_A_THREAD = 2  # in a pass, at least
 JOB_BYTES = 16 << 20  # or a faster machine would hold more memory
 MOST_STEPS_A_JOB = 64
 RUN_JOBS = 10  # steps that are cheaper built together may take as long as this many jobs
@@ -181,8 +183,11 @@ class Prefetcher:
 
     def _groups(self, steps: range) -> Iterator[range]:
         """The steps of each job, as many as the latest measurements say."""
+        # A short pass is still cut up for all threads, so that it does not fall to one.
+        share = len(steps) / (JOBS_A_THREAD * max(self._threads, 1))
         while steps:
-            count = self._steps_a_job()
+            least = LEAST_JOB_SECONDS / self._step_seconds
+            count = min(self._steps_a_job(), math.ceil(max(share, least)))
             yield steps[:count]
             steps = steps[count:]
 
