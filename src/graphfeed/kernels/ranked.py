@@ -15,7 +15,9 @@ from graphfeed.kernels.lanes import LANES, bits_below
 from graphfeed.kernels.random import GOLDEN, fraction
 
 HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `scan_lowest` ranks entries
-AHEAD = 6  # nodes
+SCANS_AHEAD = 16  # nodes
+ENTRIES_A_LINE = 16
+MOST_PREFETCHED = 192  # entries of a node; the hardware follows on from there
 SIFTED = 128  # entries of a node, at most
 TESTED_TOGETHER = 64  # entries, whose results fill a word
 
@@ -162,11 +164,33 @@ def draw_ranked(
     """
     heap = np.empty((longest_run(offsets) + 1, 2), np.int64)  # a rank and a position
     work = np.zeros(3 * SIFTED, np.int64)
+    ranking = mode, values, copies, weights
+    runs = starts, counts, skip_offsets, skips, extra_offsets, extras
+    _draw_each(runs, states, offsets, ranking, heap, work, positions, thresholds)
+
+
+@helper
+def _draw_each(
+    runs: tuple[Array, ...],
+    states: Array,
+    offsets: Array,
+    ranking: tuple[int, Array, Array, Array],
+    heap: Array,
+    work: Array,
+    positions: Array,
+    thresholds: Array,
+) -> None:
+    """The loop of `draw_ranked`, as a helper so that its slices count no references."""
+    starts, counts, skip_offsets, skips, extra_offsets, extras = runs
+    mode, values, copies, weights = ranking
     for i in range(len(starts)):
-        if i + AHEAD < len(starts):
-            for line in range(0, min(counts[U(i + AHEAD)] + 15, 128), 16):
-                prefetch(values, starts[U(i + AHEAD)] + line)
-                prefetch(copies, starts[U(i + AHEAD)] + line)
+        if i + SCANS_AHEAD < len(starts):
+            first = starts[U(i + SCANS_AHEAD)]
+            stop = first + min(counts[U(i + SCANS_AHEAD)], MOST_PREFETCHED) + ENTRIES_A_LINE
+            for block in range(first, stop, TESTED_TOGETHER):
+                prefetch(copies, block)
+                for line in range(0, TESTED_TOGETHER, ENTRIES_A_LINE):
+                    prefetch(values, block + line)
         skip, skip_end = run_bounds(skip_offsets, i)
         extra, extra_end = run_bounds(extra_offsets, i)
         start = starts[i]
@@ -187,3 +211,12 @@ def draw_ranked(
                 positions[U(offsets[i] + j)] = heap[j, 1]
             if kept > wanted:
                 thresholds[i] = heap[wanted, 0]
+
+
+@kernel
+def write_importance(counts: Array, offsets: Array, out: Array) -> None:
+    """For each of LABOR's unweighted draws: its node's eligible entries over those it drew."""
+    for i in range(len(counts)):
+        importance = counts[i] / max(offsets[U(i + 1)] - offsets[i], 1)
+        for at in range(offsets[i], offsets[U(i + 1)]):
+            out[U(at)] = importance

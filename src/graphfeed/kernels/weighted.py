@@ -12,9 +12,10 @@ from graphfeed.kernels.choices import longest_run, run_bounds
 from graphfeed.kernels.intrinsics import prefetch
 from graphfeed.kernels.jit import Array, I, U, helper, kernel
 from graphfeed.kernels.random import combine, fraction
-from graphfeed.kernels.ranked import AHEAD, SUCCESSIVE, scan_lowest
+from graphfeed.kernels.ranked import SUCCESSIVE, scan_lowest
 from graphfeed.kernels.segments import SUMMED
 
+AHEAD = 6  # nodes
 SUM_PRECISION = 1e-12  # a share of the running sum, per entry, that it resolves well
 SHORT = 256  # entries; up to so many are summed anew, which is faster than searching
 LANES = 16  # sums that are compared at once

@@ -204,7 +204,7 @@ class Neighborhoods:
                 *eligible, states, offsets, replace, firsts, index.sums, weights, positions
             )
             return None
-        thresholds = np.full(len(states), np.inf)
+        thresholds = np.full(0 if index.weights is None else len(states), np.inf)
         if self._ranks is not None:
             ranking = ranked.HIGHEST, self._ranks, _NO_COPIES, _NO_WEIGHTS
         else:
@@ -232,9 +232,11 @@ class Neighborhoods:
     def _importance(self, counts: Array, draws: Draws, thresholds: Array | None) -> Array:
         """One over each draw's chance. With weights, that is its chance given the others' ranks,
         as in priority sampling."""
-        drawn = np.diff(draws.offsets)
         if self.index.weights is None or thresholds is None:
-            return (counts / np.maximum(drawn, 1)).astype(np.float32).repeat(drawn)
+            importance = buffers.empty(len(draws.reached), _NO_WEIGHTS.dtype)
+            ranked.write_importance(counts, draws.offsets, importance)
+            return importance
+        drawn = np.diff(draws.offsets)
         chances = take(self.index.weights, draws.positions) * thresholds.repeat(drawn)
         return (1 / np.minimum(chances, 1)).astype(np.float32)
 
