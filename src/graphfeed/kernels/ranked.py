@@ -15,9 +15,9 @@ from graphfeed.kernels.lanes import LANES, bits_below
 from graphfeed.kernels.random import GOLDEN, fraction
 
 HIGHEST, LABOR, WEIGHTED_LABOR, SUCCESSIVE = range(4)  # how `scan_lowest` ranks entries
-SCANS_AHEAD = 16  # nodes
+SCANS_AHEAD = 8  # nodes
 ENTRIES_A_LINE = 16
-MOST_PREFETCHED = 192  # entries of a node; the hardware follows on from there
+MOST_PREFETCHED = 512  # entries of a node; the hardware follows on from there
 SIFTED = 128  # entries of a node, at most
 TESTED_TOGETHER = 64  # entries, whose results fill a word
 
@@ -186,7 +186,7 @@ def _draw_each(
     for i in range(len(starts)):
         if i + SCANS_AHEAD < len(starts):
             first = starts[U(i + SCANS_AHEAD)]
-            stop = first + min(counts[U(i + SCANS_AHEAD)], MOST_PREFETCHED) + ENTRIES_A_LINE
+            stop = first + min(counts[U(i + SCANS_AHEAD)], MOST_PREFETCHED) + TESTED_TOGETHER
             for block in range(first, stop, TESTED_TOGETHER):
                 prefetch(copies, block)
                 for line in range(0, TESTED_TOGETHER, ENTRIES_A_LINE):
