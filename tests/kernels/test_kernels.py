@@ -16,7 +16,7 @@ from graphfeed.arrays.dense import INT32, INT64, offsets_of, owners_of, take
 from graphfeed.arrays.numbering import DirectTable, Numbering, find_rows
 from graphfeed.graph.adjacency import group_by
 from graphfeed.kernels.random import draw_below, fraction, shuffled
-from graphfeed.kernels.segments import SUMMED, sum_runs
+from graphfeed.kernels.segments import SUMMED, search_runs, sum_runs
 from graphfeed.kernels.uniform import draw_uniform, lay_out
 from graphfeed.kernels.weighted import draw_weighted
 
@@ -126,6 +126,18 @@ def test_uniform_draws_are_floyds(seed, fanout):
     positions = np.empty(offsets[-1], INT64)
     draw_uniform(starts, counts, states, offsets, fanout, False, positions)
     assert positions.tolist() == expected
+
+
+@given(SEEDS, st.sampled_from([INT32, INT64]), st.sampled_from([3, 20, 700]))
+def test_search_runs_is_searchsorted(seed, dtype, longest):
+    rng = np.random.default_rng(seed)
+    runs = [np.sort(rng.integers(-9, 9, rng.integers(longest))) for _ in range(30)]
+    counts = np.array([len(run) for run in runs])
+    starts = offsets_of(counts)[:-1]
+    limits = rng.choice([*range(-10, 11), -(2**40), 2**40], len(runs))
+    values = np.concatenate(runs).astype(dtype)
+    found = search_runs(values, np.empty(0, INT32), starts, counts, limits)
+    assert (found - starts).tolist() == list(map(np.searchsorted, runs, limits))
 
 
 @given(st.lists(st.integers(0, 9)), st.lists(st.integers(-1, 12)))

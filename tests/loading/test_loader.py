@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphfeed as gf
+from graphfeed.arrays import buffers
 from graphfeed.loading import prefetch
 
 GRAPH = random_graph()
@@ -205,6 +206,13 @@ def test_ctrl_c_stops_the_threads():
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gf.Loader(**{"task": task_of(), "batch_size": 2, **options})
+
+
+def test_a_short_pass_is_cut_up_for_all_threads():
+    prefetcher = prefetch.Prefetcher(2, 1, buffers.plain_bytes, 1)
+    prefetcher._step_seconds = prefetch.JOB_SECONDS / 8
+    assert [len(steps) for steps in prefetcher._groups(range(7))] == [2, 2, 2, 1]
+    assert [len(steps) for steps in prefetcher._groups(range(40))] == [8] * 5
 
 
 def test_quick_steps_are_not_grouped_when_they_are_large(monkeypatch):

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -131,3 +132,32 @@ def test_a_pickled_task_keeps_no_address_of_the_original():
     del task
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(lambda _: digest([copy.take(range(50))]), range(4))) == {expected}
+
+
+def test_a_lone_hub_does_not_set_the_memory_of_a_large_batch():
+    spokes = np.arange(1, 200_001)
+    graph = gf.Graph.from_edges(spokes, 0 * spokes)
+    task = gf.NodeTask(graph, None, gf.Neighbors([-1]))
+    tracemalloc.start()
+    try:
+        hub, others = in_one_call(lambda: [task.take([0]), task.take(spokes[:20_000])])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (hub.edge.size, others.node.size, others.edge.size) == (200_000, 20_000, 0)
+    assert peak < 2**30
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_many_bare_edge_sets_are_the_same_whenever_they_are_read(pad):
+    rng = np.random.default_rng(0)
+    ends = rng.integers(0, 50, (7, 2, 200))
+    edges = {f"e{at}": gf.EdgeSet("a", src, "a", dst) for at, (src, dst) in enumerate(ends)}
+    task = gf.NodeTask(gf.Graph({"a": gf.NodeSet(50)}, edges), None, gf.Neighbors([2, 2]))
+
+    def build():
+        return list(gf.Loader(task, 8, pad=pad))
+
+    expected = step_by_step(build)
+    assert_equal(in_one_call(build), expected)
+    assert_equal(pickle.loads(pickle.dumps(in_one_call(build))), expected)
