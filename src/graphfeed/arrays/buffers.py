@@ -31,7 +31,11 @@ def buffer_size(size: int) -> int:
 
 def plain_bytes(size: int) -> Array:
     """Ordinary memory, aligned to a cache line. Its headroom costs nothing until it is touched."""
-    owner = np.empty(buffer_size(size + size // 4) + ALIGNMENT, np.uint8)
+    return _aligned(buffer_size(size + size // 4))
+
+
+def _aligned(least: int) -> Array:
+    owner = np.empty(least + ALIGNMENT, np.uint8)
     return owner[-owner.ctypes.data % ALIGNMENT :]
 
 
@@ -157,13 +161,17 @@ def kept_in(kept: list[Any]) -> Iterator[None]:
 
 
 def empty(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """As `np.empty`, but from the pool that serves this thread, if there is one."""
-    if (pool := _current.pool) is not None:
-        size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
-        if size >= SMALLEST_POOLED:
-            _current.lent += size
-            lease = pool.lend(size)
-            if _current.kept is not None:
-                _current.kept.append(lease)
-            return lease.view(dtype).reshape(shape)
-    return np.empty(shape, dtype)
+    """As `np.empty`, but from the pool that serves this thread, if there is one.
+
+    A large array starts on a cache line, which lets JAX take it without a copy.
+    """
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
+    if size < SMALLEST_POOLED:
+        return np.empty(shape, dtype)
+    if (pool := _current.pool) is None:
+        return _aligned(size)[:size].view(dtype).reshape(shape)
+    _current.lent += size
+    lease = pool.lend(size)
+    if _current.kept is not None:
+        _current.kept.append(lease)
+    return lease.view(dtype).reshape(shape)

@@ -53,6 +53,8 @@ def as_values(values: Any, what: str) -> Parsed:
 
 def _from_objects(rows: list[Any], what: str) -> Parsed:
     """From Python strings, lists or numbers, where None (or NaN among strings) is missing."""
+    if set(map(type, rows)) == {str}:  # as keys are; none is missing
+        return Parsed(Ragged.from_rows(rows))
     valid = np.array([not _is_missing(row) for row in rows], bool)
     gaps = None if valid.all() else frozen(valid)
     if not valid.any():

@@ -133,10 +133,11 @@ class Ragged(Nested):
         """From strings, bytes, or lists (of numbers, vectors, strings or further lists)."""
         rows = list(rows)
         kind: RaggedKind = "list"
-        if rows and all(isinstance(row, str) for row in rows):
-            rows = [row.encode() for row in rows]
+        types = set(map(type, rows))
+        if rows and all(issubclass(each, str) for each in types):
+            rows = list(map(str.encode, rows))
             kind = "text"
-        elif rows and all(isinstance(row, bytes) for row in rows):
+        elif rows and all(issubclass(each, bytes) for each in types):
             kind = "bytes"
         elif odd := [row for row in rows if isinstance(row, str | bytes) or np.isscalar(row)]:
             raise TypeError(f"the rows are of mixed kinds, such as {odd[0]!r}; give one kind")

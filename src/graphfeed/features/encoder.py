@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import Allocate, digest, frozen
+from graphfeed.arrays.dense import Allocate, frozen
 from graphfeed.arrays.derived import derived
 from graphfeed.features.fitting import fit_set
 from graphfeed.features.learned_rows import LearnedRows
@@ -237,7 +237,7 @@ def _whole_matrix(recipe: Recipe, sources: Mapping[str, Column], size: int) -> A
     layouts = [column.describe() for column in sources.values()]
     (values,) = derived(
         f"the encoded column {recipe.name!r} of {recipe.set_name!r}",
-        ["encoded", digest(recipe.text), layouts, [array.shape for array in arrays]],
+        ["encoded", recipe.fingerprint, layouts, [array.shape for array in arrays]],
         [array for array in arrays if array.size],
         build,
         rows=size * recipe.width,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import BYTE, INT32, Allocate, frozen, owners_of, pieces, take
+from graphfeed.arrays.dense import BYTE, INT32, Allocate, digest, frozen, owners_of, pieces, take
 from graphfeed.arrays.keys import KeyIndex
 from graphfeed.arrays.parsing import Keys
 from graphfeed.arrays.ragged import Ragged, take_values
@@ -284,6 +284,11 @@ class Recipe:
     def text(self) -> str:
         """The recipe as JSON."""
         return json.dumps(self.entry(), separators=(",", ":"))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of that. With many categories it takes as long as encoding a batch."""
+        return digest(self.text)
 
     def chosen(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Its sources among a set's columns."""

@@ -139,8 +139,7 @@ class NegativeSampler:
                 if self._draws_further:
                     waiting = self._reject_further(end, waiting, slots, runs)
                 if len(waiting):
-                    for group in np.split(waiting, np.flatnonzero(np.diff(waiting // self.k)) + 1):
-                        self._enumerate(end, group, slots)
+                    self._enumerate(end, waiting, slots)
 
     def _components(self, end: int, nodes: Array) -> Array:
         """A negative stays in the component of the end that it replaces."""
@@ -300,9 +299,16 @@ class NegativeSampler:
             waiting = accept(slots, drawn, dst, ruled_out, DST)
         return waiting
 
-    def _enumerate(self, end: int, group: Array, slots: Slots) -> None:
-        """Fill one positive's slots from the list of all that is allowed, if anything is."""
-        self._fill_beside(int(slots.pairs[1 - end, group[0]]), end, group, slots)
+    def _enumerate(self, end: int, waiting: Array, slots: Slots) -> None:
+        """Fill slots from the lists of all that is allowed. Those beside one hub share a list."""
+        others = slots.pairs[1 - end, waiting]
+        keys = [others, self._components(end, slots.pairs[end, waiting]), slots.limits[waiting]]
+        if len(slots.relations):
+            keys.append(slots.relations[waiting])
+        order = np.lexsort(keys)
+        has_new_list = np.diff(np.stack(keys)[:, order]).any(axis=0)
+        for group in np.split(order, np.flatnonzero(has_new_list) + 1):
+            self._fill_beside(int(others[group[0]]), end, waiting[group], slots)
 
     def _enumerate_pairs(self, waiting: Array, slots: Slots, source_runs: Runs) -> None:
         """Fill each slot from a drawn source, or from the next one that has a free destination."""
