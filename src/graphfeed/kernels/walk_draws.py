@@ -10,7 +10,7 @@ from graphfeed.kernels.jit import Array, U, helper, kernel
 from graphfeed.kernels.random import below, combine
 from graphfeed.kernels.weighted import SUM_PRECISION, draw_weighted, sum_before
 
-AHEAD = 32  # walkers between prefetching an entry and reading it
+AHEAD = 160  # walkers between prefetching an entry and reading it
 
 
 class Weights(NamedTuple):
