@@ -17,14 +17,14 @@ from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.seeds import LABEL, Seeds
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key, node_streams
-from graphfeed.ops.selection import ColumnNames, InputNames
+from graphfeed.ops.selection import NO_COLUMNS, ColumnNames, InputNames
 from graphfeed.sampling.bound import BatchRequest, BoundSampler, Sampled, Setup
 from graphfeed.sampling.eligible import Rules, SeedIds
 from graphfeed.sampling.induced import NO_EDGES
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.sampling.subgraphs import Picking
 from graphfeed.sampling.tables import edge_table
-from graphfeed.sampling.walks import NO_COLUMNS, WalkBatches, Walks
+from graphfeed.sampling.walks import WalkBatches, Walks
 from graphfeed.tasks.examples import KnownRows, Section, as_ids, as_source, by_set
 from graphfeed.tasks.known_pairs import Avoided
 from graphfeed.tasks.negative_options import Negatives
