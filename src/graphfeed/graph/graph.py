@@ -260,7 +260,7 @@ class Graph(Frozen):
 
         Their `ids` lead back. Reverse sets, refs, and a batch's blocks and `hop_sizes` follow.
         """
-        from graphfeed.ops.edit import filter_edges
+        from graphfeed.ops.filter_edges import filter_edges
 
         return filter_edges(self, mask)
 

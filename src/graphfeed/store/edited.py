@@ -11,8 +11,8 @@ from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.rows import Rows
 from graphfeed.kernels.jit import Array
-from graphfeed.ops.edit import edge_masks
 from graphfeed.ops.edit_columns import CONTEXT, Changes
+from graphfeed.ops.filter_edges import edge_masks
 
 
 class _Call:

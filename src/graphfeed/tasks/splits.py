@@ -15,7 +15,7 @@ from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.kernels.jit import Array
 from graphfeed.kernels.random import derive_key
-from graphfeed.ops.edit import keeping_edges
+from graphfeed.ops.filter_edges import keeping_edges
 from graphfeed.sampling.cutoffs import ticks_of
 from graphfeed.sampling.pairs import PairSet
 from graphfeed.tasks import split_rules
