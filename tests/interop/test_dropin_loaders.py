@@ -367,6 +367,13 @@ def test_a_change_to_a_dataset_shows_as_in_pyg(change):
     assert loader._uses_threads() == (change != "transform")
 
 
+def test_numbers_of_mixed_types_get_each_batchs_own_dtype():
+    graphs = [Data(x=torch.zeros(1, 1), count=count) for count in (2**24 + 1, 2, 0.5, 3)]
+    for ours, theirs in zip(DataLoader(graphs, 2), pyg.DataLoader(graphs, 2), strict=True):
+        assert ours["count"].dtype == theirs["count"].dtype
+        assert ours["count"].tolist() == theirs["count"].tolist()
+
+
 def test_a_list_that_grows():
     dataset = graphs()[:2]
     loader = DataLoader(dataset, 2)

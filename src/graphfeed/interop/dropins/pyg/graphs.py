@@ -76,7 +76,8 @@ def _join(key: str, graphs: Sequence[Any], stores: list[Any]) -> _Tensors | Arra
     values = [store[key] for store in stores]
     if all(isinstance(value, str) for value in values):
         return values
-    if all(type(value) in (int, float, bool) for value in values):
+    # Of mixed numbers, PyG chooses each batch's dtype by that batch's own.
+    if set(map(type, values)) in ({int}, {float}, {bool}):
         if key != "num_nodes" and graphs[0].__inc__(key, values[0], stores[0]) != 0:
             raise Irregular
         return torch.tensor(values, device="cpu").numpy()
