@@ -318,7 +318,8 @@ def start_up(workload, cache, fanouts):
     opening = time.perf_counter() - began
     script = FIRST_BATCH.format(path=path, fanouts=list(fanouts))
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(1 if cache == "cold" else 2):
+        # A store on disk takes other kernels than a cached one, so two runs may compile.
+        for _ in range(1 if cache == "cold" else 3):
             for file in Path(path).iterdir() if cache == "cold pages" else ():
                 with file.open("rb") as opened:
                     os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

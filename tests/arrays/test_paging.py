@@ -18,6 +18,7 @@ from graphfeed.arrays import cgroups, mapped_files, memory, paging, residency
 from graphfeed.arrays.dense import NO_ROWS, take
 from graphfeed.arrays.mapped_files import map_of, mapped, open_maps
 from graphfeed.arrays.residency import PAGE
+from graphfeed.arrays.spool import Space
 from graphfeed.kernels.paging import find_cached, merge_pages
 from graphfeed.kernels.segments import search_runs
 
@@ -166,6 +167,17 @@ def test_a_cached_file_asks_for_nothing_until_it_is_evicted(disk, tmp_path):
     take_some(table, 100)
     assert disk.asked and disk.cached() == disk.asked
     assert not pickle.loads(pickle.dumps(watch)).on_disk()  # its copies of the arrays are in memory
+
+
+def test_a_new_scratch_file_is_on_disk_only_once_it_is_evicted(disk, tmp_path):
+    disk.room = 1 << 40
+    with Space(tmp_path, shared=True) as space:
+        array = space.allocate(1 << 22, np.dtype(np.int64))
+        assert not paging.on_disk(array)
+        array[:] = 1
+        assert not paging.on_disk(array)
+        disk.evict()
+        assert paging.on_disk(array)
 
 
 def test_a_cached_file_is_seldom_looked_at(disk, tmp_path, monkeypatch):

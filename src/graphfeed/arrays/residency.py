@@ -52,7 +52,11 @@ def _look_at(own: Map) -> None:
     _in_use.add(own)
     cached = _sampled(own)
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
-    was_evicted = own.cached_before is None or (own.cached_before & ~cached).any()
+    if own.cached_before is None:
+        # A writable file is a new one. What is not cached of it is only not written yet.
+        was_evicted = not own.writable
+    else:
+        was_evicted = (own.cached_before & ~cached).any()
     has_waited = faults != own.faults_before
     own.cached_before = cached
     own.faults_before = faults

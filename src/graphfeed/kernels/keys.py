@@ -99,8 +99,10 @@ def _likely_row(table: Array, hashed: int) -> int:
 @kernel
 def guess_rows(table: Array, sought: Array, bounds: Array, rows: Array) -> None:
     """The row that `find_keys` will first compare each sought key with, or -1."""
-    for i in range(len(rows)):
-        rows[i] = _likely_row(table, _hash(sought, bounds[i], bounds[U(i + 1)]))
+    hashes = np.empty(BLOCK, np.uint64)
+    for first in range(0, len(rows), BLOCK):
+        for j in range(_hash_block(table, sought, bounds, first, hashes)):
+            rows[U(first + j)] = _likely_row(table, hashes[j])
 
 
 @kernel
