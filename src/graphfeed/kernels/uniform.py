@@ -83,8 +83,11 @@ def _floyd_together(states: Array, spare: Array, count: int, choices: Array) -> 
         for before in range(j):
             earlier = choices[before]
             for node in range(count):
+                # A repeat becomes `last`, which no choice is above. An `if` would compile to a
+                # masked store, which doubles the time of this function on AMD's Zen 3.
                 last = np.int32(spare[node] + j)
-                own[node] = last if own[node] == earlier[node] else own[node]
+                is_repeat = np.int32(own[node] == earlier[node])
+                own[node] = max(own[node], np.int32(last & -is_repeat))
 
 
 @kernel
