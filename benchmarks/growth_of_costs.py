@@ -57,6 +57,18 @@ def seconds_of_making_a_task(num_relations, num_nodes=2000, edges_each=1000):
     return least_seconds(make)
 
 
+def seconds_of_links(num_each, num_edges=500_000):
+    """Between so many users and as many items. A pair repeats only if there are too few pairs."""
+    rng = np.random.default_rng(0)
+    pairs = rng.choice(num_each**2, num_edges, replace=num_each**2 < num_edges)
+    users, items = np.divmod(pairs, num_each)
+    times = {"time": np.arange(num_edges)}
+    edges = gf.EdgeSet("user", users, "item", items, times, time="time", reverse="bought_by")
+    graph = gf.Graph({"user": gf.NodeSet(num_each), "item": gf.NodeSet(num_each)}, {"buys": edges})
+    task = gf.LinkTask(graph, {"buys": (users, items)}, gf.Neighbors([10, 10]), time="time")
+    return least_seconds(lambda: task.take(rng.integers(0, len(task), BATCH_SIZE)))
+
+
 def report(case, seconds, bound, bound_seconds, goal):
     ratio = seconds / bound_seconds
     print(
@@ -78,6 +90,8 @@ def main():
             report(case, by_degree, "uniform ones", uniform, 3)
     many, few = seconds_of_making_a_task(300), seconds_of_making_a_task(30)
     report("making a `LinkTask` of 300 relations", many, "30 relations", few, 10)
+    case = "links at 10,10; 500,000 timed edges between 10 users and 10 items"
+    report(case, seconds_of_links(10), "1,000 of each, and no repeats", seconds_of_links(1000), 3)
 
 
 if __name__ == "__main__":
