@@ -56,7 +56,7 @@ def _look_at(own: Map) -> None:
         # A writable file is a new one. What is not cached of it is only not written yet.
         was_evicted = not own.writable
     else:
-        was_evicted = (own.cached_before & ~cached).any()
+        was_evicted = bool((own.cached_before & ~cached).any())
     has_waited = faults != own.faults_before
     own.cached_before = cached
     own.faults_before = faults
