@@ -99,5 +99,10 @@ def test_torch_and_pyg(tmp_path):
     torch, pyg = PROJECT["optional-dependencies"]["pyg"]
     (bound,) = Requirement(torch).specifier
     assert run_python("-c", VERSIONS, "torch", python=python).startswith(f"{bound.version}.")
-    uv("pip", "install", "--python", python, "--target", tmp_path, *lowest([pyg]), "numpy<2")
+    # That environment has only what sampling needs, and some of these tests read tables.
+    for_tables = [
+        each for each in PROJECT["dependencies"] if each.startswith(("duckdb", "pyarrow"))
+    ]
+    wanted = [*lowest([pyg, *for_tables]), "numpy<2"]
+    uv("pip", "install", "--python", python, "--target", tmp_path, *wanted)
     run_tests(python, "interop/test_torch.py", "interop/test_dropins.py", path=[tmp_path])
