@@ -29,6 +29,8 @@ GOAL, GOAL_FROM_SECONDS = 0.05, 1e-3  # the goal is for batches that take so lon
 HEAD = f"| Case | A batch | Under the GIL | Estimated gain on {CORES} cores |"
 # The jobs that are one long call, and have no batches.
 WHOLE_RUNS = ("tables", "start_up", "write_tfgnn", "read_agl", "encode")
+# A name that changed while py-spy read it can hold any bytes, so a stack may span lines.
+STACK_AND_COUNT = re.compile(r"(.*?) (\d+)\n", re.DOTALL)
 
 
 class Share(NamedTuple):
@@ -77,8 +79,8 @@ def measure(name: str, stacks: Path) -> Share:
     if counts is None:
         raise RuntimeError(f"py-spy failed: {done.stdout}{done.stderr}")
     # The loop's own counting stands where a user's model would, and is no part of a batch.
-    lines = stacks.read_text().splitlines()
-    counting = sum(int(line.split()[-1]) for line in lines if "(graphfeed/" not in line)
+    seen = STACK_AND_COUNT.findall(stacks.read_text(errors="replace"))
+    counting = sum(int(count) for stack, count in seen if "(graphfeed/" not in stack)
     held = sum(map(int, counts.groups())) - counting
     return Share(seconds, held / (SECONDS * LOOKS_A_SECOND - counting))
 
