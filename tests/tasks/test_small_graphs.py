@@ -41,6 +41,21 @@ def test_unbatching_a_batch_gives_its_graphs_back(seed, padded):
     ]
 
 
+def test_a_part_of_a_graph_is_read_only_and_can_be_sampled_both_ways():
+    nodes = {"user": gf.NodeSet(3, sizes=[1, 2]), "item": gf.NodeSet(4, sizes=[1, 3])}
+    buys = gf.EdgeSet("user", [0, 1, 2, 2], "item", [0, 3, 1, 3], reverse="bought_by")
+    _, part = gf.Graph(nodes, {"buys": buys}).unbatch()
+    assert not part.edges["buys"].src.flags.writeable
+    assert part.edges["bought_by"].src.tolist() == [2, 0, 2]
+
+    def reached(node_set, seed, far_set):
+        batch = gf.NodeTask(part, {node_set: [seed]}, gf.Neighbors([-1])).take([0])
+        return sorted(batch.nodes[far_set].ids.tolist())
+
+    assert reached("item", 2, "user") == [0, 1]
+    assert reached("user", 1, "item") == [0, 2]
+
+
 @given(SEEDS)
 def test_a_batch_of_undirected_graphs_lists_each_direction(seed):
     rng = np.random.default_rng(seed)

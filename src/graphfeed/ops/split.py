@@ -13,9 +13,9 @@ import numpy as np
 
 from graphfeed.arrays import buffers
 from graphfeed.arrays.columns import Column
-from graphfeed.arrays.dense import INT32, DamagedError, as_bytes, offsets_of, row_width
+from graphfeed.arrays.dense import INT32, DamagedError, as_bytes, frozen, offsets_of, row_width
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.edges import EdgeSet
+from graphfeed.graph.edges import EdgeSet, Indexes
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import with_shifted_refs
@@ -227,7 +227,21 @@ def unbatch(graph: Graph) -> list[Any]:
     parts = compress(split(run, np.arange(run.num_components + 1), None), run.context.mask)
     if isinstance(graph, Batch):
         return list(parts)
-    return [Graph(part.nodes, part.edges, part.context) for part in parts]
+    return [_as_graph(part) for part in parts]
+
+
+def _as_graph(part: Batch) -> Graph:
+    """The whole was checked, and checking each part again would take most of the time."""
+    edges = {}
+    for name, edge_set in part.edges.items():
+        if edge_set.reverse_of is not None:
+            continue  # derived again from its base
+        shape = part.nodes[edge_set.src_set].size, part.nodes[edge_set.dst_set].size
+        src, dst = frozen(edge_set.src), frozen(edge_set.dst)
+        edges[name] = edge_set.replace(src=src, dst=dst, shape=shape, indexes=Indexes())
+        if edge_set.reverse is not None:
+            edges[edge_set.reverse] = edges[name].mirrored(name)
+    return Graph.of(part.nodes, edges, Context.of(1, part.context.columns))
 
 
 def _check_links_are_whole(batch: Batch) -> None:
