@@ -15,12 +15,13 @@ from graphfeed.arrays import buffers
 from graphfeed.arrays.columns import Column
 from graphfeed.arrays.dense import INT32, DamagedError, as_bytes, frozen, offsets_of, row_width
 from graphfeed.graph.batch import Batch
-from graphfeed.graph.edges import EdgeSet, Indexes
+from graphfeed.graph.edges import EdgeSet
 from graphfeed.graph.graph import Graph
 from graphfeed.graph.nodes import NodeSet
 from graphfeed.graph.refs import with_shifted_refs
 from graphfeed.graph.rows import Context, Rows
 from graphfeed.graph.seeds import GRAPH, Seeds
+from graphfeed.graph.validation import checked_edge_sets
 from graphfeed.kernels.components import cut_ends, spread_runs
 from graphfeed.kernels.jit import Array
 from graphfeed.ops.pad import FILLERS, padded_keys
@@ -232,16 +233,13 @@ def unbatch(graph: Graph) -> list[Any]:
 
 def _as_graph(part: Batch) -> Graph:
     """The whole was checked, and checking each part again would take most of the time."""
-    edges = {}
-    for name, edge_set in part.edges.items():
-        if edge_set.reverse_of is not None:
-            continue  # derived again from its base
-        shape = part.nodes[edge_set.src_set].size, part.nodes[edge_set.dst_set].size
-        src, dst = frozen(edge_set.src), frozen(edge_set.dst)
-        edges[name] = edge_set.replace(src=src, dst=dst, shape=shape, indexes=Indexes())
-        if edge_set.reverse is not None:
-            edges[edge_set.reverse] = edges[name].mirrored(name)
-    return Graph.of(part.nodes, edges, Context.of(1, part.context.columns))
+    declared = {}
+    for name, edges in part.edges.items():
+        # A set that has its shape is known to point at rows that exist.
+        shape = part.nodes[edges.src_set].size, part.nodes[edges.dst_set].size
+        declared[name] = edges.replace(src=frozen(edges.src), dst=frozen(edges.dst), shape=shape)
+    edge_sets = checked_edge_sets(declared, part.nodes, num_components=1)
+    return Graph.of(part.nodes, edge_sets, Context.of(1, part.context.columns))
 
 
 def _check_links_are_whole(batch: Batch) -> None:
